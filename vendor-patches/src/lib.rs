@@ -1,0 +1,11 @@
+// Wild's source is compiled as part of this crate, so cargo does not quieten its lints.
+#![allow(unused, clippy::all)]
+
+include!(concat!(env!("OUT_DIR"), "/libwild/src/lib.rs"));
+
+#[warn(unused, clippy::all)]
+mod elf_amdgpu;
+#[warn(unused, clippy::all)]
+pub mod embed;
+#[warn(unused, clippy::all)]
+pub mod hook;
