@@ -1,0 +1,126 @@
+//! Opens inputs, from files or from memory.
+
+use crate::error::{Error, Result};
+use hashbrown::{HashMap, HashSet};
+use libwild::embed::{Input, InputMode, InputName};
+use memmap2::{Mmap, MmapOptions};
+use std::fs::{File, Metadata};
+use std::io::{self, Read as _};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+/// The contents of some inputs, by their position among all inputs.
+pub type InMemory = Vec<(usize, Arc<[u8]>)>;
+
+/// Below both of these, starting threads takes longer than they save.
+const SMALL_LINK_FILES: usize = 32;
+const SMALL_LINK_BYTES: u64 = 1 << 20;
+
+/// A file up to this size is needed whole, so its pages are mapped at once instead of on demand.
+const POPULATE_BYTES: u64 = 1 << 20;
+
+pub struct Sources {
+    in_memory: HashMap<PathBuf, Arc<[u8]>>,
+}
+
+impl Sources {
+    /// Wild tells inputs apart by name, so those in memory are renamed if theirs is taken.
+    pub fn new(inputs: &mut [(InputName, InputMode)], contents: &InMemory) -> Self {
+        let mut in_memory = HashMap::new();
+        if contents.is_empty() {
+            return Self { in_memory };
+        }
+        let on_disk = inputs
+            .iter()
+            .enumerate()
+            .filter(|(position, _)| contents.binary_search_by_key(position, |it| it.0).is_err());
+        let on_disk: HashSet<PathBuf> =
+            on_disk.filter_map(|(_, (name, _))| path_of(name).map(Path::to_owned)).collect();
+        for (position, bytes) in contents {
+            if let InputName::Path(name) = &mut inputs[*position].0 {
+                while on_disk.contains(name) || in_memory.contains_key(name) {
+                    name.as_mut_os_string().push(format!("#{}", position + 1));
+                }
+                in_memory.insert(name.clone(), bytes.clone());
+            }
+        }
+        Self { in_memory }
+    }
+
+    pub fn are_small(&self, inputs: &[(InputName, InputMode)]) -> bool {
+        let size = |(name, _): &(InputName, InputMode)| {
+            let path = path_of(name)?;
+            self.in_memory
+                .get(path)
+                .map(|bytes| bytes.len() as u64)
+                .or_else(|| Some(path.metadata().ok()?.len()))
+        };
+        inputs.len() <= SMALL_LINK_FILES
+            && inputs.iter().map(size).sum::<Option<u64>>().is_some_and(|total| total <= SMALL_LINK_BYTES)
+    }
+
+    pub fn open(&self, path: &Path) -> Result<Box<dyn Input>> {
+        match self.in_memory.get(path) {
+            Some(bytes) => Ok(Box::new(Loaded(bytes.clone()))),
+            None => open_file(path).map_err(|cause| Error::io("read", path, cause)),
+        }
+    }
+}
+
+fn path_of(name: &InputName) -> Option<&Path> {
+    match name {
+        InputName::Path(path) => Some(path),
+        InputName::Library(_) => None,
+    }
+}
+
+fn open_file(path: &Path) -> io::Result<Box<dyn Input>> {
+    let mut file = File::open(path)?;
+    let metadata = file.metadata()?;
+    if !metadata.is_file() || metadata.len() == 0 {
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        return Ok(Box::new(Loaded(bytes.into())));
+    }
+    let mut mapping = MmapOptions::new();
+    mapping.len(metadata.len() as usize);
+    if metadata.len() <= POPULATE_BYTES {
+        mapping.populate();
+    }
+    // SAFETY: no linker can stop others from writing to its inputs. `is_unchanged` notices if they do.
+    let bytes = unsafe { mapping.map(&file)? };
+    Ok(Box::new(Mapped { bytes, path: path.to_owned(), stamp: stamp(&metadata) }))
+}
+
+fn stamp(metadata: &Metadata) -> (u64, Option<SystemTime>) {
+    (metadata.len(), metadata.modified().ok())
+}
+
+struct Loaded(Arc<[u8]>);
+
+impl Input for Loaded {
+    fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    fn is_unchanged(&self) -> bool {
+        true
+    }
+}
+
+struct Mapped {
+    bytes: Mmap,
+    path: PathBuf,
+    stamp: (u64, Option<SystemTime>),
+}
+
+impl Input for Mapped {
+    fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    fn is_unchanged(&self) -> bool {
+        self.path.metadata().is_ok_and(|now| stamp(&now) == self.stamp)
+    }
+}

@@ -1,0 +1,147 @@
+//! `.amdgpu.info`: a run of records, each a kind byte, a length byte and a payload.
+
+use super::file::ObjectFile;
+use super::relocation::{ABS64, RelocationExt as _};
+use super::{Parsed, require};
+use libwild::hook::Relocation;
+
+pub const KIND_FUNCTION: u8 = 1;
+
+bitflags::bitflags! {
+    #[derive(Debug, Clone, Copy)]
+    pub struct Flags: u32 {
+        const VCC = 1;
+        const FLAT_SCRATCH = 2;
+        const DYNAMIC_STACK = 4;
+        const FULL_SIMD_MODE = 8;
+        const WAVE32 = 0x10;
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Reference {
+    pub symbol: u32,
+    pub addend: i64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Record<'data> {
+    /// The records that follow describe this function.
+    Function(Reference),
+    Flags(Flags),
+    Sgprs(u32),
+    Vgprs(u32),
+    Agprs(u32),
+    Frame(u32),
+    Uses(Reference),
+    Calls(Reference),
+    CallsIndirectly(&'data [u8]),
+    AddressTaken(&'data [u8]),
+    Occupancy(u32),
+    WaveSize(u32),
+    Unknown,
+}
+
+/// A record with its encoding, for copying it.
+pub struct Encoded<'file, 'data> {
+    pub record: Record<'data>,
+    pub offset: usize,
+    pub bytes: &'data [u8],
+    pub relocations: &'file [Relocation],
+}
+
+/// Calls `visit` with each of the file's records. The first of a section is always a `Function`,
+/// unless it is of a kind that we don't know.
+#[inline]
+pub fn for_each<'file, 'data>(
+    file: &'file ObjectFile<'data>,
+    mut visit: impl FnMut(Encoded<'file, 'data>) -> Parsed<()>,
+) -> Parsed<()> {
+    for &section in &file.record_sections {
+        let mut reader = Reader {
+            data: file.contents(section),
+            offset: 0,
+            relocations: file.relocations_of(section),
+            type_ids: file.type_ids,
+            has_function: false,
+        };
+        while reader.offset < reader.data.len() {
+            let offset = reader.offset;
+            (reader.next().and_then(&mut visit))
+                .map_err(|problem| format!(".amdgpu.info record at offset {offset:#x}: {problem}"))?;
+        }
+    }
+    Ok(())
+}
+
+struct Reader<'file, 'data> {
+    data: &'data [u8],
+    offset: usize,
+    /// Those not yet passed, in order.
+    relocations: &'file [Relocation],
+    type_ids: Option<&'data [u8]>,
+    has_function: bool,
+}
+
+impl<'file, 'data> Reader<'file, 'data> {
+    #[inline(always)]
+    fn next(&mut self) -> Parsed<Encoded<'file, 'data>> {
+        let offset = self.offset;
+        let rest = &self.data[offset..];
+        let bytes =
+            (rest.get(1)).and_then(|&length| rest.get(..2 + usize::from(length))).ok_or("it is cut short")?;
+        let (kind, payload) = (bytes[0], &bytes[2..]);
+        self.offset += bytes.len();
+        let count = self.relocations.iter().take_while(|it| it.offset() < self.offset as u64).count();
+        let relocations;
+        (relocations, self.relocations) = self.relocations.split_at(count);
+
+        let number = || -> Parsed<u32> {
+            require!(relocations.is_empty(), "kind {kind} holds a number, but has a relocation");
+            let payload =
+                payload.try_into().map_err(|_| format!("kind {kind} has {} bytes, not 4", payload.len()))?;
+            Ok(u32::from_le_bytes(payload))
+        };
+        let reference = || -> Parsed<Reference> {
+            require!(payload.len() == 8, "kind {kind} has {} bytes, not 8", payload.len());
+            match relocations {
+                [it] if it.offset() == offset as u64 + 2 && it.kind() == ABS64 && it.symbol() != 0 => {
+                    Ok(Reference { symbol: it.symbol(), addend: it.addend() })
+                }
+                _ => Err(format!("kind {kind} names no symbol{IF_PRELINKED}")),
+            }
+        };
+        let type_id = || -> Parsed<&'data [u8]> {
+            let strings = self
+                .type_ids
+                .ok_or_else(|| format!("it names a type id, but .amdgpu.strtab is missing{IF_PRELINKED}"))?;
+            let rest = strings.get(number()? as usize..).filter(|rest| !rest.is_empty());
+            let rest = rest.ok_or("its type id is past the end of .amdgpu.strtab")?;
+            Ok(rest.split(|&byte| byte == 0).next().unwrap_or_default())
+        };
+        let record = match kind {
+            KIND_FUNCTION => Record::Function(reference()?),
+            2 => Record::Flags(Flags::from_bits_retain(number()?)),
+            3 => Record::Sgprs(number()?),
+            4 => Record::Vgprs(number()?),
+            5 => Record::Agprs(number()?),
+            6 => Record::Frame(number()?),
+            7 => Record::Uses(reference()?),
+            8 => Record::Calls(reference()?),
+            9 => Record::CallsIndirectly(type_id()?),
+            10 => Record::AddressTaken(type_id()?),
+            11 => Record::Occupancy(number()?),
+            12 => Record::WaveSize(number()?),
+            _ => Record::Unknown,
+        };
+        self.has_function |= kind == KIND_FUNCTION;
+        require!(
+            self.has_function || matches!(record, Record::Unknown),
+            "kind {kind} belongs to no function"
+        );
+        Ok(Encoded { record, offset, bytes, relocations })
+    }
+}
+
+/// Added to the errors that a partial link by a linker that doesn't know these records causes.
+pub const IF_PRELINKED: &str = " (ld.lld -r causes this; prelink with wild-amdgpu -r)";

@@ -1,0 +1,158 @@
+//! Checks an input before wild sees it. Wild trusts the sizes and indexes in a file.
+
+use super::file::{FileHeader, ObjectFile, Section};
+use super::relocation::is_relocation_section;
+use super::symbol::SymbolExt as _;
+use super::{Parsed, require, text};
+use libwild::hook::Symbol;
+use object::read::elf::SectionHeader as _;
+use object::{LittleEndian as LE, SymbolIndex, elf};
+
+const MAX_ALIGNMENT: u64 = 1 << 16;
+const MAX_ZEROED_BYTES: u64 = 1 << 40;
+const MAX_LDS_BYTES: u64 = u32::MAX as u64;
+const MAX_COMPRESSION_RATIO: u64 = 4096;
+
+pub const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+const RECOMPILE: &str = "the file is damaged or unsupported: compile it again";
+
+/// The error says what to do.
+pub fn screen(data: &[u8]) -> Parsed<()> {
+    require!(!data.is_empty(), "the file is empty: compile it again");
+    require!(
+        !data.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") && !data.starts_with(b"CCOB"),
+        "this is an offload bundle; compile with --no-gpu-bundle-output, or unbundle it with clang-offload-bundler"
+    );
+    if !data.starts_with(&elf::ELFMAG) {
+        let is_known =
+            [&b"!<arch>\n"[..], b"!<thin>\n", BITCODE_MAGIC].iter().any(|magic| data.starts_with(magic));
+        let may_be_script = data.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
+        require!(is_known || may_be_script, "not an ELF object, an archive, LLVM bitcode or a linker script");
+        return Ok(());
+    }
+    let Ok((header, _)) = object::from_bytes::<FileHeader>(data) else {
+        return Err(format!("the ELF header is cut short; {RECOMPILE}"));
+    };
+    require!(
+        !is_for_other_machine(data),
+        "not an AMDGPU object (ELF machine {}); wild-amdgpu links device code only, so give host code to ld.lld",
+        header.e_machine.get(LE).0
+    );
+    check_tables(header, data).map_err(|problem| format!("{problem}; {RECOMPILE}"))
+}
+
+/// Whether this is the start of an ELF file that is not for AMDGPU.
+pub fn is_for_other_machine(data: &[u8]) -> bool {
+    data.starts_with(&elf::ELFMAG)
+        && data.get(18..20).is_some_and(|machine| machine != elf::EM_AMDGPU.0.to_le_bytes())
+}
+
+fn check_tables(header: &FileHeader, data: &[u8]) -> Parsed<()> {
+    require!(header.e_ident.data == elf::ELFDATA2LSB, "it is not little-endian");
+    let file = ObjectFile::open(data).map_err(|error| error.to_string())?;
+    match header.e_type.get(LE) {
+        elf::ET_REL => {}
+        elf::ET_DYN if header.e_phnum.get(LE) != 0 => return Ok(()),
+        _ => return Err("it is neither a relocatable object nor a shared library".into()),
+    }
+    require!(!file.sections.is_empty(), "it has no sections");
+    for (index, section) in (0..).zip(file.sections) {
+        require!(
+            file.section_table.section_name(LE, section).is_ok(),
+            "section {index} has no readable name"
+        );
+        check_section(&file, index, section).map_err(|problem| file.in_section(index, problem))?;
+    }
+    if file.symbols.is_empty() {
+        return Ok(());
+    }
+    let names = file.contents(file.symbol_table.string_section().0 as u32);
+    require!(names.last() == Some(&0), "the symbol names are cut short");
+    require!(object::bytes_of(&file.symbols[0]) == [0; 24], "the first symbol is not null");
+    for (index, symbol) in (0..).zip(file.symbols).skip(1) {
+        require!((symbol.st_name.get(LE) as usize) < names.len(), "symbol {index} has no readable name");
+        check_symbol(&file, index, symbol).map_err(|problem| {
+            let name = file.symbol_table.symbol_name(LE, symbol).unwrap_or_default();
+            format!("symbol '{}' {problem}", text(name))
+        })?;
+    }
+    Ok(())
+}
+
+fn check_section(file: &ObjectFile, index: u32, section: &Section) -> Parsed<()> {
+    let (kind, size) = (section.sh_type(LE), section.sh_size(LE));
+    require!(section.data(LE, file.data).is_ok(), "it extends past the end of the file");
+    require!(!file.has_flag(index, elf::SHF_TLS), "AMDGPU has no thread-local storage");
+    check_alignment(section.sh_addralign(LE).max(1), MAX_ALIGNMENT)
+        .map_err(|problem| format!("it {problem}"))?;
+    if let Some((header, ..)) = section.compression(LE, file.data).map_err(|error| error.to_string())? {
+        require!(file.section_name(index).starts_with(b".debug"), "only debug sections can be compressed");
+        require!(
+            header.ch_size.get(LE) / MAX_COMPRESSION_RATIO <= size,
+            "it claims to expand more than {MAX_COMPRESSION_RATIO} times"
+        );
+        check_alignment(header.ch_addralign.get(LE).max(1), MAX_ALIGNMENT)
+            .map_err(|problem| format!("it {problem}"))?;
+    }
+    match kind {
+        elf::SHT_NULL => require!(index == 0 || size == 0, "it has no type"),
+        elf::SHT_SYMTAB => {
+            require!(index as usize == file.symbol_table.section().0, "it is a second symbol table")
+        }
+        elf::SHT_NOBITS => {
+            let name = file.section_name(index);
+            let has_contents = [&b".text"[..], b".rodata", b".data", b".note", b".init", b".fini"];
+            require!(
+                file.has_flag(index, elf::SHF_ALLOC)
+                    && !has_contents.iter().any(|prefix| name.starts_with(prefix)),
+                "it has no contents"
+            );
+            require!(size <= MAX_ZEROED_BYTES, "its size, {size}, is over the limit of {MAX_ZEROED_BYTES}");
+        }
+        _ if is_relocation_section(section) => {
+            require!(
+                section.sh_link(LE) as usize == file.symbol_table.section().0,
+                "it does not use the symbol table"
+            );
+            let target = file.sections.get(section.sh_info(LE) as usize).filter(|_| section.sh_info(LE) != 0);
+            require!(target.is_some_and(|it| !is_relocation_section(it)), "it applies to no section");
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn check_symbol(file: &ObjectFile, index: u32, symbol: &Symbol) -> Parsed<()> {
+    let kind = symbol.st_type();
+    require!(kind != elf::STT_TLS && kind != elf::STT_GNU_IFUNC, "has type {}, which AMDGPU lacks", kind.0);
+    if symbol.is_lds() {
+        check_alignment(symbol.value(), MAX_LDS_BYTES).map_err(|problem| format!("in LDS {problem}"))?;
+        require!(
+            symbol.size() <= MAX_LDS_BYTES,
+            "has {} bytes of LDS, over the limit of {MAX_LDS_BYTES}",
+            symbol.size()
+        );
+    } else if symbol.is_common() {
+        check_alignment(symbol.value(), MAX_ALIGNMENT)?;
+        require!(
+            symbol.size() <= MAX_ZEROED_BYTES,
+            "has {} bytes, over the limit of {MAX_ZEROED_BYTES}",
+            symbol.size()
+        );
+    } else if symbol.is_undefined() {
+        require!(!symbol.is_local(), "is local but undefined");
+    } else if symbol.st_shndx.get(LE) != elf::SHN_ABS {
+        let section = file.symbol_table.symbol_section(LE, symbol, SymbolIndex(index as usize));
+        let section = section.ok().flatten().and_then(|section| file.sections.get(section.0));
+        let section = section.ok_or("is in a section that does not exist")?;
+        let is_compressed = section.sh_flags(LE).contains(elf::SHF_COMPRESSED);
+        require!(symbol.value() <= section.sh_size(LE) || is_compressed, "is past the end of its section");
+    }
+    Ok(())
+}
+
+fn check_alignment(alignment: u64, limit: u64) -> Parsed<()> {
+    require!(alignment.is_power_of_two(), "has non-power-of-two alignment {alignment}");
+    require!(alignment <= limit, "has alignment {alignment}, over the limit of {limit}");
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! A linker for AMDGPU objects that were compiled one file at a time. It lays out LDS, numbers
+//! named barriers, adds up each kernel's registers and stack over the whole call graph, and
+//! patches its descriptor and metadata.
+//!
+//! ```
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../integration/examples/reduce"))?;
+//! let linked = wild_amdgpu::Link::new()
+//!     .bytes("kernels.o", std::fs::read("kernels.o")?)
+//!     .path("block_sum.o")
+//!     .run()?;
+//! assert!(linked.code_object.starts_with(b"\x7fELF"));
+//! for kernel in &linked.report.kernels {
+//!     println!("{} needs {} bytes of LDS", kernel.demangled_name, kernel.lds_bytes);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+#![warn(missing_docs)]
+
+mod api;
+mod bitcode;
+#[doc(hidden)]
+pub mod cli;
+mod driver;
+mod elf;
+mod error;
+mod gpu;
+mod model;
+mod options;
+mod partial;
+mod pass;
+pub mod report;
+
+pub use api::{Link, Linked};
+pub use bitcode::{Cache, Codegen};
+pub use error::{Error, ErrorKind, Warning};
+pub use model::place::LdsLayout;

@@ -1,0 +1,3 @@
+fn main() {
+    wild_amdgpu::cli::main()
+}

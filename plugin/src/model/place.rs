@@ -1,0 +1,217 @@
+//! Gives variables addresses, so that no two that one kernel uses overlap. Named barriers get
+//! their ids the same way.
+
+use super::VariableId;
+use super::rows::Rows;
+use super::usage::Usage;
+use hashbrown::HashMap;
+use rayon::prelude::*;
+use std::cmp::Reverse;
+
+/// How LDS variables and named barriers are placed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LdsLayout {
+    /// Each variable takes the lowest gap that is free in all of its kernels, and all of a
+    /// kernel's dynamic arrays start at one address.
+    #[default]
+    Packed,
+    /// The allocator of LLVM PR 206787, which never reuses a gap.
+    Frontier,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Shape<'a> {
+    /// Zero for dynamic LDS.
+    pub size: u64,
+    pub alignment: u64,
+    pub name: &'a [u8],
+}
+
+pub struct Placement {
+    /// By variable.
+    pub addresses: Vec<u64>,
+    /// By kernel: where the last thing that it needs ends.
+    pub ends: Vec<u64>,
+}
+
+/// Kernels with one set of shared variables and one reservation look alike until their own
+/// variables are placed.
+struct Class {
+    set: u32,
+    kernels: u32,
+    occupied: Occupied,
+}
+
+/// Places the variables that have a size. `reserved` is what each kernel has taken already, from
+/// zero; variables that no kernel uses follow each other from `origin`.
+pub fn place(shapes: &[Shape], usage: &Usage, reserved: &[u64], origin: u64, layout: LdsLayout) -> Placement {
+    let (mut classes, class_of_kernel) = classify(usage, reserved);
+    let mut users = vec![0u32; shapes.len()];
+    for class in &classes {
+        usage.sets.row(class.set).iter().for_each(|&it| users[it as usize] += class.kernels);
+    }
+    for (_, own) in usage.own.iter() {
+        own.iter().for_each(|&it| users[it as usize] += 1);
+    }
+    let is_sized = |variable: VariableId| shapes[variable as usize].size != 0;
+    let rank = |&variable: &VariableId| {
+        let shape = &shapes[variable as usize];
+        (Reverse((users[variable as usize], shape.alignment, shape.size)), shape.name, variable)
+    };
+    let in_order = |wanted: fn(u32) -> bool| {
+        let all = 0..shapes.len() as VariableId;
+        let mut chosen: Vec<_> = all.filter(|&it| is_sized(it) && wanted(users[it as usize])).collect();
+        chosen.par_sort_unstable_by_key(rank);
+        chosen
+    };
+    let mut addresses = vec![origin; shapes.len()];
+
+    let memberships =
+        (0..).zip(&classes).flat_map(|(id, class)| usage.sets.row(class.set).iter().map(move |&it| (it, id)));
+    let classes_of_variable = Rows::from_pairs(shapes.len(), memberships);
+    for variable in in_order(|users| users > 1) {
+        let shape = &shapes[variable as usize];
+        let sharers = classes_of_variable.row(variable);
+        let address = lowest_common_fit(&mut classes, sharers, shape, layout);
+        for &class in sharers {
+            classes[class as usize].occupied.take(address, shape.size);
+        }
+        addresses[variable as usize] = address;
+    }
+
+    // Variables with one user come last in the order, and concern no other kernel.
+    let mut ends = vec![0; reserved.len()];
+    let lone: Vec<Vec<(VariableId, u64)>> = (ends.par_iter_mut().enumerate().with_min_len(256))
+        .fold(
+            || (Vec::new(), Vec::new(), Occupied::default()),
+            |(mut placed, mut mine, mut occupied), (kernel, end)| {
+                let class = &classes[class_of_kernel[kernel] as usize];
+                let shared = if class.kernels == 1 { usage.sets.row(class.set) } else { &[] };
+                let candidates = shared.iter().chain(usage.own.row(kernel as u32)).copied();
+                mine.extend(candidates.filter(|&it| is_sized(it) && users[it as usize] == 1));
+                mine.sort_unstable_by_key(rank);
+                occupied.reset_to(&class.occupied);
+                for variable in mine.drain(..) {
+                    let shape = &shapes[variable as usize];
+                    let address = occupied.lowest_fit(0, shape, layout);
+                    occupied.take(address, shape.size);
+                    placed.push((variable, address));
+                }
+                *end = occupied.end();
+                (placed, mine, occupied)
+            },
+        )
+        .map(|(placed, ..)| placed)
+        .collect();
+    for (variable, address) in lone.into_iter().flatten() {
+        addresses[variable as usize] = address;
+    }
+
+    let mut next = origin;
+    for variable in in_order(|users| users == 0) {
+        let shape = &shapes[variable as usize];
+        addresses[variable as usize] = next.next_multiple_of(shape.alignment);
+        next = addresses[variable as usize] + shape.size;
+    }
+    let unused_dynamic = || (0..shapes.len()).filter(|&it| shapes[it].size == 0 && users[it] == 0);
+    let alignment = unused_dynamic().map(|it| shapes[it].alignment).max().unwrap_or(1);
+    unused_dynamic().for_each(|it| addresses[it] = next.next_multiple_of(alignment));
+
+    Placement { addresses, ends }
+}
+
+fn classify(usage: &Usage, reserved: &[u64]) -> (Vec<Class>, Vec<u32>) {
+    let mut classes = Vec::new();
+    let mut numbers = HashMap::with_capacity(reserved.len().min(usage.sets.len()));
+    let class_of_kernel = (usage.set_of_kernel.iter().zip(reserved))
+        .map(|(&set, &reserved)| {
+            let number = *numbers.entry((set, reserved)).or_insert_with(|| {
+                let mut occupied = Occupied::default();
+                occupied.take(0, reserved);
+                classes.push(Class { set, kernels: 0, occupied });
+                classes.len() as u32 - 1
+            });
+            classes[number as usize].kernels += 1;
+            number
+        })
+        .collect();
+    (classes, class_of_kernel)
+}
+
+/// Goes round the classes, raising the address, until all of them accept it.
+fn lowest_common_fit(classes: &mut [Class], sharers: &[u32], shape: &Shape, layout: LdsLayout) -> u64 {
+    let (mut address, mut accepted) = (0, 0);
+    for &class in sharers.iter().cycle() {
+        let fit = classes[class as usize].occupied.lowest_fit(address, shape, layout);
+        accepted = if fit == address { accepted + 1 } else { 1 };
+        address = fit;
+        if accepted == sharers.len() {
+            break;
+        }
+    }
+    address
+}
+
+/// More LDS than any GPU has. Gaps above it can't save the link, so they aren't tracked.
+const HOPELESS: u64 = 1 << 20;
+
+#[derive(Default)]
+struct Occupied {
+    /// Sorted `(start, end)` pairs that don't touch.
+    ranges: Vec<(u64, u64)>,
+    /// The last `(size, alignment)` sought from the bottom, and the address below which it doesn't
+    /// fit. Equal shapes come in runs, which would otherwise search the same gaps again and again.
+    last_search: ((u64, u64), u64),
+}
+
+impl Occupied {
+    fn reset_to(&mut self, other: &Self) {
+        self.ranges.clone_from(&other.ranges);
+        self.last_search = other.last_search;
+    }
+
+    fn end(&self) -> u64 {
+        self.ranges.last().map_or(0, |range| range.1)
+    }
+
+    #[inline]
+    fn lowest_fit(&mut self, from: u64, shape: &Shape, layout: LdsLayout) -> u64 {
+        let align = |address: u64| (address + shape.alignment - 1) & !(shape.alignment - 1);
+        if layout == LdsLayout::Frontier || from >= self.end() {
+            return align(from.max(self.end()));
+        }
+        let key = (shape.size, shape.alignment);
+        let floor = if self.last_search.0 == key { self.last_search.1 } else { 0 };
+        let mut address = from.max(floor);
+        let first = self.ranges.partition_point(|range| range.1 <= address);
+        for &(start, end) in &self.ranges[first..] {
+            if address + shape.size <= start {
+                break;
+            }
+            address = address.max(align(end));
+        }
+        if from <= floor {
+            self.last_search = (key, address);
+        }
+        address
+    }
+
+    #[inline]
+    fn take(&mut self, start: u64, size: u64) {
+        if size == 0 {
+            return;
+        }
+        let end = start + size;
+        let next = self.ranges.partition_point(|range| range.0 < start);
+        let joins_previous =
+            next > 0 && (self.ranges[next - 1].1 == start || self.ranges[next - 1].1 > HOPELESS);
+        let joins_next = self.ranges.get(next).is_some_and(|range| range.0 == end);
+        match (joins_previous, joins_next) {
+            (true, true) => self.ranges[next - 1].1 = self.ranges.remove(next).1,
+            (true, false) => self.ranges[next - 1].1 = end,
+            (false, true) => self.ranges[next].0 = start,
+            (false, false) => self.ranges.insert(next, (start, end)),
+        }
+    }
+}

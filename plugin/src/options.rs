@@ -1,0 +1,121 @@
+//! Everything that steers a link. The command line and the library API both fill this in.
+
+use crate::bitcode::Codegen;
+use crate::elf::text;
+use crate::model::place::LdsLayout;
+use libwild::embed::{InputMode, InputName};
+use std::path::PathBuf;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum OutputKind {
+    #[default]
+    Executable,
+    Shared,
+    Relocatable,
+}
+
+/// What to do about an undefined symbol that the loader could supply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unresolved {
+    Error,
+    Warn,
+    Allow,
+}
+
+/// Which kernels the report explains, besides counting their resources.
+#[derive(Debug, Clone)]
+pub enum Explain {
+    None,
+    Matching(Vec<glob::Pattern>),
+    All,
+}
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub inputs: Vec<(InputName, InputMode)>,
+    pub output: PathBuf,
+    pub kind: OutputKind,
+    /// Options that only wild needs to understand.
+    pub for_wild: Vec<String>,
+    pub unresolved: Unresolved,
+    pub gc_sections: bool,
+    pub strip_all: bool,
+    pub strip_debug: bool,
+    pub lds_layout: LdsLayout,
+    pub lds_limit: Option<u64>,
+    /// A length without a name is for all barriers. The last that matches wins.
+    pub barrier_slots: Vec<(Option<String>, u32)>,
+    pub codegen: Codegen,
+    pub threads: Option<usize>,
+    pub jobserver: Option<jobserver::Client>,
+    pub demangle: bool,
+    pub fatal_warnings: bool,
+    /// Zero for no limit.
+    pub error_limit: usize,
+    pub report: Option<Explain>,
+    pub wants_map: bool,
+    /// The process ends after this link, so nothing need be freed.
+    pub is_last_link: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            inputs: Vec::new(),
+            output: "a.out".into(),
+            kind: OutputKind::default(),
+            for_wild: Vec::new(),
+            unresolved: Unresolved::Error,
+            gc_sections: false,
+            strip_all: false,
+            strip_debug: false,
+            lds_layout: LdsLayout::default(),
+            lds_limit: None,
+            barrier_slots: Vec::new(),
+            codegen: Codegen::default(),
+            threads: None,
+            jobserver: None,
+            demangle: true,
+            fatal_warnings: false,
+            error_limit: 20,
+            report: None,
+            wants_map: false,
+            is_last_link: false,
+        }
+    }
+}
+
+impl Options {
+    /// A symbol's name as users wrote it.
+    pub fn readable(&self, name: &[u8]) -> String {
+        let name = text(name);
+        if !self.demangle {
+            return name.into_owned();
+        }
+        // The compiler gathers a function's own LDS into one variable named after the function.
+        let prefix =
+            ["__amdgpu_lds.", "__amdgpu_named_barrier."].into_iter().find(|prefix| name.starts_with(prefix));
+        let (prefix, rest) = name.split_at(prefix.map_or(0, str::len));
+        let (mangled, suffix) = match rest.find('.') {
+            Some(dot) if rest.starts_with("_Z") && !rest.contains('$') => rest.split_at(dot),
+            _ => (rest, ""),
+        };
+        format!("{prefix}{}{suffix}", symbolic_demangle::demangle(mangled))
+    }
+
+    /// Describes the first `error_limit` problems, and counts the rest.
+    pub fn describe<T>(
+        &self,
+        problems: impl IntoIterator<Item = T>,
+        describe: impl FnMut(T) -> String,
+    ) -> Vec<String> {
+        let limit = if self.error_limit == 0 { usize::MAX } else { self.error_limit };
+        let mut problems = problems.into_iter().fuse();
+        let mut messages: Vec<_> = problems.by_ref().take(limit).map(describe).collect();
+        match problems.count() {
+            0 => {}
+            more => messages.push(format!("{more} more of these; --error-limit=0 shows them all")),
+        }
+        messages
+    }
+}

@@ -1,0 +1,136 @@
+//! Fills in the report from the pass's results.
+
+use super::{Explainer, Kernel, Limit, Report, Savings};
+use crate::elf::{descriptor, text};
+use crate::gpu::{Gpu, occupancy};
+use crate::options::Explain;
+use crate::pass::memory::Memory;
+use crate::pass::phase;
+use crate::pass::program::{KernelId, Program};
+use crate::pass::resources::{Resources, claimed_sgprs, claimed_vgprs};
+use rayon::prelude::*;
+
+const SCHEMA_VERSION: u32 = 1;
+
+/// `None`, at no cost, unless the options ask for a report.
+pub fn build(program: &Program, memory: &Memory, resources: &[Resources]) -> Option<Report> {
+    let explain = program.inputs.options.report.as_ref()?;
+    phase!("Build report");
+    // An explainer has a table over all functions, so there should be few of them.
+    let batch = resources.len().div_ceil(rayon::current_num_threads() * 4).max(1);
+    let kernels = (program.kernel_ids().into_par_iter().with_min_len(batch))
+        .map_init(
+            || None,
+            |explainer, id| {
+                let mut kernel = count(program, memory, id, &resources[id as usize]);
+                if !kernel.whole_program && explain.includes(&kernel) {
+                    kernel.causes =
+                        Some(explainer.get_or_insert_with(|| Explainer::new(program)).causes(memory, id));
+                }
+                kernel
+            },
+        )
+        .collect();
+    Some(Report { schema_version: SCHEMA_VERSION, target: program.inputs.target.id(), kernels })
+}
+
+impl Explain {
+    /// A pattern can match the mangled name, or the demangled one with or without its parameters.
+    pub fn includes(&self, kernel: &Kernel) -> bool {
+        let Self::Matching(patterns) = self else {
+            return matches!(self, Self::All);
+        };
+        let full = kernel.demangled_name.as_str();
+        let bare = full.rsplit_once('(').map_or(full, |(name, _)| name);
+        let names = [&kernel.name, full, bare, bare.strip_prefix("void ").unwrap_or(bare)];
+        patterns
+            .iter()
+            .any(|pattern| names.iter().any(|name| pattern.matches(name) || pattern.as_str() == *name))
+    }
+}
+
+fn count(program: &Program, memory: &Memory, id: KernelId, resources: &Resources) -> Kernel {
+    let (inputs, kernel) = (program.inputs, program.kernel(id));
+    let incoming = kernel.descriptor();
+    let reserved = incoming.get(descriptor::LDS_BYTES).into();
+    let in_variables: u64 =
+        memory.lds.used_by(id).map(|number| memory.lds.shapes[number as usize].size).sum();
+    let workgroup_size = resources.required_workgroup_size.unwrap_or(resources.max_workgroup_size);
+    let padded = (claimed_vgprs(&incoming, &resources.mode), claimed_sgprs(&incoming));
+    let (waves_per_eu, limited_by, to_gain_a_wave) =
+        occupancy_of(&inputs.target.gpu, resources, workgroup_size, padded);
+    Kernel {
+        name: text(kernel.name).into_owned(),
+        demangled_name: inputs.options.readable(kernel.name),
+        object: inputs.file_name(kernel.descriptor_symbol.object),
+        whole_program: resources.needs.is_none(),
+        lds_bytes: resources.lds,
+        lds_used_bytes: reserved + in_variables,
+        lds_gap_bytes: resources.lds - reserved - in_variables,
+        lds_reserved_bytes: reserved,
+        vgprs: resources.vgprs,
+        agprs: resources.agprs,
+        sgprs: resources.sgprs,
+        scratch_bytes: resources.scratch,
+        dynamic_stack: resources.dynamic_stack,
+        named_barriers: resources.highest_barrier,
+        wave_size: resources.mode.wave_size,
+        cu_mode: resources.mode.cu_mode,
+        workgroup_size,
+        waves_per_eu,
+        limited_by,
+        to_gain_a_wave,
+        causes: None,
+    }
+}
+
+/// `padded` is the VGPRs and SGPRs that the compiler's descriptor claims.
+fn occupancy_of(
+    gpu: &Gpu,
+    resources: &Resources,
+    workgroup_size: u32,
+    padded: (u32, u32),
+) -> (u32, Vec<Limit>, Option<Savings>) {
+    let by_lds = |lds: u64| occupancy::waves_by_lds(gpu, &resources.mode, lds, workgroup_size);
+    let by_vgprs = |vgprs: u64| occupancy::waves_by_vgprs(gpu, &resources.mode, vgprs as u32);
+    let by_sgprs = |sgprs: u64| occupancy::waves_by_sgprs(gpu, sgprs as u32);
+    let (lds, vgprs, sgprs) = (resources.lds, resources.vgprs.into(), resources.sgprs.into());
+    // A descriptor only rounds the counts up, unless the compiler padded them on purpose.
+    let by_registers = by_vgprs(vgprs).min(by_sgprs(sgprs));
+    let by_padding = by_vgprs(padded.0.into()).min(by_sgprs(padded.1.into()));
+    let waves = by_lds(lds).min(by_registers).min(by_padding);
+    if waves == gpu.max_waves_per_eu {
+        return (waves, vec![Limit::Hardware], None);
+    }
+
+    let limits = [
+        (Limit::WorkgroupSize, by_lds(0) == waves),
+        (Limit::Lds, by_lds(lds) == waves && by_lds(0) > waves),
+        (Limit::Vgprs, by_vgprs(vgprs) == waves),
+        (Limit::Sgprs, by_sgprs(sgprs) == waves),
+        (Limit::WavesPerEuAttribute, by_padding == waves && by_registers > waves),
+    ];
+    let limited_by: Vec<_> = limits.iter().filter(|(_, applies)| *applies).map(|(limit, _)| *limit).collect();
+    let savings = || {
+        let is_fixed = limited_by.contains(&Limit::WavesPerEuAttribute)
+            || gpu.sgpr_init_bug && limited_by.contains(&Limit::Sgprs);
+        let savings = Savings {
+            lds_bytes: excess(lds, |lds| by_lds(lds) > waves)?,
+            vgprs: excess(vgprs, |vgprs| by_vgprs(vgprs) > waves)? as u32,
+            sgprs: excess(sgprs, |sgprs| by_sgprs(sgprs) > waves)? as u32,
+        };
+        (!is_fixed).then_some(savings)
+    };
+    let savings = savings();
+    (waves, limited_by, savings)
+}
+
+/// The least that must come off `amount` for it to be low enough, if anything is.
+fn excess(amount: u64, is_low_enough: impl Fn(u64) -> bool) -> Option<u64> {
+    let (mut enough, mut too_much) = (is_low_enough(0).then_some(0)?, amount + 1);
+    while too_much - enough > 1 {
+        let middle = enough.midpoint(too_much);
+        if is_low_enough(middle) { enough = middle } else { too_much = middle }
+    }
+    Some(amount - enough)
+}
