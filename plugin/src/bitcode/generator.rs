@@ -1,24 +1,33 @@
 //! Finds and runs the code generator: `llc`, or a program with its command line.
 
 use super::Codegen;
+use crate::elf::file::FileHeader;
 use crate::elf::screen::screen;
 use crate::elf::{require, text};
+use crate::gpu;
 use libwild::hook::Module;
+use object::LittleEndian as LE;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, fs};
 
 const OLDEST_LLVM: u32 = 23;
 /// Distributions put the version in the name.
 const NEWEST_NAMED_LLVM: u32 = 32;
 const ENVIRONMENT_VARIABLE: &str = "WILD_AMDGPU_CODEGEN";
+const MODES_REFUSED: &str = "should be specified via module flags";
 const HOW_TO_GET_ONE: &str = "name llc from LLVM 23 or later with --codegen=PROGRAM or WILD_AMDGPU_CODEGEN; without one, run \
     `pip install --no-deps triton==3.9.0` and `wild-amdgpu --install-aliases=DIR`, and use DIR/wild-amdgpu-llc";
 
 pub struct Generator {
     program: PathBuf,
     arguments: Vec<String>,
+    /// The xnack and sramecc settings among the features, and the arguments without those.
+    modes: Vec<String>,
+    without_modes: Vec<String>,
+    refuses_modes: AtomicBool,
     /// Has been fed everything but the module.
     key: blake3::Hasher,
 }
@@ -26,12 +35,17 @@ pub struct Generator {
 impl Generator {
     pub fn find(codegen: &Codegen) -> Result<Self, String> {
         let gpu = codegen.gpu.as_ref().ok_or("no GPU is given for it; add -plugin-opt=mcpu=GPU")?;
-        let mut arguments =
-            vec![format!("-mcpu={gpu}"), "-filetype=obj".into(), "-amdgpu-enable-object-linking".into()];
-        arguments.extend(codegen.opt_level.map(|level| format!("-O{level}")));
-        arguments
-            .extend((!codegen.features.is_empty()).then(|| format!("-mattr={}", codegen.features.join(","))));
-        arguments.extend(codegen.arguments.iter().cloned());
+        let with_features = |features: &[String]| {
+            let mut arguments =
+                vec![format!("-mcpu={gpu}"), "-filetype=obj".into(), "-amdgpu-enable-object-linking".into()];
+            arguments.extend(codegen.opt_level.map(|level| format!("-O{level}")));
+            arguments.extend((!features.is_empty()).then(|| format!("-mattr={}", features.join(","))));
+            arguments.extend(codegen.arguments.iter().cloned());
+            arguments
+        };
+        let arguments = with_features(&codegen.features);
+        let (modes, others): (Vec<_>, Vec<_>) =
+            codegen.features.iter().cloned().partition(|feature| gpu::is_target_mode(feature));
 
         let mut rejections = String::new();
         for program in candidates(codegen) {
@@ -39,7 +53,8 @@ impl Generator {
                 Ok(identity) => {
                     let mut key = blake3::Hasher::new();
                     key.update(format!("{:?}", (identity, &arguments)).as_bytes());
-                    return Ok(Self { program, arguments, key });
+                    let (without_modes, refuses_modes) = (with_features(&others), false.into());
+                    return Ok(Self { program, arguments, modes, without_modes, refuses_modes, key });
                 }
                 Err(reason) => rejections += &format!("\n  {}: {reason}", program.display()),
             }
@@ -54,21 +69,41 @@ impl Generator {
 
     /// Returns the object, and anything that the generator had to say.
     pub fn compile(&self, module: &Module) -> Result<(Vec<u8>, String), String> {
-        self.run(module.data).map_err(|problem| {
+        self.compile_for_modes(module.data).map_err(|problem| {
             format!("cannot compile {}: {} {problem}", module.name, self.program.display())
         })
     }
 
-    fn run(&self, module: &[u8]) -> Result<(Vec<u8>, String), String> {
+    /// Older compilers give xnack and sramecc as features, which LLVM 24 refuses. Code that is
+    /// compiled without them suits either setting, so it only has to be marked with the one asked for.
+    fn compile_for_modes(&self, module: &[u8]) -> Result<(Vec<u8>, String), String> {
+        if !self.refuses_modes.load(Relaxed) {
+            let outcome = self.run(&self.arguments, module);
+            let (Ok((_, said)) | Err(said)) = &outcome;
+            if self.modes.is_empty() || !said.contains(MODES_REFUSED) {
+                return outcome;
+            }
+            self.refuses_modes.store(true, Relaxed);
+        }
+        let (mut object, said) = self.run(&self.without_modes, module)?;
+        let (header, _) = object::from_bytes_mut::<FileHeader>(&mut object).expect("the object was screened");
+        let flags = gpu::with_target_modes(header.e_flags.get(LE).0, &self.modes);
+        header.e_flags.set(LE, object::elf::FileFlags(flags));
+        Ok((object, said))
+    }
+
+    fn run(&self, arguments: &[String], module: &[u8]) -> Result<(Vec<u8>, String), String> {
         let scratch = tempfile::tempdir().map_err(|cause| format!("needs a temporary folder: {cause}"))?;
         let (input, output) = (scratch.path().join("module.bc"), scratch.path().join("module.o"));
         fs::write(&input, module).map_err(|cause| format!("needs a copy at {}: {cause}", input.display()))?;
-        let finished = (Command::new(&self.program).args(&self.arguments).arg(input).arg("-o").arg(&output))
+        let finished = (Command::new(&self.program).args(arguments).arg(input).arg("-o").arg(&output))
             .stdin(Stdio::null())
             .output()
             .map_err(|cause| format!("does not start: {cause}"))?;
         let said = text(&[finished.stdout, finished.stderr].concat()).trim().replace('\n', "\n  ");
         require!(finished.status.success(), "ended with {}\n  {said}", finished.status);
+        // Generators that embed LLVM can report an error and carry on.
+        require!(!said.lines().any(|line| line.trim_start().starts_with("error:")), "failed\n  {said}");
         let object = fs::read(output).map_err(|cause| format!("wrote no object: {cause}\n  {said}"))?;
         require!(object.starts_with(&object::elf::ELFMAG), "wrote something other than an ELF object");
         screen(&object).map_err(|problem| format!("wrote a bad object: {problem}"))?;

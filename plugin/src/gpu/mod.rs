@@ -34,6 +34,33 @@ impl Feature {
         [Setting::Unsupported, Setting::Any, Setting::Off, Setting::On]
             [(header.flags >> self.shift & 3) as usize]
     }
+
+    fn narrowed(self, flags: u32, setting: Setting) -> u32 {
+        flags & !(3 << self.shift) | (setting as u32) << self.shift
+    }
+}
+
+/// What a subtarget feature such as `+xnack` asks for.
+fn target_mode(feature: &str) -> Option<(Feature, Setting)> {
+    let (name, setting) = match feature.strip_prefix('-') {
+        Some(name) => (name, Setting::Off),
+        None => (feature.trim_start_matches('+'), Setting::On),
+    };
+    [XNACK, SRAMECC].into_iter().find(|it| it.name == name).map(|it| (it, setting))
+}
+
+pub fn is_target_mode(feature: &str) -> bool {
+    target_mode(feature).is_some()
+}
+
+/// Narrows an ELF header's flags from "any" to what the last of `features` asks for.
+pub fn with_target_modes(mut flags: u32, features: &[String]) -> u32 {
+    for (feature, setting) in features.iter().rev().filter_map(|it| target_mode(it)) {
+        if flags >> feature.shift & 3 == Setting::Any as u32 {
+            flags = feature.narrowed(flags, setting);
+        }
+    }
+    flags
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -84,7 +111,7 @@ impl Target {
                     (old, new) if old == new => {}
                     (_, Setting::Any) => {}
                     (Setting::Any, new) => {
-                        target.header.flags ^= (Setting::Any as u32 ^ new as u32) << feature.shift;
+                        target.header.flags = feature.narrowed(target.header.flags, new);
                         *decider = index;
                     }
                     (old, new) => {

@@ -30,9 +30,13 @@ pub fn waves_by_lds(gpu: &Gpu, mode: &Mode, lds: u64, workgroup_size: u32) -> u3
         _ if gpu.major >= 10 && mode.unit.eus == 4 => 32,
         _ => 16,
     };
-    let by_lds = mode.unit.lds_total / lds.next_multiple_of(gpu.lds_granule).max(1);
+    let by_lds = mode.unit.lds_total / lds.next_multiple_of(gpu.lds_occupancy_granule).max(1);
     let groups = by_lds.min(by_slots.min(by_barriers).into()) as u32;
-    (groups * waves_per_group).div_ceil(mode.unit.eus).clamp(1, gpu.max_waves_per_eu)
+    match (groups * waves_per_group).div_ceil(mode.unit.eus).clamp(1, gpu.max_waves_per_eu) {
+        // LLVM holds a kernel to this figure by padding its SGPRs, and no count of them gives 9 here.
+        9 if matches!(gpu.major, 8 | 9) => 8,
+        waves => waves,
+    }
 }
 
 /// The largest workgroup whose waves all get their VGPRs at once.

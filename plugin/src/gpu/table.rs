@@ -9,6 +9,8 @@ pub struct Gpu {
     /// Present where a kernel can choose to run on half of a workgroup processor.
     pub cu_mode: Option<ComputeUnit>,
     pub lds_granule: u64,
+    /// What LLVM 24's `; Occupancy:` rounds LDS to. On some GPUs it is finer than the hardware's.
+    pub lds_occupancy_granule: u64,
     pub wave32: Option<VgprFile>,
     pub wave64: Option<VgprFile>,
     pub max_vgprs: u32,
@@ -71,6 +73,7 @@ const GFX6: Gpu = Gpu {
     full_mode: unit(32768, 65536, 4),
     cu_mode: None,
     lds_granule: 256,
+    lds_occupancy_granule: 256,
     wave32: None,
     wave64: vgprs(4, 4, 256),
     max_vgprs: 256,
@@ -81,7 +84,8 @@ const GFX6: Gpu = Gpu {
     named_barriers: false,
     max_scratch_per_wave: 8_387_584,
 };
-const GFX7: Gpu = Gpu { major: 7, full_mode: unit(65536, 65536, 4), lds_granule: 512, ..GFX6 };
+const GFX7: Gpu =
+    Gpu { major: 7, full_mode: unit(65536, 65536, 4), lds_granule: 512, lds_occupancy_granule: 512, ..GFX6 };
 const GFX8: Gpu = Gpu {
     major: 8,
     addressable_sgprs: 102,
@@ -95,7 +99,7 @@ const GFX90A: Gpu =
     Gpu { max_waves_per_eu: 8, wave64: vgprs(8, 8, 512), max_vgprs: 512, agprs: Agprs::Unified, ..GFX9 };
 const GFX942: Gpu = Gpu { extra_sgprs: ExtraSgprs { always: 6, ..VCC_ONLY }, ..GFX90A };
 const GFX9_4: Gpu = Gpu { lds_granule: 1280, ..GFX942 };
-const GFX950: Gpu = Gpu { full_mode: unit(163_840, 163_840, 4), ..GFX9_4 };
+const GFX950: Gpu = Gpu { full_mode: unit(163_840, 163_840, 4), lds_occupancy_granule: 1280, ..GFX9_4 };
 const GFX10_1: Gpu = Gpu {
     major: 10,
     max_waves_per_eu: 20,
@@ -121,6 +125,7 @@ const GFX12_5: Gpu = Gpu {
     full_mode: unit(327_680, 327_680, 4),
     cu_mode: None,
     lds_granule: 2048,
+    lds_occupancy_granule: 2048,
     wave32: vgprs(16, 16, 1024),
     wave64: None,
     max_vgprs: 1024,
@@ -131,6 +136,7 @@ const GFX13: Gpu = Gpu {
     major: 13,
     full_mode: unit(196_608, 196_608, 4),
     cu_mode: Some(unit(98304, 98304, 2)),
+    lds_occupancy_granule: 1024,
     named_barriers: true,
     max_scratch_per_wave: 67_108_608,
     ..GFX11

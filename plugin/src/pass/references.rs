@@ -7,6 +7,7 @@ use crate::elf::records::{self, IF_PRELINKED, Record, Reference};
 use crate::elf::relocation::{Meaning, RelocationExt as _};
 use crate::elf::symbol::SymbolExt as _;
 use crate::elf::{Parsed, require};
+use crate::model::place::LdsLayout;
 use crate::model::{Node, VariableId};
 use libwild::hook::{Definition, SymbolRef};
 use object::elf;
@@ -19,7 +20,7 @@ pub struct References {
     pub stray_calls: Vec<(Node, SymbolRef)>,
     /// Without repeats.
     pub uses: Vec<(Node, VariableId)>,
-    /// Whether a winning function has a record of using LDS, and of using a barrier.
+    /// Whether there is a record of using LDS, and of using a barrier.
     pub has_use_records: [bool; 2],
     /// Variables referred to from data, or from code without records.
     pub untracked_uses: Vec<VariableId>,
@@ -170,14 +171,27 @@ impl Reader<'_, '_> {
                             "'{name}' is used as an LDS variable or named barrier, but nothing declares it as one{IF_PRELINKED}"
                         ));
                     };
-                    self.found.has_use_records
-                        [usize::from(self.directory.variables[variable as usize].is_barrier())] = true;
+                    self.note_use_record(variable);
                     self.found.uses.push((user, variable));
+                }
+                // A losing copy uses nothing, but it does show that the compiler records uses. The
+                // RFC forgets that, and gives the copy's variables to every kernel.
+                (Record::Uses(Reference { symbol, .. }), None)
+                    if self.inputs.options.lds_layout == LdsLayout::Packed =>
+                {
+                    if let Resolved::Variable(variable) = self.resolved[symbol as usize] {
+                        self.note_use_record(variable);
+                    }
                 }
                 _ => {}
             }
             Ok(())
         })
+    }
+
+    fn note_use_record(&mut self, variable: VariableId) {
+        self.found.has_use_records[usize::from(self.directory.variables[variable as usize].is_barrier())] =
+            true;
     }
 
     fn add_call(&mut self, caller: Node, callee: Reference, may_be_absent: bool) -> Option<Node> {

@@ -1,0 +1,145 @@
+"""One module, compiled whole-program and for object linking, gives the same descriptors and metadata."""
+
+import pytest
+from assembly import module_flags
+
+GPUS = """
+    gfx700 gfx701 gfx702 gfx703 gfx704 gfx705 gfx801 gfx802 gfx803 gfx805 gfx810
+    gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90a gfx90c gfx942 gfx950 gfx9-generic gfx9-4-generic
+    gfx1010 gfx1011 gfx1012 gfx1013 gfx10-1-generic
+    gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx10-3-generic
+    gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1154 gfx11-generic
+    gfx1170 gfx1171 gfx1172 gfx11-7-generic
+    gfx1200 gfx1201 gfx12-generic gfx1250 gfx1250-strict gfx1251 gfx12-5-generic
+""".split()
+
+# Clobbers set each function's registers, so that they don't depend on how LDS is addressed.
+MODULE = """
+    @own = internal addrspace(3) global [100 x i32] poison, align 16
+    @helpers = internal addrspace(3) global [64 x i32] poison, align 16
+
+    define internal void @many_vgprs() noinline norecurse {
+      call void asm sideeffect "", "~{v57}"()
+      ret void
+    }
+    define internal void @many_sgprs() noinline norecurse {
+      call void asm sideeffect "", "~{s77},~{vcc}"()
+      ret void
+    }
+    define internal void @inner_frame() noinline norecurse {
+      %frame = alloca [100 x i32], addrspace(5)
+      store volatile i32 1, ptr addrspace(5) %frame
+      ret void
+    }
+    define internal void @outer_frame() noinline norecurse {
+      %frame = alloca [30 x i32], addrspace(5)
+      store volatile i32 1, ptr addrspace(5) %frame
+      call void @inner_frame()
+      call void @many_vgprs()
+      ret void
+    }
+    define internal void @sized_at_run_time(i32 %count) noinline norecurse {
+      %frame = alloca i32, i32 %count, addrspace(5)
+      store volatile i32 1, ptr addrspace(5) %frame
+      ret void
+    }
+    define internal void @uses_lds() noinline norecurse {
+      store volatile i32 1, ptr addrspace(3) @helpers
+      call void asm sideeffect "", "~{v45},~{s60}"()
+      ret void
+    }
+
+    define amdgpu_kernel void @empty() {
+      ret void
+    }
+    define amdgpu_kernel void @own_lds() {
+      store volatile i32 1, ptr addrspace(3) @own
+      call void asm sideeffect "", "~{v9},~{s20}"()
+      ret void
+    }
+    define amdgpu_kernel void @callee_lds() {
+      call void @uses_lds()
+      ret void
+    }
+    define amdgpu_kernel void @registers() {
+      call void @many_vgprs()
+      call void @many_sgprs()
+      ret void
+    }
+    define amdgpu_kernel void @stack() {
+      call void @outer_frame()
+      call void @inner_frame()
+      ret void
+    }
+    define amdgpu_kernel void @padded() "amdgpu-waves-per-eu"="1,2" "amdgpu-flat-work-group-size"="1,64" {
+      call void @many_vgprs()
+      ret void
+    }
+"""
+DYNAMIC_STACK = """
+    define amdgpu_kernel void @alloca(i32 %count) {
+      call void @sized_at_run_time(i32 %count)
+      ret void
+    }
+"""
+AGPRS = """
+    define internal void @many_agprs() noinline norecurse {
+      call void asm sideeffect "", "~{a62}"()
+      ret void
+    }
+    define amdgpu_kernel void @both_kinds() {
+      call void @many_agprs()
+      call void @many_vgprs()
+      ret void
+    }
+"""
+
+
+def compare(project, source, gpu, features="", version=6, xnack=None):
+    source += module_flags(
+        {"amdhsa_code_object_version": version * 100} | ({} if xnack is None else {"amdgpu.xnack": xnack})
+    )
+    whole = project.link(project.ir("whole", source, gpu, features=features, whole_program=True))
+    linked = project.link(project.ir("linked", source, gpu, features=features))
+    assert len(whole.kernels) == source.count("amdgpu_kernel")
+    assert linked.file["e_flags"] == whole.file["e_flags"]
+    assert linked.file["e_ident"]["EI_ABIVERSION"] == version - 2
+    assert {name: it.resources for name, it in linked.kernels.items()} == {
+        name: it.resources for name, it in whole.kernels.items()
+    }
+    assert linked.metadata_notes == whole.metadata_notes
+    return linked
+
+
+def test_the_list_is_whole():
+    assert len(set(GPUS)) == 57
+
+
+@pytest.mark.parametrize("gpu", GPUS)
+def test_every_gpu(project, gpu):
+    compare(project, MODULE + DYNAMIC_STACK, gpu)
+
+
+@pytest.mark.parametrize("gpu", ["gfx1010", "gfx1030", "gfx1100", "gfx1151", "gfx1200"])
+@pytest.mark.parametrize("features", ["+wavefrontsize64", "+cumode", "+wavefrontsize64,+cumode"])
+def test_wave64_and_cu_mode(project, gpu, features):
+    kernel = compare(project, MODULE + DYNAMIC_STACK, gpu, features).kernels["registers"]
+    assert (kernel.field(56, 10, 1), kernel.field(48, 29, 1)) == ("64" not in features, "cumode" not in features)
+
+
+@pytest.mark.parametrize("gpu", ["gfx801", "gfx900", "gfx90a", "gfx942", "gfx1010"])
+@pytest.mark.parametrize("xnack", [0, 1])
+def test_xnack(project, gpu, xnack):
+    linked = compare(project, MODULE + DYNAMIC_STACK, gpu, xnack=xnack)
+    assert linked.file["e_flags"] >> 8 & 3 == 2 + xnack
+
+
+@pytest.mark.parametrize("gpu", ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx9-4-generic"])
+def test_agprs(project, gpu):
+    compare(project, MODULE + AGPRS, gpu)
+
+
+@pytest.mark.parametrize("gpu", ["gfx803", "gfx90a", "gfx1100"])
+@pytest.mark.parametrize("version", [4, 5])
+def test_code_object_versions(project, gpu, version):
+    compare(project, MODULE + (DYNAMIC_STACK if version > 4 else ""), gpu, version=version)

@@ -1,0 +1,1 @@
+"""Real compilers and AMD's own readers, for the tests and the benchmarks."""

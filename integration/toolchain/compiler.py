@@ -1,0 +1,30 @@
+"""Clang 22 turns HIP into bitcode, and LLVM 24 turns bitcode, IR or assembly into objects."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from .tools import CLANG, EXAMPLES, LLC, run
+
+DEFAULT_GPU = "gfx942"
+WITHOUT_ROCM: list[str | Path] = ["-nogpuinc", "-nogpulib", "-include", EXAMPLES / "mini_hip.h"]
+
+
+def to_bitcode(source: Path, gpu: str = DEFAULT_GPU, flags: Sequence[str | Path] = WITHOUT_ROCM) -> Path:
+    """Runs in the source's folder, so that no output names that folder."""
+    output = source.with_suffix(".bc")
+    device_only = ["-x", "hip", "--offload-device-only", f"--offload-arch={gpu}", "--no-gpu-bundle-output"]
+    options = [*device_only, "-fgpu-rdc", "-O2", "-fdebug-compilation-dir=.", *flags]
+    run(CLANG, *options, "-emit-llvm", "-c", source.name, "-o", output.name, cwd=source.parent)
+    return output
+
+
+def generate(
+    module: Path, output: Path, gpu: str = DEFAULT_GPU, *, features: str = "", whole_program: bool = False
+) -> Path:
+    """Writes assembly if the output's name ends in .s, and otherwise an object."""
+    options = [f"-mcpu={gpu}", "-filetype=" + ("asm" if output.suffix == ".s" else "obj")]
+    options += [f"-mattr={features}"] if features else []
+    options += [] if whole_program else ["-amdgpu-enable-object-linking"]
+    run(sys.executable, "-S", LLC, *options, module, "-o", output)
+    return output

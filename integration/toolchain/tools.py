@@ -1,0 +1,37 @@
+"""Where the programs are that `integration/install-tools` installs."""
+
+import os
+import subprocess
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+EXAMPLES = ROOT / "integration/examples"
+LINKER = Path(os.environ.get("WILD_AMDGPU", ROOT / "target/release/wild-amdgpu")).resolve()
+LLC = ROOT / "plugin/tools/wild-amdgpu-llc"
+
+LLVM = Path("/usr/lib/llvm-22/bin")
+CLANG = LLVM / "clang"
+ROCM_LIBRARIES = ROOT / ".tools/conda/lib"
+RUST_SOURCE = ROOT / ".tools/rust-src/lib/rustlib/src/rust/library"
+
+_PACKAGES = Path(sysconfig.get_path("purelib"))
+TRITON_LIBRARIES = _PACKAGES / "triton/backends/amd/lib"
+LLD_22: list[str | Path] = [LLVM / "ld.lld"]
+LLD_24: list[str | Path] = [_PACKAGES / "iree/compiler/_mlir_libs/iree-lld", "-flavor", "gnu"]
+
+os.environ["WILD_AMDGPU_TRITON_LIB"] = str(TRITON_LIBRARIES / "libtriton_amd_codegen.so")
+
+
+def attempt(*command: str | Path, **options: Any) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def run(*command: str | Path, **options: Any) -> str:
+    """Returns the standard output of a command that has to succeed."""
+    finished = attempt(*command, **options)
+    if finished.returncode != 0:
+        shown = " ".join(map(str, command))[:2000]
+        raise RuntimeError(f"{shown}\nended with {finished.returncode}:\n{finished.stdout}{finished.stderr}")
+    return finished.stdout
