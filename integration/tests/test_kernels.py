@@ -41,7 +41,7 @@ def test_an_internal_kernel_is_patched(project):
         }
     """
     linked = project.link(project.ir("k", source), project.hip("helper", HELPER))
-    assert linked.symbols["hidden.kd"].binding == "STB_LOCAL"
+    assert linked.symbols["hidden.kd"].binding == "LOCAL"
     assert linked.kernels["hidden"].lds == 32
 
 

@@ -44,8 +44,8 @@ def test_the_disassembler_shows_the_address(project):
 def test_lds_symbols_are_absolute_and_never_dynamic(project, shared):
     linked = project.link(project.hip("kernels", KERNELS), project.hip("helper", HELPER), "-e", "helper", shared=shared)
     symbol = linked.symbols["own_tile"]
-    assert (symbol.section, symbol.kind, symbol.value, symbol.size) == ("SHN_ABS", "STT_NOTYPE", 1024, 400)
-    assert symbol.binding == ("STB_LOCAL" if shared else "STB_GLOBAL")
+    assert (symbol.section, symbol.kind, symbol.value, symbol.size) == ("ABS", "NOTYPE", 1024, 400)
+    assert symbol.binding == ("LOCAL" if shared else "GLOBAL")
     assert not linked.relocations
 
 

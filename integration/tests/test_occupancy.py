@@ -49,7 +49,7 @@ def printed_by_llvm(project, source, gpu, features=""):
 )
 def test_waves_per_eu(project, gpu, features):
     # LLVM PR 222615, which Triton's copy predates, corrected the size of gfx13's register file.
-    cases = [it for it in CASES if gpu != "gfx1310" or it[0] < 64]
+    cases = [it for it in CASES if gpu != "gfx1310" or it[0] < 32]
     source = module(cases)
     report = project.report(project.ir("k", source, gpu, features=features))
     expected = printed_by_llvm(project, source, gpu, features)

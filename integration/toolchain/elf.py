@@ -12,7 +12,11 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import NoteSection, SymbolTableSection
 
-LDS_SECTION = 0xFF00
+SYMBOL_FORMAT = "<IBBHQQ"
+KINDS = ["NOTYPE", "OBJECT", "FUNC", "SECTION", "FILE"]
+BINDINGS = ["LOCAL", "GLOBAL", "WEAK"]
+VISIBILITIES = ["DEFAULT", "INTERNAL", "HIDDEN", "PROTECTED"]
+SPECIAL_SECTIONS: dict[int, int | str] = {0: "UNDEF", 0xFF00: "LDS", 0xFFF1: "ABS", 0xFFF2: "COMMON"}
 METADATA_NOTE = 32
 
 
@@ -77,17 +81,19 @@ class Elf:
     def symbol_table(self, name: str = ".symtab") -> list[Symbol]:
         table = self.file.get_section_by_name(name)
         assert isinstance(table, SymbolTableSection), f"{self.path} has no {name}"
+        # pyelftools takes a minute over the million symbols of the largest benchmark.
+        names = self.sections[table["sh_link"]].data()
         return [
             Symbol(
-                it.name,
-                it["st_value"],
-                it["st_size"],
-                it["st_info"]["type"],
-                it["st_info"]["bind"],
-                it["st_other"]["visibility"],
-                it["st_shndx"],
+                names[start : names.index(0, start)].decode(),
+                value,
+                size,
+                KINDS[info & 15],
+                BINDINGS[info >> 4],
+                VISIBILITIES[other & 3],
+                SPECIAL_SECTIONS.get(section, section),
             )
-            for it in table.iter_symbols()
+            for start, info, other, section, value, size in struct.iter_unpack(SYMBOL_FORMAT, table.data())
         ]
 
     @cached_property

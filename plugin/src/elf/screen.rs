@@ -94,6 +94,9 @@ fn check_section(file: &ObjectFile, index: u32, section: &Section) -> Parsed<()>
         check_alignment(header.ch_addralign.get(LE).max(1), MAX_ALIGNMENT)
             .map_err(|problem| format!("it {problem}"))?;
     }
+    if file.has_flag(index, elf::SHF_MERGE | elf::SHF_STRINGS) && !file.is_compressed(index) {
+        require!(file.contents(index).last().is_none_or(|&last| last == 0), "its last string is cut short");
+    }
     match kind {
         elf::SHT_NULL => require!(index == 0 || size == 0, "it has no type"),
         elf::SHT_SYMTAB => {

@@ -1,0 +1,131 @@
+"""Generates projects, links them, checks the output, and prints the tables of docs/performance.md."""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import bitcode
+import chart
+import insight
+import speed
+import workloads
+from toolchain.tools import ROOT, run
+from workloads import FOR_LLD, OURS, Workload
+
+Table = list[list[str]]
+
+
+class Suites:
+    def __init__(self, disk: Path, tmpfs: Path, options: argparse.Namespace) -> None:
+        self.disk, self.tmpfs, self.options = disk, tmpfs, options
+        self.ordinary = cache(self._ordinary)
+
+    def _ordinary(self, count: int, debug: bool = False, helpers: int = 2) -> Workload:
+        return workloads.ordinary(self.disk / f"{count}-{debug}-{helpers}", count, debug, helpers)
+
+    def _compare(self, workload: Workload, outputs: Path | None = None) -> speed.Comparison:
+        # Short links are the noisiest, and the cheapest to repeat.
+        repeats = 5 if len(workload.files) <= 200 else 1
+        return speed.compare(workload, outputs or self.tmpfs, self.options.rounds * repeats)
+
+    def own(self) -> Table:
+        return speed.table([self._compare(workloads.from_objects(self.disk / "own", self.options.objects))])
+
+    def sizes(self) -> Table:
+        comparisons = [self._compare(self.ordinary(count)) for count in (8, 200, 2000)]
+        comparisons.append(self._compare(self.ordinary(2000, debug=True)))
+        if self.options.chart:
+            self.options.chart.write_text(chart.draw(comparisons))
+        return speed.table(comparisons)
+
+    def on_disk(self) -> Table:
+        return speed.table(self._compare(self.ordinary(count), self.disk) for count in (8, 200, 2000))
+
+    def shapes(self) -> Table:
+        shapes = [workloads.deep(self.disk / "deep", 2000), workloads.collective(self.disk / "collective", 500)]
+        return speed.table(map(self._compare, shapes))
+
+    def scale(self) -> Table:
+        return speed.table(self._compare(self.ordinary(count)) for count in (2000, 20000))
+
+    def lds(self) -> Table:
+        rows = [["project", "helpers in each file", "frontier", "packed"]]
+        for workload, helpers in [(self.ordinary(200, helpers=it), it) for it in (1, 2, 4)] + [(self.ordinary(2000), 2)]:
+            ratios = insight.lds_ratios(workload, self.tmpfs / "lds")
+            rows.append([workload.name, str(helpers), *(f"{it:.2f}" for it in ratios)])
+        return rows
+
+    def phases(self) -> Table:
+        arguments = (self.ordinary(2000), self.tmpfs / "phases", self.options.rounds)
+        runs = [insight.phase_milliseconds(*arguments, *it) for it in (["--threads=1"], [])]
+        rows = [["phase, 2,000 files", "one thread, ms", "share", "all cores, ms", "share"]]
+        for it in runs:
+            it["Serial part of the hook"] = insight.serial_milliseconds(it)
+        for phase in (name for name, time in runs[0].items() if time >= runs[0][insight.WHOLE_LINK] / 100):
+            cells = [(f"{it[phase]:.1f}", f"{it[phase] / it[insight.WHOLE_LINK]:.1%}") for it in runs]
+            rows.append([phase, *cells[0], *cells[1]])
+        return rows
+
+    def lto(self) -> Table:
+        return bitcode.table(self.disk / "bitcode", 100, rounds=3)
+
+    def library(self) -> Table:
+        folder = self.ordinary(8).folder
+        crate = ["--manifest-path", str(ROOT / "integration/embedding/Cargo.toml"), "--target-dir", str(ROOT / "target")]
+        command = ["cargo", "run", "--quiet", "--release", *crate, "--bin", "against_lld", "--"]
+        rows = [["8 files", "in process, ms", "spawning it, ms", "times as fast"]]
+        for name, peer in speed.PEERS.items():
+            ours, theirs = map(float, run(*command, folder / OURS, folder / FOR_LLD, self.tmpfs, *peer).split())
+            rows.append([name, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"])
+        return rows
+
+
+SUITES: dict[str, Callable[[Suites], Table]] = {
+    "sizes": Suites.sizes,
+    "disk": Suites.on_disk,
+    "shapes": Suites.shapes,
+    "scale": Suites.scale,
+    "lds": Suites.lds,
+    "phases": Suites.phases,
+    "bitcode": Suites.lto,
+    "library": Suites.library,
+}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("benches/run", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of: {', '.join(SUITES)} (default: all)")
+    parser.add_argument("--objects", nargs="+", type=Path, metavar="FILE", help="link these objects instead")
+    parser.add_argument("--rounds", type=int, default=11, help="timed runs of each linker (default: 11)")
+    parser.add_argument("--chart", type=Path, default=ROOT / "target/speed.svg", help="where `sizes` draws its chart")
+    parser.add_argument("--disk", type=Path, default=ROOT / "target", help="a folder with 3 GB free, for the inputs")
+    parser.add_argument("--tmpfs", type=Path, default=Path("/dev/shm"), help="a folder in memory, for the outputs")
+    options = parser.parse_args()
+    for name in set(options.suites) - set(SUITES):
+        parser.error(f"there is no suite '{name}'")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    chosen = {"objects": Suites.own} if options.objects else {it: SUITES[it] for it in options.suites or SUITES}
+    with (
+        tempfile.TemporaryDirectory(dir=options.disk.resolve()) as disk,
+        tempfile.TemporaryDirectory(dir=options.tmpfs.resolve()) as tmpfs,
+    ):
+        suites = Suites(Path(disk), Path(tmpfs), options)
+        for name, suite in chosen.items():
+            heading, *rows = suite(suites)
+            lines = (f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
+            print(f"\n## {name}\n", *lines, sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (OSError, RuntimeError) as error:
+        raise SystemExit(f"benches/run: {error}") from None

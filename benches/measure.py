@@ -1,0 +1,47 @@
+"""Times whole processes. Contenders take turns, so that a change in the machine's speed hits them alike."""
+
+import contextlib
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from toolchain.tools import attempt
+
+Command = Sequence[str | Path]
+
+
+def seconds(folder: Path, *commands: Command, outputs: Sequence[Path] = ()) -> float:
+    """From the start of the first command to the exit of the last. They run at once."""
+    redirections = [[(os.POSIX_SPAWN_OPEN, 1, it, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o666)] for it in outputs]
+    environment = dict(os.environ)
+    with contextlib.chdir(folder):
+        start = time.perf_counter()
+        children = [
+            os.posix_spawnp(command[0], list(command), environment, file_actions=redirections[n] if outputs else [])
+            for n, command in enumerate(commands)
+        ]
+        statuses = [os.waitpid(child, 0)[1] for child in children]
+        elapsed = time.perf_counter() - start
+    if any(statuses):
+        raise RuntimeError(f"{commands[0][0]} failed in {folder}")
+    return elapsed
+
+
+def medians(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """The first round only warms the caches."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, contender in contenders.items():
+            times[name].append(contender())
+            # What a linker leaves to be freed after it exits must not slow the next one.
+            time.sleep(times[name][-1] / 2 + 0.005)
+    return {name: statistics.median(it[1:]) for name, it in times.items()}
+
+
+def peak_megabytes(folder: Path, command: Command) -> float:
+    """Resident memory, with mapped files. A child of this process would count our own memory too."""
+    finished = attempt("/usr/bin/time", "--format=%M", *command, cwd=folder)
+    finished.check_returncode()
+    return int(finished.stderr.split()[-1]) * 1024 / 1e6
