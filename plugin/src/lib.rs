@@ -27,6 +27,7 @@ mod driver;
 mod elf;
 mod error;
 mod gpu;
+mod memory;
 mod model;
 mod options;
 mod partial;

@@ -89,6 +89,8 @@ fn run(job: Job) -> Result {
     let linker = Linker::with_file_system(Adapter(job.files));
     let layout = linker.run(&args)?;
     if job.leak {
+        // Ends wild's last timed phase.
+        linker.shutdown_scope.take();
         std::mem::forget(layout);
         std::mem::forget(linker);
         std::mem::forget(args);

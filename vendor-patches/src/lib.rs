@@ -9,3 +9,5 @@ mod elf_amdgpu;
 pub mod embed;
 #[warn(unused, clippy::all)]
 pub mod hook;
+#[warn(unused, clippy::all)]
+pub mod prefetch;

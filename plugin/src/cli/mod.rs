@@ -7,6 +7,8 @@ mod llvm;
 mod parse;
 mod response;
 
+pub use crate::memory::Heap;
+
 use crate::driver::{self, Destination, Finished, VERSION, output};
 use crate::error::{Error, ErrorKind, Result};
 use crate::options::{Explain, Options, OutputKind};

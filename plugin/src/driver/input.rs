@@ -1,6 +1,7 @@
 //! Opens inputs, from files or from memory.
 
 use crate::error::{Error, Result};
+use crate::memory::huge_pages;
 use hashbrown::{HashMap, HashSet};
 use libwild::embed::{Input, InputMode, InputName};
 use memmap2::{Mmap, MmapOptions};
@@ -13,12 +14,13 @@ use std::time::SystemTime;
 /// The contents of some inputs, by their position among all inputs.
 pub type InMemory = Vec<(usize, Arc<[u8]>)>;
 
-/// Below both of these, starting threads takes longer than they save.
-const SMALL_LINK_FILES: usize = 32;
-const SMALL_LINK_BYTES: u64 = 1 << 20;
+pub struct Size {
+    pub files: usize,
+    pub bytes: u64,
+}
 
-/// A file up to this size is needed whole, so its pages are mapped at once instead of on demand.
-const POPULATE_BYTES: u64 = 1 << 20;
+/// A file up to this size is needed whole, so it is loaded at once instead of on demand.
+const WHOLE_FILE_BYTES: u64 = 1 << 20;
 
 pub struct Sources {
     in_memory: HashMap<PathBuf, Arc<[u8]>>,
@@ -48,7 +50,7 @@ impl Sources {
         Self { in_memory }
     }
 
-    pub fn are_small(&self, inputs: &[(InputName, InputMode)]) -> bool {
+    pub fn are_within(&self, inputs: &[(InputName, InputMode)], limit: Size) -> bool {
         let size = |(name, _): &(InputName, InputMode)| {
             let path = path_of(name)?;
             self.in_memory
@@ -56,8 +58,8 @@ impl Sources {
                 .map(|bytes| bytes.len() as u64)
                 .or_else(|| Some(path.metadata().ok()?.len()))
         };
-        inputs.len() <= SMALL_LINK_FILES
-            && inputs.iter().map(size).sum::<Option<u64>>().is_some_and(|total| total <= SMALL_LINK_BYTES)
+        inputs.len() <= limit.files
+            && inputs.iter().map(size).sum::<Option<u64>>().is_some_and(|total| total <= limit.bytes)
     }
 
     pub fn open(&self, path: &Path) -> Result<Box<dyn Input>> {
@@ -81,11 +83,17 @@ fn open_file(path: &Path) -> io::Result<Box<dyn Input>> {
     if !metadata.is_file() || metadata.len() == 0 {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        return Ok(Box::new(Loaded(bytes.into())));
+        return Ok(Box::new(Loaded(bytes)));
+    }
+    // A copy in huge pages costs as much as a mapping, and is quicker to read from.
+    if metadata.len() <= WHOLE_FILE_BYTES && huge_pages::are_paying() {
+        let mut bytes = vec![0; metadata.len() as usize];
+        file.read_exact(&mut bytes)?;
+        return Ok(Box::new(Loaded(bytes)));
     }
     let mut mapping = MmapOptions::new();
     mapping.len(metadata.len() as usize);
-    if metadata.len() <= POPULATE_BYTES {
+    if metadata.len() <= WHOLE_FILE_BYTES {
         mapping.populate();
     }
     // SAFETY: no linker can stop others from writing to its inputs. `is_unchanged` notices if they do.
@@ -97,11 +105,11 @@ fn stamp(metadata: &Metadata) -> (u64, Option<SystemTime>) {
     (metadata.len(), metadata.modified().ok())
 }
 
-struct Loaded(Arc<[u8]>);
+struct Loaded<Bytes>(Bytes);
 
-impl Input for Loaded {
+impl<Bytes: AsRef<[u8]> + Send + Sync> Input for Loaded<Bytes> {
     fn bytes(&self) -> &[u8] {
-        &self.0
+        self.0.as_ref()
     }
 
     fn is_unchanged(&self) -> bool {

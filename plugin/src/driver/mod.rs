@@ -5,14 +5,17 @@ pub mod jobs;
 mod map;
 pub mod output;
 mod session;
+mod tmpfs;
 
 pub use input::InMemory;
 pub use output::Destination;
 
 use crate::error::{Error, ErrorKind, Result, Warning};
+use crate::memory::Heap;
 use crate::options::{Options, OutputKind, Unresolved};
 use crate::pass::phase;
 use crate::report::Report;
+use input::Size;
 use jobs::Jobs;
 use libwild::embed;
 use output::Draft;
@@ -21,6 +24,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 pub const VERSION: &str = concat!("wild-amdgpu ", env!("CARGO_PKG_VERSION"));
+
+const TOO_SMALL_FOR_THREADS: Size = Size { files: 32, bytes: 1 << 20 };
+const TOO_SMALL_FOR_HUGE_PAGES: Size = Size { files: 100, bytes: 4 << 20 };
 
 pub struct Finished {
     /// Complete, but not yet where the user will look for it.
@@ -35,7 +41,12 @@ pub fn link(mut options: Options, in_memory: &InMemory, destination: Destination
         return Err(Error::new(ErrorKind::Usage, "no input files"));
     }
     let sources = input::Sources::new(&mut options.inputs, in_memory);
-    let jobs = Jobs::new(&options, sources.are_small(&options.inputs));
+    let is_within = |limit| sources.are_within(&options.inputs, limit);
+    let is_small = is_within(TOO_SMALL_FOR_THREADS);
+    if !is_small && !is_within(TOO_SMALL_FOR_HUGE_PAGES) {
+        Heap::use_huge_pages();
+    }
+    let jobs = Jobs::new(&options, is_small);
     let session = Arc::new(Session::new(options, sources, destination, jobs));
 
     let outcome = catch_unwind(AssertUnwindSafe(|| session.jobs.run(|| run_wild(&session))));

@@ -3,9 +3,8 @@
 //! The code object is built in a file with no name, which vanishes if the link fails or is killed.
 //! Its space is claimed before it is written, so a full disk is an error and not a SIGBUS.
 
+use super::tmpfs::Mapping;
 use crate::error::{Error, ErrorKind, Result};
-use memmap2::{Advice, MmapMut, MmapOptions};
-use rayon::prelude::*;
 use std::ffi::CString;
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Write as _};
@@ -18,8 +17,6 @@ use std::path::{Path, PathBuf};
 const EXECUTABLE: u32 = 0o777;
 const PLAIN: u32 = 0o666;
 
-const BYTES_PER_POPULATE_TASK: usize = 2 << 20;
-
 pub enum Destination {
     Memory,
     File(PathBuf),
@@ -27,7 +24,7 @@ pub enum Destination {
 
 pub enum Draft {
     InMemory(Vec<u8>),
-    Nameless { file: File, bytes: MmapMut },
+    Nameless { file: File, bytes: Mapping },
 }
 
 impl Draft {
@@ -53,21 +50,21 @@ impl Draft {
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::InMemory(bytes) => bytes,
-            Self::Nameless { bytes, .. } => bytes,
+            Self::Nameless { bytes, .. } => bytes.bytes(),
         }
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         match self {
             Self::InMemory(bytes) => bytes,
-            Self::Nameless { bytes, .. } => bytes,
+            Self::Nameless { bytes, .. } => bytes.bytes_mut(),
         }
     }
 
     pub fn into_bytes(self) -> Vec<u8> {
         match self {
             Self::InMemory(bytes) => bytes,
-            Self::Nameless { bytes, .. } => bytes.to_vec(),
+            Self::Nameless { bytes, .. } => bytes.bytes().to_vec(),
         }
     }
 
@@ -148,26 +145,11 @@ fn create_nameless(folder: &Path, size: u64) -> io::Result<Draft> {
     if system.f_blocks != 0 && size > system.f_bfree.saturating_mul(system.f_bsize as u64) {
         return Err(io::Error::from_raw_os_error(libc::ENOSPC));
     }
-    // Btrfs is slow to write through a mapping.
-    if system.f_type == libc::BTRFS_SUPER_MAGIC {
-        return Err(io::ErrorKind::Unsupported.into());
+    if system.f_type == libc::TMPFS_MAGIC {
+        let bytes = Mapping::new(&file, size as usize)?;
+        return Ok(Draft::Nameless { file, bytes });
     }
-    file.set_len(size)?;
-    // SAFETY: the file has no name, so nobody else can change it.
-    let bytes = unsafe { MmapOptions::new().len(size as usize).map_mut(&file)? };
-
-    // In tmpfs, faulting a page in claims it and leaves it writable. Unlike `fallocate`, many
-    // threads can do that at once, and it saves the faults later.
-    let populate = |start: usize| {
-        bytes.advise_range(Advice::PopulateRead, start, BYTES_PER_POPULATE_TASK.min(bytes.len() - start))
-    };
-    let is_claimed = system.f_type == libc::TMPFS_MAGIC
-        && (0..bytes.len()).into_par_iter().step_by(BYTES_PER_POPULATE_TASK).try_for_each(populate).is_ok();
-    if !is_claimed {
-        // SAFETY: the descriptor is live.
-        check(unsafe { libc::fallocate(file.as_raw_fd(), 0, 0, size as libc::off_t) })?;
-    }
-    Ok(Draft::Nameless { file, bytes })
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 fn give_name(file: &File, target: &Path) -> io::Result<()> {

@@ -4,6 +4,7 @@ use super::relocation::{self, RelocationExt as _};
 use super::symbol::SymbolExt as _;
 use super::{Parsed, require, text};
 use libwild::hook::{Header, Relocation, Symbol};
+use libwild::prefetch::prefetch;
 use object::read::elf::{FileHeader as _, SectionHeader as _, SectionTable, SymbolTable};
 use object::{LittleEndian as LE, SymbolIndex, U32, elf};
 use std::borrow::Cow;
@@ -130,6 +131,14 @@ impl<'data> ObjectFile<'data> {
             members,
         });
         Ok(())
+    }
+
+    /// Starts loading what the pass reads most into the processor's cache.
+    pub fn prefetch(&self) {
+        prefetch(self.sections);
+        prefetch(self.symbols);
+        self.relocations.iter().for_each(|(_, relocations)| prefetch(&**relocations));
+        self.record_sections.iter().for_each(|&section| prefetch(self.contents(section)));
     }
 
     pub fn in_section(&self, section: u32, problem: String) -> String {

@@ -4,6 +4,7 @@ use super::file::ObjectFile;
 use super::msgpack::{Reader, Writer};
 use super::pieces::Pieces;
 use super::{Parsed, note, require, text};
+use libwild::prefetch::prefetch;
 use object::read::elf::SectionHeader as _;
 use object::{LittleEndian as LE, elf};
 
@@ -59,6 +60,8 @@ pub struct Entry<'data> {
     pairs: &'data [u8],
     /// By `Key`: where its value starts and ends in `pairs`. No value starts at zero.
     spans: [(u32, u32); KEY_NAMES.len()],
+    /// By `Key`, for those that are numbers.
+    numbers: [u32; KEY_NAMES.len()],
 }
 
 impl<'data> Metadata<'data> {
@@ -124,6 +127,7 @@ impl<'data> Entry<'data> {
         let start = reader.rest;
         let position = |reader: &Reader| (start.len() - reader.rest.len()) as u32;
         let mut spans = [(0, 0); KEY_NAMES.len()];
+        let mut numbers = [0; KEY_NAMES.len()];
         let (mut symbol, mut required_workgroup_size) = (None, 0);
         for _ in 0..pair_count {
             let name = reader.string()?;
@@ -134,7 +138,7 @@ impl<'data> Entry<'data> {
                 if key == Key::DynamicStack as usize {
                     reader.value().map_err(in_key)?;
                 } else {
-                    reader.number().map_err(in_key)?;
+                    numbers[key] = reader.number().map_err(in_key)?;
                 }
                 spans[key].1 = position(reader);
             } else if name == b".symbol" {
@@ -153,12 +157,17 @@ impl<'data> Entry<'data> {
             pair_count,
             pairs: &start[..position(reader) as usize],
             spans,
+            numbers,
         })
     }
 
     pub fn number(&self, key: Key) -> Option<u32> {
-        let (start, end) = self.spans[key as usize];
-        Reader { rest: &self.pairs[start as usize..end as usize] }.number().ok()
+        (self.spans[key as usize].0 != 0).then_some(self.numbers[key as usize])
+    }
+
+    /// Starts loading what `write` copies into the processor's cache: the keys after `.args`.
+    pub fn prefetch(&self) {
+        prefetch(&self.pairs[self.spans[Key::Lds as usize].0 as usize..]);
     }
 
     /// Writes the entry with some values replaced, or added if it lacks their keys.

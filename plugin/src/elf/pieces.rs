@@ -2,7 +2,7 @@
 //! borrowed, so they are copied just once, to the output.
 
 /// Below this, keeping track of a piece costs more than copying it.
-const SHORTEST_BORROWED: usize = 64;
+const SHORTEST_BORROWED: usize = 256;
 
 #[derive(Default)]
 pub struct Pieces<'data> {

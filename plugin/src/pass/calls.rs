@@ -1,8 +1,7 @@
 //! Checks that everything a kernel can call is accounted for, and agrees with its caller.
 
 use super::phase;
-use super::program::{KernelId, Program};
-use crate::elf::symbol::SymbolExt as _;
+use super::program::Program;
 use crate::elf::text;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::Node;
@@ -145,9 +144,7 @@ fn unaccounted_references(program: &Program) -> Vec<String> {
 
 /// Local kernels can share a name, but the runtime finds a kernel's metadata by its name.
 fn ambiguous_kernels(program: &Program) -> Vec<String> {
-    let is_local =
-        |id: &KernelId| program.inputs.link.symbol(program.kernel(*id).descriptor_symbol).is_local();
-    if !program.kernel_ids().any(|id| is_local(&id)) {
+    if !program.kernel_ids().any(|id| program.kernel(id).is_local) {
         return Vec::new();
     }
     let mut seen = HashMap::new();

@@ -5,7 +5,8 @@ use crate::elf::file::ObjectFile;
 use crate::elf::relocation::RelocationExt as _;
 use crate::elf::symbol::SymbolExt as _;
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
-use libwild::hook::{Definition, Link, SymbolRef};
+use libwild::hook::{Link, SymbolRef};
+use libwild::prefetch::prefetch;
 use rayon::prelude::*;
 use std::hash::BuildHasher as _;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -60,6 +61,8 @@ fn unneeded_sections(link: &Link, object: u32, file: &ObjectFile, candidates: &[
     if repeats.is_empty() {
         return Vec::new();
     }
+    prefetch(file.symbols);
+    prefetch(file.sections);
     let mut doomed_by = vec![None; file.sections.len()];
     for &group in &repeats {
         group.members().for_each(|member| doomed_by[member as usize] = Some(group));
@@ -69,7 +72,7 @@ fn unneeded_sections(link: &Link, object: u32, file: &ObjectFile, candidates: &[
         .filter(|&index| !file.symbols[index as usize].is_local())
         .filter_map(|index| Some((SymbolRef { object, index }, file.section_of(index)?)))
         .filter(|&(symbol, section)| {
-            doomed_by[section as usize].is_some() && link.definition(symbol) == Definition::Object(symbol)
+            doomed_by[section as usize].is_some() && link.winner(symbol) == Some(symbol)
         })
         .map(|(_, section)| section)
         .collect();

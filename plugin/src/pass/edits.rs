@@ -5,6 +5,7 @@ use super::program::{KernelId, Program, VariableKind};
 use super::resources::Resources;
 use super::{merged_note, phase, undefined};
 use crate::elf::descriptor;
+use crate::elf::metadata::Entry;
 use crate::elf::pieces::Pieces;
 use crate::elf::relocation::{self, RelocationExt as _};
 use crate::elf::symbol::SymbolExt as _;
@@ -12,6 +13,7 @@ use crate::error::Result;
 use crate::model::place::LdsLayout;
 use crate::options::OutputKind;
 use libwild::hook::{Edits, ObjectEdits, SectionEdit, SymbolEdit};
+use libwild::prefetch::prefetch;
 use object::{LittleEndian as LE, elf};
 use rayon::prelude::*;
 use std::borrow::Cow;
@@ -30,6 +32,7 @@ pub fn make<'data>(
             .into_par_iter()
             .map(|object| {
                 let mut editor = Editor { program, memory, resources, object, edits: ObjectEdits::default() };
+                editor.prefetch();
                 editor.give_variables_values();
                 editor.discard_sections();
                 editor.patch_descriptors();
@@ -61,6 +64,15 @@ impl<'data> Editor<'_, 'data> {
     /// This object's share of ids that are numbered in input order.
     fn own(&self, firsts: &[u32]) -> Range<u32> {
         firsts[self.object as usize]..firsts[self.object as usize + 1]
+    }
+
+    fn prefetch(&self) {
+        let (file, kernels) = (self.program.inputs.file(self.object), &self.program.directory.kernels[self.object as usize]);
+        prefetch(file.sections);
+        prefetch(file.symbols);
+        prefetch(&*kernels.list);
+        prefetch(&*kernels.metadata.entries);
+        kernels.metadata.entries.iter().for_each(Entry::prefetch);
     }
 
     fn give_variables_values(&mut self) {

@@ -3,6 +3,7 @@
 use super::{comdat, phase};
 use crate::elf::Parsed;
 use crate::elf::file::ObjectFile;
+use crate::elf::symbol::SymbolExt as _;
 use crate::error::{Error, ErrorKind, Result};
 use crate::gpu::Target;
 use crate::options::Options;
@@ -22,7 +23,10 @@ impl<'link, 'data> Inputs<'link, 'data> {
     pub fn read(link: &'link Link<'link, 'data>, options: &'link Options) -> Result<Self> {
         let files = {
             phase!("Parse objects");
-            for_each_object(link, options, |object| ObjectFile::parse(link.object_data(object)))?
+            for_each_object(link, options, |object| {
+                link.prefetch_object(object + 1);
+                ObjectFile::parse(link.object_data(object))
+            })?
         };
         if files.is_empty() {
             let message = "no object is linked: an archive's members count only if something needs them; try --whole-archive";
@@ -38,7 +42,11 @@ impl<'link, 'data> Inputs<'link, 'data> {
 
     /// Runs `read` on all objects in parallel, and names the file in each failure.
     pub fn for_each_object<T: Send>(&self, read: impl Fn(u32) -> Parsed<T> + Sync) -> Result<Vec<T>> {
-        for_each_object(self.link, self.options, read)
+        for_each_object(self.link, self.options, |object| {
+            // Most often, the same thread reads the next object next.
+            self.files.get(object as usize + 1).inspect(|next| next.prefetch());
+            read(object)
+        })
     }
 
     pub fn file(&self, object: u32) -> &ObjectFile<'data> {
@@ -71,8 +79,10 @@ impl<'link, 'data> Inputs<'link, 'data> {
     }
 
     /// Whether this entry is the definition that its name resolved to.
+    #[inline]
     pub fn wins(&self, object: u32, index: u32) -> bool {
-        self.definition(object, index) == Definition::Object(SymbolRef { object, index })
+        let symbol = SymbolRef { object, index };
+        !self.file(object).symbols[index as usize].is_undefined() && self.link.winner(symbol) == Some(symbol)
     }
 }
 

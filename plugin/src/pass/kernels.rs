@@ -15,7 +15,8 @@ pub struct Kernel<'data> {
     pub name: &'data [u8],
     pub descriptor_symbol: SymbolRef,
     pub descriptor_address: Address,
-    descriptor: &'data [u8; descriptor::SIZE],
+    descriptor: [u8; descriptor::SIZE],
+    pub is_local: bool,
     /// The winning definition of its code, with an offset if that is a section.
     pub code: Option<(SymbolRef, i64)>,
 }
@@ -41,7 +42,7 @@ pub struct Kernels<'data> {
 impl Kernel<'_> {
     /// As the compiler wrote it.
     pub fn descriptor(&self) -> Descriptor {
-        Descriptor(*self.descriptor)
+        Descriptor(self.descriptor)
     }
 
     pub fn mode(&self, inputs: &Inputs) -> Mode {
@@ -133,7 +134,7 @@ fn read_kernel<'data>(
     }
     let size = file.symbols[symbol.index as usize].size();
     let descriptor = (file.contents(address.section).get(address.offset as usize..))
-        .and_then(|rest| rest.first_chunk())
+        .and_then(|rest| rest.first_chunk().copied())
         .filter(|_| size == 0 || size == descriptor::SIZE as u64)
         .filter(|_| {
             file.has_flag(address.section, elf::SHF_ALLOC) && !file.has_flag(address.section, elf::SHF_MERGE)
@@ -141,7 +142,8 @@ fn read_kernel<'data>(
         .ok_or_else(|| {
             format!("'{}' is not a 64-byte kernel descriptor in a loaded section", text(full_name))
         })?;
-    Ok(Some(Kernel { name, descriptor_symbol: symbol, descriptor_address: address, descriptor, code }))
+    let is_local = file.symbols[symbol.index as usize].is_local();
+    Ok(Some(Kernel { name, descriptor_symbol: symbol, descriptor_address: address, descriptor, is_local, code }))
 }
 
 /// Follows the descriptor's entry point, as the hardware will. Failing that, goes by name.

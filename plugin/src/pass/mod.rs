@@ -12,6 +12,7 @@ pub mod merged_note;
 pub mod program;
 mod references;
 pub mod resources;
+mod roles;
 mod undefined;
 
 use crate::error::Result;

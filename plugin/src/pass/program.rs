@@ -5,6 +5,7 @@ use super::inputs::Inputs;
 use super::kernels::{Kernel, Kernels, Owner};
 use super::phase;
 use super::references::References;
+use super::roles::{Role, Roles};
 use crate::elf::file::Address;
 use crate::elf::metadata::Entry;
 use crate::elf::records::IF_PRELINKED;
@@ -16,8 +17,7 @@ use crate::model::needs::{self, Needs, Traits};
 use crate::model::rows::Rows;
 use crate::model::{NONE, Node, VariableId};
 use hashbrown::HashMap;
-use libwild::hook::{Definition, SymbolRef};
-use rayon::prelude::*;
+use libwild::hook::{Definition, Link, SymbolRef};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum VariableKind {
@@ -55,8 +55,9 @@ pub struct Directory<'data> {
     pub functions: Vec<Functions<'data>>,
     pub kernels: Vec<Kernels<'data>>,
     pub variables: Vec<Variable<'data>>,
+    pub roles: Roles,
     /// These three are by object, with the total at the end.
-    first_node: Vec<u32>,
+    pub first_node: Vec<u32>,
     pub first_variable: Vec<u32>,
     pub first_kernel: Vec<u32>,
     /// Their nodes follow those of the functions.
@@ -66,9 +67,10 @@ pub struct Directory<'data> {
 
 impl<'data> Directory<'data> {
     pub fn read(inputs: &Inputs<'_, 'data>) -> Result<Self> {
+        let roles = Roles::new(inputs.link);
         let definitions = {
             phase!("Read records and metadata");
-            inputs.for_each_object(|object| read_definitions(inputs, object))?
+            inputs.for_each_object(|object| read_definitions(inputs, &roles, object))?
         };
         phase!("Number definitions (serial)");
         let (functions, kernels, variables): (Vec<_>, Vec<_>, Vec<_>) = definitions.into_iter().collect();
@@ -81,6 +83,7 @@ impl<'data> Directory<'data> {
             });
         }
         Ok(Self {
+            roles,
             first_node,
             first_variable: running_totals(variables.iter().map(Vec::len)),
             first_kernel: running_totals(kernels.iter().map(|it| it.list.len())),
@@ -131,12 +134,9 @@ impl<'data> Directory<'data> {
         (self.function_count()..).zip(self.type_ids.iter().copied())
     }
 
-    pub fn variable(&self, symbol: SymbolRef) -> Option<VariableId> {
-        let (first, end) =
-            (self.first_variable[symbol.object as usize], self.first_variable[symbol.object as usize + 1]);
-        let position = self.variables[first as usize..end as usize]
-            .binary_search_by_key(&symbol.index, |it| it.symbol.index);
-        Some(first + position.ok()? as u32)
+    pub fn variable(&self, link: &Link, symbol: SymbolRef) -> Option<VariableId> {
+        let Role::Variable(position) = self.roles.get(link, symbol) else { return None };
+        Some(self.first_variable[symbol.object as usize] + position)
     }
 }
 
@@ -151,6 +151,7 @@ fn running_totals(counts: impl Iterator<Item = usize>) -> Vec<u32> {
 
 fn read_definitions<'data>(
     inputs: &Inputs<'_, 'data>,
+    roles: &Roles,
     object: u32,
 ) -> Parsed<(Functions<'data>, Kernels<'data>, Vec<Variable<'data>>)> {
     let file = inputs.file(object);
@@ -162,20 +163,26 @@ fn read_definitions<'data>(
         "it was joined from several objects, and its type ids may not have been renumbered{IF_PRELINKED}"
     );
 
+    for (position, function) in (0..).zip(&functions.list).filter(|(_, it)| it.symbol != NONE) {
+        roles.set(inputs.link, SymbolRef { object, index: function.symbol }, Role::Function(position));
+    }
     let mut variables = Vec::new();
     for (index, entry) in (0..).zip(file.symbols).skip(1).filter(|(_, it)| it.is_lds() || it.is_undefined()) {
         let symbol = SymbolRef { object, index };
-        let definition = inputs.link.definition(symbol);
-        if definition != Definition::Object(symbol) && definition != Definition::Undefined(symbol) {
+        if inputs.link.winner(symbol) != Some(symbol) {
             continue;
         }
         let name = file.symbol_name(index);
         let kind = match (name.starts_with(NAMED_BARRIER_PREFIX), entry.is_lds()) {
-            (false, false) => continue,
+            (false, false) => {
+                roles.set(inputs.link, symbol, Role::Undefined);
+                continue;
+            }
             (false, true) => VariableKind::Lds,
             (true, true) => VariableKind::SizedBarrier,
             (true, false) => VariableKind::UnsizedBarrier,
         };
+        roles.set(inputs.link, symbol, Role::Variable(variables.len() as u32));
         variables.push(Variable { symbol, name, kind, size: entry.size(), alignment: entry.value() });
     }
     require!(
@@ -209,12 +216,16 @@ pub struct Program<'a, 'data> {
 impl<'a, 'data> Program<'a, 'data> {
     pub fn build(inputs: &'a Inputs<'a, 'data>, warnings: &mut Vec<String>) -> Result<Self> {
         let mut directory = Directory::read(inputs)?;
-        let (references, roots) = {
+        let (references, roots): (Vec<_>, Vec<Vec<_>>) = {
             phase!("Follow references");
-            let references = inputs.for_each_object(|object| References::read(inputs, &directory, object))?;
-            let kernels = directory.kernels.par_iter().flat_map_iter(|it| &it.list);
-            (references, kernels.map(|kernel| root_of(inputs, &directory, kernel)).collect::<Vec<_>>())
+            let found = inputs.for_each_object(|object| {
+                let kernels = directory.kernels[object as usize].list.iter();
+                let references = References::read(inputs, &directory, object)?;
+                Ok((references, kernels.map(|kernel| root_of(inputs, &directory, kernel)).collect()))
+            })?;
+            found.into_iter().unzip()
         };
+        let roots = roots.concat();
 
         phase!("Propagate resources (serial)");
         merge_declarations(inputs, &mut directory, &references);
@@ -323,7 +334,7 @@ fn root_of(inputs: &Inputs, directory: &Directory, kernel: &Kernel) -> Option<(N
 fn merge_declarations(inputs: &Inputs, directory: &mut Directory, references: &[References]) {
     for (file, found) in inputs.files.iter().zip(references) {
         for &(winner, index) in &found.declarations {
-            if let Some(id) = directory.variable(winner) {
+            if let Some(id) = directory.variable(inputs.link, winner) {
                 let (variable, declared) =
                     (&mut directory.variables[id as usize], &file.symbols[index as usize]);
                 variable.size = variable.size.max(declared.size());

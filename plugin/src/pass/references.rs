@@ -2,6 +2,7 @@
 
 use super::inputs::Inputs;
 use super::program::Directory;
+use super::roles::Role;
 use crate::elf::file::{Address, ObjectFile};
 use crate::elf::records::{self, IF_PRELINKED, Record, Reference};
 use crate::elf::relocation::{Meaning, RelocationExt as _};
@@ -9,7 +10,8 @@ use crate::elf::symbol::SymbolExt as _;
 use crate::elf::{Parsed, require};
 use crate::model::place::LdsLayout;
 use crate::model::{Node, VariableId};
-use libwild::hook::{Definition, SymbolRef};
+use libwild::hook::{Symbol, SymbolRef};
+use libwild::prefetch::prefetch;
 use object::elf;
 
 #[derive(Default)]
@@ -27,7 +29,7 @@ pub struct References {
     /// Something with records, or a variable, that code without records refers to.
     pub unaccounted: Option<SymbolRef>,
     pub dynamic_uses: Vec<DynamicUse>,
-    /// Declarations of LDS variables and commons that lost: the winner, and the loser's index.
+    /// Declarations of LDS variables and commons that lost to a smaller or less aligned one, with that.
     pub declarations: Vec<(SymbolRef, u32)>,
     /// The symbol that stands for each undefined name, and this object's index for it.
     pub undefined: Vec<(SymbolRef, u32)>,
@@ -46,7 +48,8 @@ pub struct DynamicUse {
 #[derive(Clone, Copy)]
 enum Resolved {
     Variable(VariableId),
-    Defined(SymbolRef),
+    /// With its function, if it is the name that one goes by.
+    Defined(SymbolRef, Option<Node>),
     Undefined,
     Elsewhere,
 }
@@ -70,6 +73,7 @@ impl References {
         let file = inputs.file(object);
         let resolved = Vec::with_capacity(file.symbols.len());
         let mut reader = Reader { inputs, directory, object, file, resolved, found: Self::default() };
+        prefetch(&*directory.functions[object as usize].list);
         reader.resolve_symbols()?;
         reader.follow_records()?;
         reader.follow_relocations()?;
@@ -108,32 +112,30 @@ impl Reader<'_, '_> {
                 "symbol '{name}' is defined as both an AMDGPU LDS symbol and a regular symbol, here and {other}; rename one of them"
             )
         };
-        Ok(match inputs.definition(self.object, index) {
-            Definition::Object(winner) => {
-                let is_lds = inputs.link.symbol(winner).is_lds();
-                if winner != self.here(index) && !symbol.is_undefined() {
-                    require!(
-                        is_lds == symbol.is_lds(),
-                        "{}",
-                        conflict(&format!("in {}", inputs.file_name(winner.object)))
-                    );
-                    if is_lds || symbol.is_common() {
-                        self.found.declarations.push((winner, index));
-                    }
-                }
-                let variable = is_lds.then(|| self.directory.variable(winner)).flatten();
-                variable.map_or(Resolved::Defined(winner), Resolved::Variable)
+        let Some(winner) = inputs.link.winner(self.here(index)) else {
+            require!(!symbol.is_lds(), "{}", conflict("by the linker, a script or a shared library"));
+            return Ok(Resolved::Elsewhere);
+        };
+        let (directory, owner) = (self.directory, winner.object as usize);
+        let role = directory.roles.get(inputs.link, winner);
+        if winner != self.here(index) && !symbol.is_undefined() {
+            require!(
+                matches!(role, Role::Variable(_)) == symbol.is_lds(),
+                "{}",
+                conflict(&format!("in {}", inputs.file_name(winner.object)))
+            );
+            let asks_more = |other: &Symbol| symbol.size() > other.size() || symbol.value() > other.value();
+            if (symbol.is_lds() || symbol.is_common()) && asks_more(inputs.link.symbol(winner)) {
+                self.found.declarations.push((winner, index));
             }
-            Definition::Undefined(representative) => match self.directory.variable(representative) {
-                Some(barrier) => Resolved::Variable(barrier),
-                None => {
-                    self.found.undefined.push((representative, index));
-                    Resolved::Undefined
-                }
-            },
-            Definition::Elsewhere => {
-                require!(!symbol.is_lds(), "{}", conflict("by the linker, a script or a shared library"));
-                Resolved::Elsewhere
+        }
+        Ok(match role {
+            Role::Function(position) => Resolved::Defined(winner, Some(directory.first_node[owner] + position)),
+            Role::Variable(position) => Resolved::Variable(directory.first_variable[owner] + position),
+            Role::Other => Resolved::Defined(winner, None),
+            Role::Undefined => {
+                self.found.undefined.push((winner, index));
+                Resolved::Undefined
             }
         })
     }
@@ -197,7 +199,8 @@ impl Reader<'_, '_> {
     fn add_call(&mut self, caller: Node, callee: Reference, may_be_absent: bool) -> Option<Node> {
         let node = match self.resolved[callee.symbol as usize] {
             Resolved::Undefined if may_be_absent => return None,
-            Resolved::Defined(winner) => {
+            Resolved::Defined(_, Some(node)) if callee.addend == 0 => Some(node),
+            Resolved::Defined(winner, _) => {
                 let address = self.inputs.file(winner.object).address_of(winner.index, callee.addend);
                 // Local code in a group that lost: the winning copy has its own records.
                 if address.is_some_and(|it| self.inputs.is_dropped(winner.object, it.section))
@@ -259,13 +262,13 @@ impl Reader<'_, '_> {
                             }
                         }
                     }
-                    Resolved::Defined(winner) if has_unrecorded_code && self.found.unaccounted.is_none() => {
+                    Resolved::Defined(winner, _) if has_unrecorded_code && self.found.unaccounted.is_none() => {
                         let is_unrecorded = !has_any_records || is_code && recorded_user().is_none();
                         if is_unrecorded && self.is_recorded_device_function(winner) {
                             self.found.unaccounted = Some(winner);
                         }
                     }
-                    Resolved::Defined(_) | Resolved::Elsewhere => {}
+                    Resolved::Defined(..) | Resolved::Elsewhere => {}
                 }
             }
         }

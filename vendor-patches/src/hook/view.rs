@@ -2,10 +2,10 @@
 
 use super::Symbol;
 use crate::elf::Elf64;
-use crate::platform::{Args as _, Symbol as _};
+use crate::platform::{Args as _, ObjectFile as _, Symbol as _};
 use crate::resolution::{ResolvedFile, ResolvedGroup, ResolvedObject, SectionSlot};
 use crate::symbol::UnversionedSymbolName;
-use crate::symbol_db::{SymbolDb, SymbolId};
+use crate::symbol_db::{SymbolDb, SymbolId, SymbolIdRange};
 use crate::value_flags::{FlagsForSymbol as _, PerSymbolFlags};
 use std::fmt::Display;
 
@@ -32,6 +32,8 @@ pub struct Link<'link, 'data> {
     symbol_db: &'link SymbolDb<'data, Elf64>,
     flags: &'link PerSymbolFlags,
     objects: Vec<&'link ResolvedObject<'data, Elf64>>,
+    /// By object. They are in `objects` too, but slower to reach there.
+    id_ranges: Vec<SymbolIdRange>,
     /// Indexed by wild's group, then its file.
     object_numbers: Vec<Vec<Option<u32>>>,
 }
@@ -52,7 +54,8 @@ impl<'link, 'data> Link<'link, 'data> {
         };
         let object_numbers =
             (groups.iter()).map(|group| group.files.iter().map(&mut number).collect()).collect();
-        Self { symbol_db, flags, objects, object_numbers }
+        let id_ranges = objects.iter().map(|object| object.common.symbol_id_range).collect();
+        Self { symbol_db, flags, objects, id_ranges, object_numbers }
     }
 
     pub fn object_count(&self) -> u32 {
@@ -61,6 +64,11 @@ impl<'link, 'data> Link<'link, 'data> {
 
     pub fn object_name(&self, object: u32) -> &'link (dyn Display + Sync) {
         self.objects[object as usize]
+    }
+
+    /// Starts loading an object's tables into the processor's cache, if there is such an object.
+    pub fn prefetch_object(&self, object: u32) {
+        self.objects.get(object as usize).inspect(|it| it.common.object.prefetch());
     }
 
     /// The whole file, as it was read.
@@ -78,6 +86,24 @@ impl<'link, 'data> Link<'link, 'data> {
     #[inline]
     pub fn definition(&self, symbol: SymbolRef) -> Definition {
         self.resolve(self.id(symbol))
+    }
+
+    /// The entry that a name resolved to, defined or not, if that is in an object. Unlike
+    /// `definition`, this reads no symbol table.
+    #[inline]
+    pub fn winner(&self, symbol: SymbolRef) -> Option<SymbolRef> {
+        let id = self.id(symbol);
+        if self.symbol_db.is_canonical(id) { Some(symbol) } else { self.winner_of(id) }
+    }
+
+    /// More than any `symbol_number`.
+    pub fn symbol_count(&self) -> usize {
+        self.symbol_db.num_symbols()
+    }
+
+    #[inline]
+    pub fn symbol_number(&self, symbol: SymbolRef) -> usize {
+        self.id(symbol).as_usize()
     }
 
     pub fn lookup(&self, name: &[u8]) -> Option<Definition> {
@@ -111,24 +137,23 @@ impl<'link, 'data> Link<'link, 'data> {
 
     #[inline]
     fn id(&self, symbol: SymbolRef) -> SymbolId {
-        let range = self.objects[symbol.object as usize].common.symbol_id_range;
-        range.offset_to_id(symbol.index as usize)
+        self.id_ranges[symbol.object as usize].offset_to_id(symbol.index as usize)
+    }
+
+    #[inline]
+    fn winner_of(&self, id: SymbolId) -> Option<SymbolRef> {
+        let id = self.symbol_db.definition(id);
+        let file = self.symbol_db.file_id_for_symbol(id);
+        let object = self.object_numbers[file.group()][file.file()]?;
+        Some(SymbolRef { object, index: self.id_ranges[object as usize].id_to_offset(id) as u32 })
     }
 
     #[inline]
     fn resolve(&self, id: SymbolId) -> Definition {
-        let id = self.symbol_db.definition(id);
-        let file = self.symbol_db.file_id_for_symbol(id);
-        let Some(object) = self.object_numbers[file.group()][file.file()] else {
-            return Definition::Elsewhere;
-        };
-        let range = self.objects[object as usize].common.symbol_id_range;
-        let index = range.id_to_offset(id) as u32;
-        let symbol = SymbolRef { object, index };
-        if self.symbol(symbol).is_undefined() {
-            Definition::Undefined(symbol)
-        } else {
-            Definition::Object(symbol)
+        match self.winner_of(id) {
+            Some(symbol) if self.symbol(symbol).is_undefined() => Definition::Undefined(symbol),
+            Some(symbol) => Definition::Object(symbol),
+            None => Definition::Elsewhere,
         }
     }
 }
