@@ -125,7 +125,7 @@ impl Link {
 
     /// Links.
     pub fn run(&self) -> Result<Linked, Error> {
-        let finished = driver::link(self.options.clone(), &self.in_memory, Destination::Memory)?;
+        let finished = driver::link(self.options.clone(), &self.in_memory, Destination::default())?;
         Ok(Linked {
             code_object: finished.output.into_bytes(),
             report: finished.report.expect("the options ask for a report"),

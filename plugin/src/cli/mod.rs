@@ -58,7 +58,7 @@ fn link(command: &Command, options: Options) -> Result {
     let (path, is_executable, fatal_warnings) =
         (options.output.clone(), options.kind != OutputKind::Relocatable, options.fatal_warnings);
     let Finished { output, warnings, report, map } =
-        match driver::link(options, &Vec::new(), Destination::File(path.clone())) {
+        match driver::link(options, &Vec::new(), Destination::file(&path)) {
             Ok(finished) => finished,
             Err(error) => {
                 error.warnings().iter().for_each(|warning| say("warning", &warning.0));

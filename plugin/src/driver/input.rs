@@ -19,7 +19,7 @@ pub struct Size {
     pub bytes: u64,
 }
 
-/// A file up to this size is needed whole, so it is loaded at once instead of on demand.
+/// A larger file may be an archive of which little is needed.
 const WHOLE_FILE_BYTES: u64 = 1 << 20;
 
 pub struct Sources {
@@ -91,13 +91,8 @@ fn open_file(path: &Path) -> io::Result<Box<dyn Input>> {
         file.read_exact(&mut bytes)?;
         return Ok(Box::new(Loaded(bytes)));
     }
-    let mut mapping = MmapOptions::new();
-    mapping.len(metadata.len() as usize);
-    if metadata.len() <= WHOLE_FILE_BYTES {
-        mapping.populate();
-    }
     // SAFETY: no linker can stop others from writing to its inputs. `is_unchanged` notices if they do.
-    let bytes = unsafe { mapping.map(&file)? };
+    let bytes = unsafe { MmapOptions::new().len(metadata.len() as usize).map(&file)? };
     Ok(Box::new(Mapped { bytes, path: path.to_owned(), stamp: stamp(&metadata) }))
 }
 

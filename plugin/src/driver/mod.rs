@@ -3,9 +3,9 @@
 mod input;
 pub mod jobs;
 mod map;
+mod nameless;
 pub mod output;
 mod session;
-mod tmpfs;
 
 pub use input::InMemory;
 pub use output::Destination;

@@ -1,41 +1,64 @@
 //! Writes outputs so that each appears whole or not at all.
-//!
-//! The code object is built in a file with no name, which vanishes if the link fails or is killed.
-//! Its space is claimed before it is written, so a full disk is an error and not a SIGBUS.
 
-use super::tmpfs::Mapping;
+use super::nameless::Nameless;
 use crate::error::{Error, ErrorKind, Result};
-use std::ffi::CString;
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write as _};
-use std::os::fd::AsRawFd as _;
-use std::os::unix::ffi::OsStrExt as _;
-use std::os::unix::fs::{OpenOptionsExt as _, PermissionsExt as _};
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
 
 /// Modes before the umask.
 const EXECUTABLE: u32 = 0o777;
 const PLAIN: u32 = 0o666;
 
-pub enum Destination {
-    Memory,
-    File(PathBuf),
+#[derive(Default)]
+pub struct Destination {
+    /// Without one, the output stays in memory.
+    path: Option<PathBuf>,
+    early: Mutex<Option<Nameless>>,
+    is_size_known: AtomicBool,
 }
 
 pub enum Draft {
     InMemory(Vec<u8>),
-    Nameless { file: File, bytes: Mapping },
+    Nameless(Nameless),
 }
 
-impl Draft {
-    pub fn create(destination: &Destination, size: u64) -> Result<Self> {
-        if let Destination::File(path) = destination
-            && let Some(target) = replaceable(path)
+impl Destination {
+    pub fn file(path: &Path) -> Self {
+        Self { path: Some(path.to_owned()), ..Self::default() }
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.path.is_some()
+    }
+
+    /// Not every file system can do this. Other problems will come up again in `commit`.
+    fn create_nameless(&self) -> Option<Nameless> {
+        Nameless::create(folder_of(&replaceable(self.path.as_ref()?)?), EXECUTABLE).ok()
+    }
+
+    /// Does some of the work of `create_draft`, until that is called.
+    pub fn prepare(&self, least_size: u64) {
+        let mut early = self.early.lock().unwrap_or_else(PoisonError::into_inner);
+        let go_on = || !self.is_size_known.load(Relaxed);
+        if go_on()
+            && let Some(mut nameless) = self.create_nameless()
+            && nameless.claim_early(least_size, go_on).is_ok()
         {
-            match create_nameless(folder_of(&target), size) {
-                Ok(draft) => return Ok(draft),
+            *early = Some(nameless);
+        }
+    }
+
+    pub fn create_draft(&self, size: u64) -> Result<Draft> {
+        self.is_size_known.store(true, Relaxed);
+        let early = self.early.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let (Some(path), Some(mut nameless)) = (&self.path, early.or_else(|| self.create_nameless())) {
+            match nameless.claim(size) {
+                Ok(()) => return Ok(Draft::Nameless(nameless)),
                 Err(cause) if is_lack_of_room(&cause) => return Err(Error::io("write", path, cause)),
-                // Not every file system can do this. Other problems will come up again in `commit`.
                 Err(_) => {}
             }
         }
@@ -44,34 +67,38 @@ impl Draft {
             |_| Error::new(ErrorKind::Io, format!("there is no memory for an output of {size} bytes"));
         bytes.try_reserve_exact(size as usize).map_err(too_large)?;
         bytes.resize(size as usize, 0);
-        Ok(Self::InMemory(bytes))
+        Ok(Draft::InMemory(bytes))
     }
+}
 
+impl Draft {
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::InMemory(bytes) => bytes,
-            Self::Nameless { bytes, .. } => bytes.bytes(),
+            Self::Nameless(nameless) => nameless.bytes(),
         }
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         match self {
             Self::InMemory(bytes) => bytes,
-            Self::Nameless { bytes, .. } => bytes.bytes_mut(),
+            Self::Nameless(nameless) => nameless.bytes_mut(),
         }
     }
 
     pub fn into_bytes(self) -> Vec<u8> {
         match self {
             Self::InMemory(bytes) => bytes,
-            Self::Nameless { bytes, .. } => bytes.bytes().to_vec(),
+            Self::Nameless(nameless) => nameless.bytes().to_vec(),
         }
     }
 
     /// Puts the output in its place, in one step.
     pub fn commit(&self, path: &Path, is_executable: bool) -> Result {
-        if let (Self::Nameless { file, .. }, Some(target)) = (self, replaceable(path))
-            && give_name(file, &target).is_ok()
+        // A link can't replace a file, but a rename can.
+        if let (Self::Nameless(nameless), Some(target)) = (self, replaceable(path))
+            && let Ok(named) = temporary_names().make_in(folder_of(&target), |name| nameless.give_name(name))
+            && named.persist(target).is_ok()
         {
             return Ok(());
         }
@@ -123,50 +150,4 @@ fn temporary_names() -> tempfile::Builder<'static, 'static> {
 fn is_lack_of_room(error: &io::Error) -> bool {
     use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
     matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
-}
-
-fn check(status: libc::c_int) -> io::Result<()> {
-    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-}
-
-fn create_nameless(folder: &Path, size: u64) -> io::Result<Draft> {
-    let file = OpenOptions::new()
-        .read(true)
-        .write(true)
-        .mode(EXECUTABLE)
-        .custom_flags(libc::O_TMPFILE)
-        .open(folder)?;
-    // SAFETY: all zeros is a valid `statfs`, and the call gets a live descriptor and room for one.
-    let system = unsafe {
-        let mut system: libc::statfs = std::mem::zeroed();
-        check(libc::fstatfs(file.as_raw_fd(), &raw mut system))?;
-        system
-    };
-    if system.f_blocks != 0 && size > system.f_bfree.saturating_mul(system.f_bsize as u64) {
-        return Err(io::Error::from_raw_os_error(libc::ENOSPC));
-    }
-    if system.f_type == libc::TMPFS_MAGIC {
-        let bytes = Mapping::new(&file, size as usize)?;
-        return Ok(Draft::Nameless { file, bytes });
-    }
-    Err(io::ErrorKind::Unsupported.into())
-}
-
-fn give_name(file: &File, target: &Path) -> io::Result<()> {
-    let source = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
-    let link = |name: &Path| {
-        let name = CString::new(name.as_os_str().as_bytes())?;
-        // SAFETY: both paths are valid C strings.
-        check(unsafe {
-            libc::linkat(
-                libc::AT_FDCWD,
-                source.as_ptr(),
-                libc::AT_FDCWD,
-                name.as_ptr(),
-                libc::AT_SYMLINK_FOLLOW,
-            )
-        })
-    };
-    // A link can't replace a file, but a rename can.
-    temporary_names().make_in(folder_of(target), link)?.persist(target).map_err(|error| error.error)
 }

@@ -23,7 +23,7 @@ pub struct Session {
     pub options: Options,
     pub jobs: Jobs,
     sources: Sources,
-    destination: Destination,
+    destination: Arc<Destination>,
     results: Arc<Mutex<Results>>,
 }
 
@@ -42,7 +42,7 @@ fn lock(results: &Mutex<Results>) -> MutexGuard<'_, Results> {
 
 impl Session {
     pub fn new(options: Options, sources: Sources, destination: Destination, jobs: Jobs) -> Self {
-        Self { options, jobs, sources, destination, results: Arc::default() }
+        Self { options, jobs, sources, destination: destination.into(), results: Arc::default() }
     }
 
     pub fn take_results(&self) -> Results {
@@ -59,6 +59,14 @@ impl Session {
             lock(&self.results).failures.push(error);
             Stop
         })
+    }
+
+    /// Gives a thread something to do while the pass is serial.
+    fn prepare_output(&self, least_size: u64) {
+        if self.destination.is_file() && rayon::current_num_threads() > 1 && !self.options.gc_sections {
+            let destination = self.destination.clone();
+            rayon::spawn(move || destination.prepare(least_size));
+        }
     }
 
     /// `None` if the output is complete without wild.
@@ -78,7 +86,7 @@ impl Session {
                 "--strip-all removes .symtab, so AMD's loader will find no kernels; use --strip-debug";
             findings.warnings.push(warning.into());
         }
-        let edits = pass::run(&inputs, findings)?;
+        let edits = pass::run(&inputs, findings, |size| self.prepare_output(size))?;
         if self.options.is_last_link {
             std::mem::forget(inputs);
         }
@@ -123,15 +131,12 @@ impl Files for Session {
     }
 
     fn create_output(&self, size: u64) -> std::result::Result<Box<dyn Output>, Stop> {
-        let draft = self.or_stop(Draft::create(&self.destination, size))?;
+        let draft = self.or_stop(self.destination.create_draft(size))?;
         Ok(Box::new(Writing { draft, results: self.results.clone() }))
     }
 
     fn write_other(&self, path: &Path, contents: &[u8]) -> std::result::Result<(), Stop> {
-        match self.destination {
-            Destination::Memory => Ok(()),
-            Destination::File(_) => self.or_stop(output::write_whole(path, contents)),
-        }
+        if self.destination.is_file() { self.or_stop(output::write_whole(path, contents)) } else { Ok(()) }
     }
 }
 

@@ -207,7 +207,8 @@ mod tests {
                 let limit = 1 << rng.u32(1..24);
                 rng.usize(1..limit)
             };
-            let (layout, byte) = (Layout::from_size_align(size(rng), 1 << rng.u32(0..7)).unwrap(), rng.u8(1..));
+            let (layout, byte) =
+                (Layout::from_size_align(size(rng), 1 << rng.u32(0..7)).unwrap(), rng.u8(1..));
             let block = Heap.alloc_zeroed(layout);
             assert!(block.addr().is_multiple_of(layout.align()) && holds(block, layout.size(), 0));
             block.write_bytes(byte, layout.size());

@@ -39,6 +39,13 @@ impl Rows {
         self.len() as u32 - 1
     }
 
+    /// Adds a row that is an earlier one followed by `more`.
+    pub fn push_extended(&mut self, row: u32, more: &[u32]) -> u32 {
+        self.items
+            .extend_from_within(self.bounds[row as usize] as usize..self.bounds[row as usize + 1] as usize);
+        self.push(more.iter().copied())
+    }
+
     pub fn len(&self) -> usize {
         self.bounds.len() - 1
     }

@@ -161,6 +161,10 @@ struct SetBuilder {
     set_stamps: Vec<u32>,
     variables: Vec<VariableId>,
     parts: Vec<u32>,
+    /// The members of this set have `mark` in `marks`. The next union often extends the same set.
+    marked_set: u32,
+    mark: u32,
+    marks: Vec<u32>,
 }
 
 impl SetBuilder {
@@ -175,6 +179,9 @@ impl SetBuilder {
             set_stamps: vec![0],
             variables: Vec::new(),
             parts: Vec::new(),
+            marked_set: NONE,
+            mark: 0,
+            marks: vec![0; graph.is_per_kernel.len()],
         }
     }
 
@@ -211,17 +218,23 @@ impl SetBuilder {
         if self.variables.is_empty() && self.parts.len() <= 1 {
             return Ok(largest);
         }
-        for &set in &self.parts {
+        for &set in self.parts.iter().filter(|&&set| set != largest) {
             add_new(self.sets.row(set), &mut self.variable_stamps, self.stamp, &mut self.variables);
         }
-        if self.variables.len() == self.sets.row(largest).len() {
+        if self.marked_set != largest {
+            (self.marked_set, self.mark) = (largest, self.stamp);
+            self.sets.row(largest).iter().for_each(|&it| self.marks[it as usize] = self.mark);
+        }
+        self.variables.retain(|&it| std::mem::replace(&mut self.marks[it as usize], self.mark) != self.mark);
+        if self.variables.is_empty() {
             return Ok(largest);
         }
-        if self.sets.item_count() + self.variables.len() > MAX_SET_ENTRIES {
+        if self.sets.item_count() + self.sets.row(largest).len() + self.variables.len() > MAX_SET_ENTRIES {
             return Err(TooManyUses);
         }
         self.set_stamps.push(0);
-        Ok(self.sets.push(self.variables.iter().copied()))
+        self.marked_set = self.sets.push_extended(largest, &self.variables);
+        Ok(self.marked_set)
     }
 }
 

@@ -4,8 +4,8 @@ use super::symbols::Symbols;
 use crate::elf::Parsed;
 use crate::elf::records::{self, Encoded, KIND_FUNCTION, Record, Reference};
 use crate::elf::relocation::{self, ABS64, RelocationExt as _};
+use crate::pass::directory::Directory;
 use crate::pass::inputs::Inputs;
-use crate::pass::program::Directory;
 use hashbrown::HashMap;
 use libwild::hook::{Relocation, SymbolRef};
 

@@ -1,7 +1,8 @@
 //! Turns the pass's conclusions into edits to wild's symbols and sections.
 
+use super::directory::VariableKind;
 use super::memory::Memory;
-use super::program::{KernelId, Program, VariableKind};
+use super::program::{KernelId, Program};
 use super::resources::Resources;
 use super::{merged_note, phase, undefined};
 use crate::elf::descriptor;
@@ -67,7 +68,8 @@ impl<'data> Editor<'_, 'data> {
     }
 
     fn prefetch(&self) {
-        let (file, kernels) = (self.program.inputs.file(self.object), &self.program.directory.kernels[self.object as usize]);
+        let (file, kernels) =
+            (self.program.inputs.file(self.object), &self.program.directory.kernels[self.object as usize]);
         prefetch(file.sections);
         prefetch(file.symbols);
         prefetch(&*kernels.list);

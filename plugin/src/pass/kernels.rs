@@ -143,7 +143,14 @@ fn read_kernel<'data>(
             format!("'{}' is not a 64-byte kernel descriptor in a loaded section", text(full_name))
         })?;
     let is_local = file.symbols[symbol.index as usize].is_local();
-    Ok(Some(Kernel { name, descriptor_symbol: symbol, descriptor_address: address, descriptor, is_local, code }))
+    Ok(Some(Kernel {
+        name,
+        descriptor_symbol: symbol,
+        descriptor_address: address,
+        descriptor,
+        is_local,
+        code,
+    }))
 }
 
 /// Follows the descriptor's entry point, as the hardware will. Failing that, goes by name.

@@ -1,7 +1,8 @@
 //! Lays out LDS and numbers the named barriers.
 
+use super::directory::{Variable, VariableKind};
 use super::phase;
-use super::program::{KernelId, Program, Variable, VariableKind};
+use super::program::{KernelId, Program};
 use crate::elf::symbol::NAMED_BARRIER_PREFIX;
 use crate::elf::{descriptor, text};
 use crate::error::{Error, ErrorKind, Result};

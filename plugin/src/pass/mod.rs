@@ -2,6 +2,7 @@
 
 mod calls;
 mod comdat;
+pub mod directory;
 mod edits;
 pub mod functions;
 pub mod inputs;
@@ -17,6 +18,7 @@ mod undefined;
 
 use crate::error::Result;
 use crate::report::{self, Report};
+use directory::Directory;
 use inputs::Inputs;
 use libwild::hook::Edits;
 use memory::Memory;
@@ -37,9 +39,17 @@ pub struct Findings {
     pub report: Option<Report>,
 }
 
-pub fn run<'data>(inputs: &Inputs<'_, 'data>, findings: &mut Findings) -> Result<Edits<'data>> {
+/// `before_serial_part` gets the size of the code and data that are linked.
+pub fn run<'data>(
+    inputs: &Inputs<'_, 'data>,
+    findings: &mut Findings,
+    before_serial_part: impl FnOnce(u64),
+) -> Result<Edits<'data>> {
     let warnings = &mut findings.warnings;
-    let program = Program::build(inputs, warnings)?;
+    let directory = Directory::read(inputs)?;
+    let references = references::follow(inputs, &directory)?;
+    before_serial_part(references.iter().map(|it| it.linked_bytes).sum());
+    let program = Program::build(inputs, directory, references, warnings);
     undefined::check(&program, warnings)?;
     calls::check(&program, warnings)?;
     let memory = Memory::place(&program, warnings)?;

@@ -1,18 +1,22 @@
 //! What one object's records and relocations refer to, in ids that span the whole link.
 
+use super::directory::Directory;
 use super::inputs::Inputs;
-use super::program::Directory;
+use super::kernels::Kernel;
+use super::phase;
 use super::roles::Role;
 use crate::elf::file::{Address, ObjectFile};
 use crate::elf::records::{self, IF_PRELINKED, Record, Reference};
 use crate::elf::relocation::{Meaning, RelocationExt as _};
 use crate::elf::symbol::SymbolExt as _;
 use crate::elf::{Parsed, require};
+use crate::error::Result;
+use crate::model::needs::Traits;
 use crate::model::place::LdsLayout;
 use crate::model::{Node, VariableId};
 use libwild::hook::{Symbol, SymbolRef};
 use libwild::prefetch::prefetch;
-use object::elf;
+use object::{LittleEndian as LE, elf};
 
 #[derive(Default)]
 pub struct References {
@@ -35,6 +39,10 @@ pub struct References {
     pub undefined: Vec<(SymbolRef, u32)>,
     /// Undefined symbols that relocations use, each with the section that does.
     pub undefined_uses: Vec<(u32, u32)>,
+    /// By kernel of this object.
+    pub roots: Vec<Option<(Node, Traits)>>,
+    /// The code and data that this object adds to the output.
+    pub linked_bytes: u64,
 }
 
 /// A relocation that takes the address of dynamic LDS.
@@ -64,12 +72,14 @@ struct Reader<'a, 'data> {
     found: References,
 }
 
+/// By object.
+pub fn follow<'data>(inputs: &Inputs<'_, 'data>, directory: &Directory<'data>) -> Result<Vec<References>> {
+    phase!("Follow references");
+    inputs.for_each_object(|object| References::read(inputs, directory, object))
+}
+
 impl References {
-    pub fn read<'data>(
-        inputs: &Inputs<'_, 'data>,
-        directory: &Directory<'data>,
-        object: u32,
-    ) -> Parsed<Self> {
+    fn read<'data>(inputs: &Inputs<'_, 'data>, directory: &Directory<'data>, object: u32) -> Parsed<Self> {
         let file = inputs.file(object);
         let resolved = Vec::with_capacity(file.symbols.len());
         let mut reader = Reader { inputs, directory, object, file, resolved, found: Self::default() };
@@ -81,8 +91,27 @@ impl References {
         sort_unique(&mut found.uses);
         sort_unique(&mut found.untracked_uses);
         sort_unique(&mut found.undefined_uses);
+        let kernels = directory.kernels[object as usize].list.iter();
+        found.roots = kernels.map(|kernel| root_of(inputs, directory, kernel)).collect();
+        let loaded = (0..file.sections.len() as u32).filter(|&it| {
+            file.has_flag(it, elf::SHF_ALLOC)
+                && file.sections[it as usize].sh_type.get(LE) == elf::SHT_PROGBITS
+                && inputs.is_linked(object, it)
+        });
+        found.linked_bytes = loaded.map(|it| file.contents(it).len() as u64).sum();
         Ok(found)
     }
+}
+
+/// A kernel's function, if that has records, and how its descriptor says that it runs.
+fn root_of(inputs: &Inputs, directory: &Directory, kernel: &Kernel) -> Option<(Node, Traits)> {
+    let (code, addend) = kernel.code?;
+    let node =
+        directory.function_at(code.object, inputs.file(code.object).address_of(code.index, addend)?)?;
+    let mode = kernel.mode(inputs);
+    let wave_size = if mode.wave_size == 32 { Traits::WAVE32 } else { Traits::WAVE64 };
+    let unit = if mode.cu_mode { Traits::CU_MODE } else { Traits::FULL_SIMD_MODE };
+    directory.function_in(code.object, node).has_records.then_some((node, wave_size | unit))
 }
 
 fn sort_unique<T: Ord>(items: &mut Vec<T>) {
@@ -130,7 +159,9 @@ impl Reader<'_, '_> {
             }
         }
         Ok(match role {
-            Role::Function(position) => Resolved::Defined(winner, Some(directory.first_node[owner] + position)),
+            Role::Function(position) => {
+                Resolved::Defined(winner, Some(directory.first_node[owner] + position))
+            }
             Role::Variable(position) => Resolved::Variable(directory.first_variable[owner] + position),
             Role::Other => Resolved::Defined(winner, None),
             Role::Undefined => {
@@ -262,7 +293,9 @@ impl Reader<'_, '_> {
                             }
                         }
                     }
-                    Resolved::Defined(winner, _) if has_unrecorded_code && self.found.unaccounted.is_none() => {
+                    Resolved::Defined(winner, _)
+                        if has_unrecorded_code && self.found.unaccounted.is_none() =>
+                    {
                         let is_unrecorded = !has_any_records || is_code && recorded_user().is_none();
                         if is_unrecorded && self.is_recorded_device_function(winner) {
                             self.found.unaccounted = Some(winner);
