@@ -3,6 +3,7 @@
 import itertools
 import random
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def table(folder: Path, count: int, rounds: int) -> list[list[str]]:
         return seconds(folder, ours)
 
     peer = "ld.lld 22, full LTO"
-    contenders = {
+    contenders: dict[str, Callable[[], float]] = {
         peer: partial(seconds, folder, [*LLD_22, *LTO_OPTIONS, *modules, "-o", "theirs"]),
         "wild-amdgpu, empty cache": cold,
         "wild-amdgpu, nothing changed": partial(seconds, folder, ours),

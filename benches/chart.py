@@ -20,8 +20,10 @@ def _bar(x: float, y: float, width: float, colour: str) -> str:
 def draw(comparisons: Sequence[Comparison]) -> str:
     height = TOP + ROW_HEIGHT * len(comparisons)
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" '
-        f'font-family="sans-serif" font-size="13" fill="{INK}">',
+        (
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" '
+            f'font-family="sans-serif" font-size="13" fill="{INK}">'
+        ),
         f'<rect width="{WIDTH}" height="{height}" fill="white"/>',
         _text(12, 22, "Link time, shorter is better. Each project has its own scale.", 'font-weight="bold"'),
     ]

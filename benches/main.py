@@ -11,6 +11,7 @@ import chart
 import insight
 import speed
 import workloads
+from toolchain import embedding
 from toolchain.tools import ROOT, run
 from workloads import FOR_LLD, OURS, Workload
 
@@ -52,7 +53,9 @@ class Suites:
 
     def lds(self) -> Table:
         rows = [["project", "helpers in each file", "frontier", "packed"]]
-        for workload, helpers in [(self.ordinary(200, helpers=it), it) for it in (1, 2, 4)] + [(self.ordinary(2000), 2)]:
+        for workload, helpers in [(self.ordinary(200, helpers=it), it) for it in (1, 2, 4)] + [
+            (self.ordinary(2000), 2)
+        ]:
             ratios = insight.lds_ratios(workload, self.tmpfs / "lds")
             rows.append([workload.name, str(helpers), *(f"{it:.2f}" for it in ratios)])
         return rows
@@ -73,11 +76,10 @@ class Suites:
 
     def library(self) -> Table:
         folder = self.ordinary(8).folder
-        crate = ["--manifest-path", str(ROOT / "integration/embedding/Cargo.toml"), "--target-dir", str(ROOT / "target")]
-        command = ["cargo", "run", "--quiet", "--release", *crate, "--bin", "against_lld", "--"]
+        program = embedding.program("against_lld")
         rows = [["8 files", "in process, ms", "spawning it, ms", "times as fast"]]
         for name, peer in speed.PEERS.items():
-            ours, theirs = map(float, run(*command, folder / OURS, folder / FOR_LLD, self.tmpfs, *peer).split())
+            ours, theirs = map(float, run(program, folder / OURS, folder / FOR_LLD, self.tmpfs, *peer).split())
             rows.append([name, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"])
         return rows
 

@@ -19,7 +19,7 @@ def seconds(folder: Path, *commands: Command, outputs: Sequence[Path] = ()) -> f
     with contextlib.chdir(folder):
         start = time.perf_counter()
         children = [
-            os.posix_spawnp(command[0], list(command), environment, file_actions=redirections[n] if outputs else [])
+            os.posix_spawnp(command[0], tuple(command), environment, file_actions=redirections[n] if outputs else [])
             for n, command in enumerate(commands)
         ]
         statuses = [os.waitpid(child, 0)[1] for child in children]

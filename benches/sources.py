@@ -67,7 +67,9 @@ def ordinary(file: str, callees: Sequence[Sequence[str]], helpers: int) -> str:
         text += f"__shared__ float helper_tile_{file}{n}[16];\n"
         text += _function(f"helper_{file}{n}", f"x = exchange(helper_tile_{file}{n}, plain_{file}00(x, in))")
     for n, row in enumerate(callees):
-        calls = [f"helper_{it}" for it in row] + [f"plain_{file}{n + 7 - helpers:02}"] + [f"steps_{file}[n]"] * (n % 3 == 0)
+        calls = (
+            [f"helper_{it}" for it in row] + [f"plain_{file}{n + 7 - helpers:02}"] + [f"steps_{file}[n]"] * (n % 3 == 0)
+        )
         body = f"x = exchange(kernel_tile_{file}{n}, x)" + "".join(f"; x = {it}(x, in)" for it in calls)
         text += f"__shared__ float kernel_tile_{file}{n}[16];\n" + _kernel(f"kernel_{file}{n}", body)
     return text

@@ -184,3 +184,12 @@ def test_all_undefined_symbols_are_reported_even_without_no_undefined(project):
     assert "undefined symbol: outside\n  referenced by k.o\n  reached by k (k.o) -> middle (k.o) -> outside" in message
     assert "undefined symbol: lib::missing(float, int)\n  referenced by other.o" in message
     assert "undefined symbol: lib::counter\n  referenced by other.o" in message
+
+
+def test_defsym_excuses_a_function_only_if_no_kernel_can_call_it(project):
+    source = 'extern "C" __device__ int absent(); extern "C" __device__ int helper() { return absent(); }'
+    helper = project.hip("helper", source)
+    idle = project.hip("idle", 'extern "C" __global__ void idle() {}')
+    assert list(project.link("--defsym=absent=0", helper, idle).loaded.kernels) == ["idle"]
+    user = project.hip("user", 'extern "C" __device__ int helper(); extern "C" __global__ void k() { helper(); }')
+    assert "a kernel can call 'absent'" in project.error("--defsym=absent=0", helper, user)

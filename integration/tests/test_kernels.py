@@ -1,6 +1,7 @@
 """Which kernels end up in the output, and what the one note says of them."""
 
 import pytest
+
 from assembly import module_flags
 from toolchain import comgr
 from toolchain.elf import Elf
@@ -57,7 +58,7 @@ def test_constructors_and_destructors(project, options):
         define internal void @down{n}() noinline {{
           ret void
         }}
-    """  # noqa: E501
+    """
     first = project.ir("first", source.format(n=1, vgpr=60, priority=65535), "gfx900")
     second = project.ir("second", source.format(n=2, vgpr=90, priority=200), "gfx900")
     linked = project.link(first, second, *options)

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from assembly import kernel, lds
 from toolchain.tools import LLVM, run
 

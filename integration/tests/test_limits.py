@@ -1,6 +1,7 @@
 """A kernel that the GPU cannot run is an error that says why. One that just fits is not."""
 
 import pytest
+
 from assembly import function, kernel, lds, module_flags
 from toolchain.elf import Elf
 
@@ -26,8 +27,10 @@ def test_an_lds_overflow_names_the_largest_variables_and_their_callers(project):
     fft = "__shared__ char twiddles[40000];\n__device__ int fft(int i) { return twiddles[i]++; }"
     objects = project.hip("main", main), project.hip("middle", middle), project.hip("fft", fft)
     assert project.error(*objects, "--kernel-report=failed.txt").splitlines() == [
-        "wild-amdgpu: error: AMDGPU object linking: kernel 'convolve(int*)' (main.o) "
-        "needs 70000 bytes of LDS, over the limit of 65536 on gfx942",
+        (
+            "wild-amdgpu: error: AMDGPU object linking: kernel 'convolve(int*)' (main.o) "
+            "needs 70000 bytes of LDS, over the limit of 65536 on gfx942"
+        ),
         "  'twiddles', 40000 bytes at 0: convolve(int*) (main.o) -> middle(int) (middle.o) -> fft(int) (fft.o)",
         "  'staging', 30000 bytes at 40000: convolve(int*) (main.o)",
         "  shrink these variables, or split the kernel",

@@ -4,6 +4,7 @@ import itertools
 import re
 
 import pytest
+
 from assembly import kernel, lds
 from toolchain import compiler
 

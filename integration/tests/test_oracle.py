@@ -1,17 +1,68 @@
 """One module, compiled whole-program and for object linking, gives the same descriptors and metadata."""
 
 import pytest
+
 from assembly import module_flags
 
-GPUS = """
-    gfx700 gfx701 gfx702 gfx703 gfx704 gfx705 gfx801 gfx802 gfx803 gfx805 gfx810
-    gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90a gfx90c gfx942 gfx950 gfx9-generic gfx9-4-generic
-    gfx1010 gfx1011 gfx1012 gfx1013 gfx10-1-generic
-    gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx10-3-generic
-    gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx1154 gfx11-generic
-    gfx1170 gfx1171 gfx1172 gfx11-7-generic
-    gfx1200 gfx1201 gfx12-generic gfx1250 gfx1250-strict gfx1251 gfx12-5-generic
-""".split()
+GPUS = [
+    "gfx700",
+    "gfx701",
+    "gfx702",
+    "gfx703",
+    "gfx704",
+    "gfx705",
+    "gfx801",
+    "gfx802",
+    "gfx803",
+    "gfx805",
+    "gfx810",
+    "gfx900",
+    "gfx902",
+    "gfx904",
+    "gfx906",
+    "gfx908",
+    "gfx909",
+    "gfx90a",
+    "gfx90c",
+    "gfx942",
+    "gfx950",
+    "gfx9-generic",
+    "gfx9-4-generic",
+    "gfx1010",
+    "gfx1011",
+    "gfx1012",
+    "gfx1013",
+    "gfx10-1-generic",
+    "gfx1030",
+    "gfx1031",
+    "gfx1032",
+    "gfx1033",
+    "gfx1034",
+    "gfx1035",
+    "gfx1036",
+    "gfx10-3-generic",
+    "gfx1100",
+    "gfx1101",
+    "gfx1102",
+    "gfx1103",
+    "gfx1150",
+    "gfx1151",
+    "gfx1152",
+    "gfx1153",
+    "gfx1154",
+    "gfx11-generic",
+    "gfx1170",
+    "gfx1171",
+    "gfx1172",
+    "gfx11-7-generic",
+    "gfx1200",
+    "gfx1201",
+    "gfx12-generic",
+    "gfx1250",
+    "gfx1250-strict",
+    "gfx1251",
+    "gfx12-5-generic",
+]
 
 # Clobbers set each function's registers, so that they don't depend on how LDS is addressed.
 MODULE = """
@@ -143,3 +194,51 @@ def test_agprs(project, gpu):
 @pytest.mark.parametrize("version", [4, 5])
 def test_code_object_versions(project, gpu, version):
     compare(project, MODULE + (DYNAMIC_STACK if version > 4 else ""), gpu, version=version)
+
+
+def both_ways(project, source, warns=False):
+    whole = project.link(project.ir("whole", source, "gfx900", whole_program=True)).kernels["k"]
+    return whole, project.link(project.ir("linked", source, "gfx900"), warns=warns).kernels["k"]
+
+
+def differences(whole, linked):
+    return {key for key in whole.metadata | linked.metadata if whole.metadata.get(key) != linked.metadata.get(key)}
+
+
+def test_known_difference_llvm_assumes_the_worst_of_an_indirect_call(project):
+    source = """
+        @pointer = addrspace(1) global ptr @small
+        define void @small() norecurse { ret void }
+        define void @large(i32 %other_type) norecurse {
+          call void asm sideeffect "", "~{v60}"()
+          ret void
+        }
+        define amdgpu_kernel void @k() {
+          %callee = load volatile ptr, ptr addrspace(1) @pointer
+          call void %callee()
+          ret void
+        }
+    """
+    whole, linked = both_ways(project, source)
+    assert (whole.vgprs, whole.dynamic_stack, linked.dynamic_stack) == (61, True, False) and linked.vgprs < 61
+
+
+def test_known_difference_llvm_assumes_recursion_without_norecurse(project):
+    source = """
+        define void @callee() noinline { call void asm sideeffect "", ""() ret void }
+        define amdgpu_kernel void @k() { call void @callee() ret void }
+    """
+    whole, linked = both_ways(project, source)
+    assert differences(whole, linked) == {".uses_dynamic_stack"} and whole.dynamic_stack
+
+
+def test_known_difference_llvm_pads_registers_up_to_what_lds_allows(project):
+    source = """
+        @tile = internal addrspace(3) global [40000 x i8] poison
+        define amdgpu_kernel void @k() "amdgpu-flat-work-group-size"="64,64" {
+          store volatile i8 1, ptr addrspace(3) @tile
+          ret void
+        }
+    """
+    whole, linked = both_ways(project, source)
+    assert not differences(whole, linked) and whole.field(48, 0, 6) > linked.field(48, 0, 6)

@@ -130,7 +130,7 @@ class Elf:
         return [
             msgpack.unpackb(note["n_descdata"])
             for note in notes
-            if note["n_name"] == "AMDGPU" and note["n_type"] == METADATA_NOTE
+            if note["n_name"] == "AMDGPU" and int(note["n_type"]) == METADATA_NOTE
         ]
 
     @cached_property

@@ -18,12 +18,30 @@ LOADABLE_GPUS = {0x2C, 0x30, 0x36, 0x3F, 0x41, 0x48, 0x4C}
 
 
 class Linked(Elf):
-    def __init__(self, path: Path, finished: subprocess.CompletedProcess[str]) -> None:
+    def __init__(self, path: Path, printed: str = "", warnings: str = "") -> None:
         super().__init__(path)
-        self.printed = finished.stdout
-        self.warnings = finished.stderr
+        self.printed = printed
+        self.warnings = warnings
+        self._check()
 
-    def check(self) -> None:
+    @classmethod
+    def inside(cls, program: Path, gpu: str = DEFAULT_GPU) -> "Linked":
+        """The code object that a host program carries."""
+        bundle, path = program.with_suffix(".bundle"), program.with_suffix(".hsaco")
+        run(LLVM / "llvm-objcopy", "-Obinary", "--only-section=.hip_fatbin", program, bundle)
+        choice = ["--type=o", f"--targets=hipv4-amdgcn-amd-amdhsa--{gpu}"]
+        run(LLVM / "clang-offload-bundler", "--unbundle", *choice, f"--input={bundle}", f"--output={path}")
+        return cls(path)
+
+    @property
+    def is_ours(self) -> bool:
+        return b"wild-amdgpu" in self.sections[self.section_names.index(".comment")].data()
+
+    @property
+    def lds_sizes(self) -> dict[str, int]:
+        return {name: kernel.lds for name, kernel in self.kernels.items()}
+
+    def _check(self) -> None:
         """The hardware reads the descriptor and HIP reads the note, so the two have to agree."""
         assert len(self.metadata_notes) <= 1
         assert not {".amdgpu.info", ".amdgpu.strtab"} & set(self.section_names)
@@ -60,9 +78,7 @@ class Project:
     def bitcode(self, name: str, source: str, gpu: str = DEFAULT_GPU, flags: Sequence[str] = ()) -> Path:
         return compiler.to_bitcode(self.write(f"{name}.hip", source), gpu, [*WITHOUT_ROCM, *flags])
 
-    def hip(
-        self, name: str, source: str, gpu: str = DEFAULT_GPU, flags: Sequence[str] = (), **options: Any
-    ) -> Path:
+    def hip(self, name: str, source: str, gpu: str = DEFAULT_GPU, flags: Sequence[str] = (), **options: Any) -> Path:
         module = self.bitcode(name, source, gpu, flags)
         return compiler.generate(module, module.with_suffix(".o"), gpu, **options)
 
@@ -86,9 +102,7 @@ class Project:
         finished = self.attempt(*(["-shared"] if shared else []), *arguments, **options)
         assert finished.returncode == 0, finished.stderr
         assert bool(finished.stderr) == warns, finished.stderr or "there was no warning"
-        linked = Linked(self.output, finished)
-        linked.check()
-        return linked
+        return Linked(self.output, finished.stdout, finished.stderr)
 
     def prelink(self, name: str, *arguments: str | Path) -> Path:
         finished = self.attempt("-r", *arguments, "-o", name)

@@ -18,6 +18,7 @@ RUST_SOURCE = ROOT / ".tools/rust-src/lib/rustlib/src/rust/library"
 
 _PACKAGES = Path(sysconfig.get_path("purelib"))
 TRITON_LIBRARIES = _PACKAGES / "triton/backends/amd/lib"
+HIP_HEADERS = _PACKAGES / "triton/backends/amd/include"
 LLD_22: list[str | Path] = [LLVM / "ld.lld"]
 LLD_24: list[str | Path] = [_PACKAGES / "iree/compiler/_mlir_libs/iree-lld", "-flavor", "gnu"]
 

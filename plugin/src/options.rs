@@ -38,6 +38,9 @@ pub struct Options {
     /// Options that only wild needs to understand.
     pub for_wild: Vec<String>,
     pub unresolved: Unresolved,
+    /// Clang's old HIP driver passes an empty file for each object that has no device code.
+    /// From anyone else, an empty file is one that was cut short.
+    pub allows_empty_inputs: bool,
     pub gc_sections: bool,
     pub strip_all: bool,
     pub strip_debug: bool,
@@ -66,6 +69,7 @@ impl Default for Options {
             kind: OutputKind::default(),
             for_wild: Vec::new(),
             unresolved: Unresolved::Error,
+            allows_empty_inputs: false,
             gc_sections: false,
             strip_all: false,
             strip_debug: false,

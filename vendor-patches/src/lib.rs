@@ -1,5 +1,7 @@
 // Wild's source is compiled as part of this crate, so cargo does not quieten its lints.
 #![allow(unused, clippy::all)]
+// Its own tests need files that its package leaves out.
+#![cfg(not(test))]
 
 include!(concat!(env!("OUT_DIR"), "/libwild/src/lib.rs"));
 

@@ -4,6 +4,9 @@ use super::usage;
 use crate::bitcode::Codegen;
 use crate::error::Result;
 
+/// That driver always passes this, and no other does.
+pub const FROM_OLD_HIP_DRIVER: &str = "-amdgpu-internalize-symbols";
+
 /// These steer how modules are merged, split, inlined into each other or cached. We do none of that.
 const ONLY_FOR_LTO: &[&str] = &[
     "amdgpu-early-inline-all",

@@ -356,7 +356,11 @@ impl Parser {
             "threads" | "thread-count" => options.threads = Some(value.number(1..=MAX_THREADS)? as usize),
             "no-threads" => options.threads = Some(1),
 
-            "plugin-opt" => llvm::plugin_option(&value.text()?, &mut options.codegen)?,
+            "plugin-opt" => {
+                let option = value.text()?;
+                options.allows_empty_inputs |= option == llvm::FROM_OLD_HIP_DRIVER;
+                llvm::plugin_option(&option, &mut options.codegen)?;
+            }
             "mllvm" => llvm::backend_option(&value.text()?, &mut options.codegen),
             "lto-O" => options.codegen.opt_level = Some(llvm::opt_level(&value.text()?)?),
             "lto-CGO" => self.codegen_level = Some(llvm::opt_level(&value.text()?)?),

@@ -11,7 +11,7 @@ use crate::pass::inputs::Inputs;
 use crate::pass::{self, Findings};
 use crate::{bitcode, partial};
 use libwild::embed::{Files, Input, Output};
-use libwild::hook::{Edits, Hook, Link, Module, PlacedSection, Stop};
+use libwild::hook::{Edits, Header, Hook, Link, Module, PlacedSection, Stop};
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -75,6 +75,13 @@ impl Session {
         link: &Link<'_, 'data>,
         findings: &mut Findings,
     ) -> Result<Option<Edits<'data>>> {
+        // A program with no device code at all still goes through a device link.
+        if link.object_count() == 0
+            && self.options.allows_empty_inputs
+            && self.options.kind == OutputKind::Shared
+        {
+            return Ok(Some(Edits { header: Header::default(), objects: Vec::new() }));
+        }
         let inputs = Inputs::read(link, &self.options)?;
         if self.options.kind == OutputKind::Relocatable {
             let object = partial::link(&inputs)?;
@@ -96,6 +103,9 @@ impl Session {
 
 impl Hook for Session {
     fn screen(&self, name: &dyn Display, data: &[u8]) -> std::result::Result<(), Stop> {
+        if data.is_empty() && self.options.allows_empty_inputs {
+            return Ok(());
+        }
         self.or_stop(
             screen(data).map_err(|problem| Error::new(ErrorKind::InvalidInput, format!("{name}: {problem}"))),
         )

@@ -98,7 +98,8 @@ impl Target {
                 let other = Self::of(header).map_err(|problem| format!("{}: {problem}", file(index)))?;
                 return Err(conflict("GPU architecture", 0, target.name.into(), other.name.into()));
             }
-            let fields: [(&str, fn(Header) -> u32); 3] = [
+            type Field = fn(Header) -> u32;
+            let fields: [(&str, Field); 3] = [
                 ("OS ABI", |header| header.os_abi.into()),
                 ("code object version", |header| u32::from(header.abi_version) + 2),
                 ("generic version", |header| header.flags >> GENERIC_VERSION_SHIFT),

@@ -1,0 +1,31 @@
+"""The benchmark's projects are what they claim to be, and its check of our output can fail."""
+
+import pytest
+
+import insight
+import speed
+import workloads
+from toolchain.elf import Elf
+
+
+def test_packing_wastes_at_most_half_where_the_frontier_wastes_much_more(project):
+    frontier, packed = insight.lds_ratios(workloads.ordinary(project.folder, 200), project.output)
+    assert packed <= 1.5 < frontier / 2
+
+
+@pytest.mark.parametrize("shape", [workloads.ordinary, workloads.deep, workloads.collective])
+def test_every_linker_takes_every_shape(project, shape):
+    workload = shape(project.folder / "inputs", 8)
+    comparison = speed.compare(workload, project.folder, rounds=1)
+    assert set(comparison.seconds) > {speed.US, *speed.PEERS}
+    assert Elf(project.folder / "ld.lld 24").kernels.keys() == Elf(project.folder / speed.US).kernels.keys()
+    # ld.lld's copies have all of their LDS at 0.
+    with pytest.raises((AssertionError, ValueError)):
+        workload.check(project.folder / "ld.lld 24")
+
+
+def test_a_file_has_the_stated_contents(project):
+    workload = workloads.ordinary(project.folder, 8)
+    clone = Elf(project.folder / workloads.OURS / workload.files[5])
+    functions = [it for it in clone.symbols.values() if it.kind == "FUNC"]
+    assert (len(functions), len(clone.kernels)) == (16 + 8, 8) and 40_000 < len(clone.data) < 50_000
