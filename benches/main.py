@@ -11,6 +11,7 @@ import chart
 import insight
 import speed
 import workloads
+from measure import touch_huge_pages
 from toolchain import embedding
 from toolchain.tools import ROOT, run
 from workloads import FOR_LLD, OURS, Workload
@@ -26,20 +27,26 @@ class Suites:
     def _ordinary(self, count: int, debug: bool = False, helpers: int = 2) -> Workload:
         return workloads.ordinary(self.disk / f"{count}-{debug}-{helpers}", count, debug, helpers)
 
-    def _compare(self, workload: Workload, outputs: Path | None = None) -> speed.Comparison:
+    def _compare(
+        self, workload: Workload, outputs: Path | None = None, prepare: Callable[[], None] = lambda: None
+    ) -> speed.Comparison:
         # Short links are the noisiest, and the cheapest to repeat.
         repeats = 5 if len(workload.files) <= 200 else 1
-        return speed.compare(workload, outputs or self.tmpfs, self.options.rounds * repeats)
+        return speed.compare(workload, outputs or self.tmpfs, self.options.rounds * repeats, prepare)
+
+    def _four_sizes(self) -> list[Workload]:
+        return [*map(self.ordinary, (8, 200, 2000)), self.ordinary(2000, debug=True)]
 
     def own(self) -> Table:
         return speed.table([self._compare(workloads.from_objects(self.disk / "own", self.options.objects))])
 
     def sizes(self) -> Table:
-        comparisons = [self._compare(self.ordinary(count)) for count in (8, 200, 2000)]
-        comparisons.append(self._compare(self.ordinary(2000, debug=True)))
-        if self.options.chart:
-            self.options.chart.write_text(chart.draw(comparisons))
+        comparisons = [self._compare(it) for it in self._four_sizes()]
+        self.options.chart.write_text(chart.draw(comparisons))
         return speed.table(comparisons)
+
+    def huge_pages(self) -> Table:
+        return speed.table(self._compare(it, prepare=touch_huge_pages) for it in self._four_sizes())
 
     def on_disk(self) -> Table:
         return speed.table(self._compare(self.ordinary(count), self.disk) for count in (8, 200, 2000))
@@ -86,6 +93,7 @@ class Suites:
 
 SUITES: dict[str, Callable[[Suites], Table]] = {
     "sizes": Suites.sizes,
+    "huge-pages": Suites.huge_pages,
     "disk": Suites.on_disk,
     "shapes": Suites.shapes,
     "scale": Suites.scale,

@@ -1,6 +1,7 @@
 """Times whole processes. Contenders take turns, so that a change in the machine's speed hits them alike."""
 
 import contextlib
+import mmap
 import os
 import statistics
 import time
@@ -29,11 +30,21 @@ def seconds(folder: Path, *commands: Command, outputs: Sequence[Path] = ()) -> f
     return elapsed
 
 
-def medians(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+def touch_huge_pages() -> None:
+    """A virtual machine may hand free memory back to its host. This fetches 512 MB of it again."""
+    with mmap.mmap(-1, 512 << 20, mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory[:: mmap.PAGESIZE] = bytes(len(memory) // mmap.PAGESIZE)
+
+
+def medians(
+    contenders: Mapping[str, Callable[[], float]], rounds: int, prepare: Callable[[], None] = lambda: None
+) -> dict[str, float]:
     """The first round only warms the caches."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds + 1):
         for name, contender in contenders.items():
+            prepare()
             times[name].append(contender())
             # What a linker leaves to be freed after it exits must not slow the next one.
             time.sleep(times[name][-1] / 2 + 0.005)

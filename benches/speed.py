@@ -1,7 +1,7 @@
 """Links one workload with us and with both versions of ld.lld, beside a plain copy of its files."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -36,7 +36,7 @@ def link_command(workload: Workload, output: Path, linker: Command = (LINKER,)) 
     return [*linker, "-shared", f"@{inputs}", "-o", output]
 
 
-def compare(workload: Workload, outputs: Path, rounds: int) -> Comparison:
+def compare(workload: Workload, outputs: Path, rounds: int, prepare: Callable[[], None] = lambda: None) -> Comparison:
     """Each contender replaces its own previous output, as a relink does."""
     ours, theirs = workload.folder / OURS, workload.folder / FOR_LLD
     links = {
@@ -49,10 +49,12 @@ def compare(workload: Workload, outputs: Path, rounds: int) -> Comparison:
     copy = partial(seconds, ours, *cats, outputs=[outputs / f"copy{core}" for core in range(cores)])
 
     os.sync()
-    times = medians({name: partial(seconds, *link) for name, link in links.items()} | {COPY: copy}, rounds)
+    times = medians({name: partial(seconds, *link) for name, link in links.items()} | {COPY: copy}, rounds, prepare)
+    prepare()
+    megabytes = {name: peak_megabytes(*link) for name, link in links.items()}
     workload.check(outputs / US)
     size = sum((ours / it).stat().st_size for it in workload.files) / 1e6
-    return Comparison(workload.name, size, times, {name: peak_megabytes(*link) for name, link in links.items()})
+    return Comparison(workload.name, size, times, megabytes)
 
 
 def table(comparisons: Iterable[Comparison]) -> list[list[str]]:
