@@ -14,7 +14,9 @@ def test_the_crates_own_tests_and_what_it_does_to_the_system(project):
     log = project.folder / "log"
     traced = attempt("strace", "-f", "-o", log, "-e", "trace=%file,write", embedding.program("in_memory"))
     assert (traced.returncode, traced.stderr) == (0, "")
-    calls = re.findall(r"(?m)^\d+ +(\w+)\((.{8})", log.read_text().split('write(1, "start')[1])
+    calls = re.findall(r"(?m)^\d+ +(\w+)\((.*)", log.read_text().split('write(1, "start')[1])
+    # The C library's malloc reads this setting for itself.
+    calls = [(name, rest[:8]) for name, rest in calls if "/proc/sys/vm/overcommit_memory" not in rest]
     assert calls[0] == ("write", '1, "{\\"s') and {name for name, _ in calls} == {"write"}
 
     shutil.copytree(EXAMPLES / "reduce", project.folder, dirs_exist_ok=True)

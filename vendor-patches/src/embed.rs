@@ -2,13 +2,16 @@
 //! it with just one type, here, keeps the whole linker from being compiled again in each user.
 
 use crate::args::elf::ElfArgs;
-use crate::args::{self, Args, InputSpec, Modifiers};
+use crate::args::{self, Args, Experiment, InputSpec, Modifiers};
 use crate::error::Result;
 use crate::hook::{Hook, Installed, Stop};
 use crate::{FileSystem, FileType, InputFileData, Linker, OutputFileData, OutputOptions};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+/// Wild shares out the inputs in groups. Its own minimum, 150, costs a link of 200 files a tenth of its time.
+const FEWEST_GROUPS: u64 = 32;
 
 #[derive(Debug, Clone)]
 pub enum InputName {
@@ -82,16 +85,19 @@ fn run(job: Job) -> Result {
     common.output = job.output.into();
     common.inputs = job.inputs.iter().map(to_wild).collect();
     common.version = job.version.into();
+    common.numeric_experiments = vec![None; Experiment::MinGroups as usize];
+    common.numeric_experiments.push(Some(FEWEST_GROUPS));
     common.hook = Some(Installed::new(job.hook));
     common.available_threads = NonZeroUsize::new(rayon::current_num_threads()).unwrap_or(NonZeroUsize::MIN);
 
     let args = Args::Elf(args);
-    let linker = Linker::with_file_system(Adapter(job.files));
+    let mut linker = Linker::with_file_system(Adapter(job.files));
     let layout = linker.run(&args)?;
     if job.leak {
-        // Ends wild's last timed phase.
-        linker.shutdown_scope.take();
         std::mem::forget(layout);
+        // These end wild's last timed phases.
+        linker.shutdown_scope.take();
+        linker._link_scope.clear();
         std::mem::forget(linker);
         std::mem::forget(args);
     }

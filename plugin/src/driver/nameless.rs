@@ -64,7 +64,8 @@ impl Nameless {
 
     /// Claims some of the pages that `claim` will need, on this thread, for as long as `go_on` says.
     pub fn claim_early(&mut self, least_size: u64, go_on: impl Fn() -> bool) -> io::Result<()> {
-        if !self.is_in_tmpfs {
+        // Huge pages are quick to claim, and making one stalls the other threads.
+        if !self.is_in_tmpfs || huge_pages::are_paying() {
             return Ok(());
         }
         // Room for the rest of the output, so that these pages need not be mapped again.

@@ -2,7 +2,7 @@
 //! borrowed, so they are copied just once, to the output.
 
 /// Below this, keeping track of a piece costs more than copying it.
-const SHORTEST_BORROWED: usize = 256;
+const SHORTEST_BORROWED: usize = 128;
 
 #[derive(Default)]
 pub struct Pieces<'data> {
