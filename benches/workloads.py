@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import sources
+from elftools.common.exceptions import ELFError
 from rewrite import Template, file_id, for_lld, placeholder
 from toolchain import compiler
 from toolchain.elf import Elf
@@ -113,5 +114,8 @@ def collective(folder: Path, count: int) -> Workload:
 def from_objects(folder: Path, objects: Iterable[Path]) -> Workload:
     workload = Workload("your objects", folder)
     for path in objects:
-        workload.add_object(path)
+        try:
+            workload.add_object(path)
+        except ELFError as error:
+            raise RuntimeError(f"{path} is not an object ({error}); unpack archives, and compile bitcode") from None
     return workload

@@ -30,10 +30,12 @@ def test_a_whole_rdc_build(project, aliases, driver, gpu):
     new_way = [f"-Wl,--device-compiler=amdgcn-amd-amdhsa=--ld-path={LINKER}"]
     choice = ["-B", aliases] if "no-" in driver else new_way
     run(*clang, "-g", "-c", *SOURCES, project.write("main.cpp", "int main() {}"), cwd=project.folder)
+    choice += ["-Xoffload-linker", "--kernel-report=report.txt"]
     run(*clang, *choice, "--hip-link", "kernels.o", "block_sum.o", "main.o", "-o", "app", cwd=project.folder)
     linked = Linked.inside(project.folder / "app", gpu)
     assert linked.is_ours and linked.lds_sizes == LDS_SIZES
     assert linked.loaded.target.endswith(gpu)
+    assert (project.folder / "report.txt").read_text().startswith(f"2 kernels for {gpu}")
 
 
 @pytest.mark.parametrize("has_device_code", [True, False])

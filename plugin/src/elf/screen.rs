@@ -82,6 +82,10 @@ fn check_tables(header: &FileHeader, data: &[u8]) -> Parsed<()> {
 fn check_section(file: &ObjectFile, index: u32, section: &Section) -> Parsed<()> {
     let (kind, size) = (section.sh_type(LE), section.sh_size(LE));
     require!(section.data(LE, file.data).is_ok(), "it extends past the end of the file");
+    require!(
+        !has_misleading_name(file, index, kind),
+        "its name means something else to the linker, so it needs another"
+    );
     require!(!file.has_flag(index, elf::SHF_TLS), "AMDGPU has no thread-local storage");
     check_alignment(section.sh_addralign(LE).max(1), MAX_ALIGNMENT)
         .map_err(|problem| format!("it {problem}"))?;
@@ -123,6 +127,20 @@ fn check_section(file: &ObjectFile, index: u32, section: &Section) -> Parsed<()>
         _ => {}
     }
     Ok(())
+}
+
+/// Wild would go by the name, and lose the contents or mix them with its own.
+fn has_misleading_name(file: &ObjectFile, index: u32, kind: elf::SectionType) -> bool {
+    let (name, is_loaded) = (file.section_name(index), file.has_flag(index, elf::SHF_ALLOC));
+    match name {
+        b".dynamic" | b".dynstr" | b".dynsym" | b".eh_frame_hdr" | b".gdb_index" | b".gnu.hash" => true,
+        b".gnu.version" | b".gnu.version_d" | b".gnu.version_r" | b".got" | b".hash" | b".interp" => true,
+        b".phdr" | b".plt" | b".plt.got" | b".relr.dyn" | b".relro_padding" | b".sframe" | b".shdr" => true,
+        b".comment" | b".group" | b".note.GNU-stack" | b".shstrtab" | b".strtab" | b".symtab" => is_loaded,
+        b".symtab_shndx" => kind != elf::SHT_SYMTAB_SHNDX,
+        _ if name.starts_with(b".bss") => file.contents(index).iter().any(|&byte| byte != 0),
+        _ => is_loaded && [b".rela", b".crel", b".tbss"].iter().any(|prefix| name.starts_with(*prefix)),
+    }
 }
 
 fn check_symbol(file: &ObjectFile, index: u32, symbol: &Symbol) -> Parsed<()> {

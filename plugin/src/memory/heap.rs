@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Address space only. What doesn't fit comes from the system's allocator, as do larger blocks.
-const REGION_BYTES: usize = 16 << 30;
+const REGION_BYTES: usize = 2 << 30;
 const LARGEST_BLOCK: usize = 1 << 20;
 /// A thread takes this much of the region at a time, and cuts small blocks from it.
 const SLAB_BYTES: usize = 64 << 10;

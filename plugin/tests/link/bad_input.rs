@@ -85,6 +85,48 @@ fn files_that_are_not_device_objects() {
 }
 
 #[test]
+fn an_archive_that_is_cut_short() {
+    let member = Object::new(GFX900).kernel("k", &[]).bytes();
+    let header = format!("!<arch>\n{:16}{:32}{:<10}`\n", "k.o/", "0", member.len());
+    let archive = [header.as_bytes(), &member].concat();
+    let link = |length: usize| Link::new().whole_archive(true).bytes("libk.a", &archive[..length]);
+    assert_eq!(link(archive.len()).run().unwrap().report.kernels.len(), 1);
+    for length in (9..archive.len()).step_by(7) {
+        assert_fails(link(length), ErrorKind::InvalidInput, &["libk.a"]);
+    }
+}
+
+/// Wild treats many sections by their name alone, whatever their type and flags.
+#[test]
+fn a_section_with_a_special_name_keeps_its_bytes_or_is_refused() {
+    const CONTENTS: &[u8] = b"1234567\0";
+    let names = ".bss .comment .ctors .data.rel.ro .debug_info .debug_loc .dynamic .dynstr .dynsym .eh_frame \
+        .eh_frame_hdr .gdb_index .gnu.hash .gnu.version .gnu.version_d .gnu.version_r .got .got.plt .group .hash \
+        .init .init_array .interp .iplt .note.ABI-tag .note.GNU-stack .note.gnu.build-id .note.gnu.property .phdr \
+        .plt .plt.got .rela.dyn .rela.plt .relr.dyn .relro_padding .riscv.attributes .sframe .shdr .shstrtab \
+        .strtab .symtab .symtab_shndx .tbss .tdata";
+    let mut surprises = Vec::new();
+    for name in names.split_whitespace() {
+        for (kind, flags) in [(1, 0), (1, 2), (1, 3), (1, 6), (1, 0x30), (1, 0x32), (8, 3)] {
+            let mut object = Object::new(GFX900);
+            object.data_as = Some((name, kind, flags));
+            object.kernel("k", &[]).define("x", DATA, CONTENTS);
+            match link([&object]).run() {
+                Ok(linked) if kind == 8 || flags & 2 == 0 => assert_eq!(linked.report.kernels.len(), 1),
+                Ok(linked) => {
+                    if !linked.code_object.windows(CONTENTS.len()).any(|it| it == CONTENTS) {
+                        surprises.push(format!("{name} {kind} {flags}: the bytes are lost"));
+                    }
+                }
+                Err(error) if error.kind() != ErrorKind::Internal && error.to_string().contains("a.o") => {}
+                Err(error) => surprises.push(format!("{name} {kind} {flags}: {error}")),
+            }
+        }
+    }
+    assert!(surprises.is_empty(), "{surprises:#?}");
+}
+
+#[test]
 fn targets() {
     assert_fails(link([&Object::new(0xfe)]), ErrorKind::IncompatibleInputs, &["a.o: unknown GPU"]);
     let mut pal = Object::new(GFX900);

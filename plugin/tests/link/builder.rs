@@ -66,6 +66,8 @@ pub struct Object {
     pub flags: u32,
     pub os_abi: u8,
     pub form: RelocationForm,
+    /// Another name, type and flags for the `DATA` section.
+    pub data_as: Option<(&'static str, u32, u64)>,
     contents: [Vec<u8>; SECTIONS.len()],
     /// Offset, symbol, type and addend.
     relocations: [Vec<(u64, u32, u32, i64)>; SECTIONS.len()],
@@ -195,6 +197,7 @@ impl Object {
         const SYMTAB: u32 = SECTIONS.len() as u32 + 1;
         let mut file = File { bytes: vec![0; 64], headers: vec![0; 64], names: vec![0] };
         for ((name, kind, flags, alignment), contents) in SECTIONS.into_iter().zip(&self.contents) {
+            let (name, kind, flags) = self.data_as.filter(|_| name == ".data").unwrap_or((name, kind, flags));
             let name = if contents.is_empty() && flags & 2 == 0 { ".unused" } else { name };
             file.section(name, kind, flags, contents, [0, 0], [alignment, 0]);
         }
