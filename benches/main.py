@@ -3,7 +3,7 @@
 import argparse
 import tempfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import bitcode
@@ -58,6 +58,10 @@ class Suites:
     def scale(self) -> Table:
         return speed.table(self._compare(self.ordinary(count)) for count in (2000, 20000))
 
+    def scale_with_huge_pages(self) -> Table:
+        prepare = partial(touch_huge_pages, megabytes=3072)
+        return speed.table(self._compare(self.ordinary(count), prepare=prepare) for count in (2000, 20000))
+
     def lds(self) -> Table:
         rows = [["project", "helpers in each file", "frontier", "packed"]]
         for workload, helpers in [(self.ordinary(200, helpers=it), it) for it in (1, 2, 4)] + [
@@ -97,6 +101,7 @@ SUITES: dict[str, Callable[[Suites], Table]] = {
     "disk": Suites.on_disk,
     "shapes": Suites.shapes,
     "scale": Suites.scale,
+    "scale-huge-pages": Suites.scale_with_huge_pages,
     "lds": Suites.lds,
     "phases": Suites.phases,
     "bitcode": Suites.lto,

@@ -30,9 +30,9 @@ def seconds(folder: Path, *commands: Command, outputs: Sequence[Path] = ()) -> f
     return elapsed
 
 
-def touch_huge_pages() -> None:
-    """A virtual machine may hand free memory back to its host. This fetches 512 MB of it again."""
-    with mmap.mmap(-1, 512 << 20, mmap.MAP_PRIVATE) as memory:
+def touch_huge_pages(megabytes: int = 512) -> None:
+    """A virtual machine may hand free memory back to its host. This fetches some of it again."""
+    with mmap.mmap(-1, megabytes << 20, mmap.MAP_PRIVATE) as memory:
         memory.madvise(mmap.MADV_HUGEPAGE)
         memory[:: mmap.PAGESIZE] = bytes(len(memory) // mmap.PAGESIZE)
 

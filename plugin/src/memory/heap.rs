@@ -16,6 +16,7 @@ const LARGEST_BLOCK: usize = 1 << 20;
 /// A thread takes this much of the region at a time, and cuts small blocks from it.
 const SLAB_BYTES: usize = 64 << 10;
 const LARGEST_IN_SLAB: usize = SLAB_BYTES / 8;
+const PAGE_BYTES: usize = 4 << 10;
 const ALIGNMENT: usize = 16;
 const CLASSES_PER_DOUBLING: usize = 16;
 const CLASSES: usize = class_of(LARGEST_BLOCK).0 + 1;
@@ -101,6 +102,18 @@ fn claim(size: usize) -> Option<usize> {
     (start + size <= REGION_BYTES).then_some(region + start)
 }
 
+#[cold]
+fn claim_slab() -> Option<usize> {
+    let slab = claim(SLAB_BYTES)?;
+    // A slab fills soon, and one call is cheaper than a fault for each of its pages.
+    if !huge_pages::are_paying() {
+        let skew = slab % PAGE_BYTES;
+        // SAFETY: the range is in the region, and the advice doesn't change its contents.
+        unsafe { libc::madvise((slab - skew) as *mut _, SLAB_BYTES + skew, libc::MADV_POPULATE_WRITE) };
+    }
+    Some(slab)
+}
+
 impl Local {
     /// A block that has never been used, so it holds zeros.
     #[inline]
@@ -109,7 +122,7 @@ impl Local {
             return claim(size);
         }
         let (address, left) = match self.slab.get() {
-            (_, left) if left < size => (claim(SLAB_BYTES)?, SLAB_BYTES),
+            (_, left) if left < size => (claim_slab()?, SLAB_BYTES),
             slab => slab,
         };
         self.slab.set((address + size, left - size));
