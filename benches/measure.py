@@ -3,6 +3,7 @@
 import contextlib
 import mmap
 import os
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -42,8 +43,10 @@ def medians(
 ) -> dict[str, float]:
     """The first round only warms the caches."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
+    rng = random.Random(0)
     for _ in range(rounds + 1):
-        for name, contender in contenders.items():
+        # The state in which one leaves the machine's memory must not always fall to the same successor.
+        for name, contender in rng.sample(list(contenders.items()), len(contenders)):
             prepare()
             times[name].append(contender())
             # What a linker leaves to be freed after it exits must not slow the next one.
