@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import sources
 from elftools.common.exceptions import ELFError
+
+import sources
 from rewrite import Template, file_id, for_lld, placeholder
 from toolchain import compiler
 from toolchain.elf import Elf
