@@ -1,10 +1,10 @@
 //! The library's entry point.
 
-use crate::bitcode::Codegen;
+use crate::base::codegen::Codegen;
+use crate::base::error::{Error, Warning};
+use crate::base::options::LdsLayout;
+use crate::base::options::{Explain, IndirectCalls, Options, OutputKind, Unresolved};
 use crate::driver::{self, Destination, InMemory};
-use crate::error::{Error, Warning};
-use crate::model::place::LdsLayout;
-use crate::options::{Explain, Options, OutputKind, Unresolved};
 use crate::report::Report;
 use libwild::embed::{InputMode, InputName};
 use std::path::PathBuf;
@@ -15,6 +15,15 @@ use std::sync::Arc;
 /// It makes a loadable code object, like `wild-amdgpu -shared --no-undefined`. It never prints or
 /// exits, and touches no file unless it is given a path or bitcode. Any number of links can run at
 /// once, each on its own threads.
+///
+/// # Bitcode
+///
+/// LLVM runs in worker processes, so that it cannot crash or exit your program. A worker is your own
+/// executable, started again with the one argument `--wild-amdgpu-worker`. A constructor in this crate
+/// sees that and takes over before `main`, so there is nothing to set up. Constructors of other
+/// libraries may run first. If this crate is part of a shared library, such as a Python extension, the
+/// worker is the `wild-amdgpu` program on `PATH`, which must be of the same version. Modules and
+/// objects travel over pipes, and with [`Cache::Off`](crate::Cache::Off) no file is written.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Link {
@@ -33,6 +42,8 @@ pub struct Linked {
     pub report: Report,
     /// Empty if all is well.
     pub warnings: Vec<Warning>,
+    /// Advice on compiling bitcode, and whatever LLVM was asked to print.
+    pub remarks: Vec<String>,
 }
 
 impl Default for Link {
@@ -72,6 +83,13 @@ impl Link {
     /// How LDS is laid out. The default is [`LdsLayout::Packed`].
     pub fn lds_layout(mut self, layout: LdsLayout) -> Self {
         self.options.lds_layout = layout;
+        self
+    }
+
+    /// Which functions a call through a pointer is taken to reach. The default is
+    /// [`IndirectCalls::All`], except under [`LdsLayout::Frontier`].
+    pub fn indirect_calls(mut self, targets: IndirectCalls) -> Self {
+        self.options.indirect_calls = Some(targets);
         self
     }
 
@@ -127,9 +145,10 @@ impl Link {
     pub fn run(&self) -> Result<Linked, Error> {
         let finished = driver::link(self.options.clone(), &self.in_memory, Destination::default())?;
         Ok(Linked {
-            code_object: finished.output.into_bytes(),
+            code_object: finished.output.expect("the options ask for a code object").into_bytes(),
             report: finished.report.expect("the options ask for a report"),
             warnings: finished.warnings,
+            remarks: [finished.messages.notes, finished.messages.remarks].concat(),
         })
     }
 }

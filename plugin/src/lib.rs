@@ -19,22 +19,22 @@
 
 #![warn(missing_docs)]
 
+mod analysis;
 mod api;
+mod base;
 mod bitcode;
 #[doc(hidden)]
 pub mod cli;
 mod driver;
+mod edits;
 mod elf;
-mod error;
 mod gpu;
 mod memory;
 mod model;
-mod options;
 mod partial;
-mod pass;
 pub mod report;
 
 pub use api::{Link, Linked};
-pub use bitcode::{Cache, Codegen};
-pub use error::{Error, ErrorKind, Warning};
-pub use model::place::LdsLayout;
+pub use base::codegen::{Cache, Codegen, Imports};
+pub use base::error::{Error, ErrorKind, Warning};
+pub use base::options::{IndirectCalls, LdsLayout};

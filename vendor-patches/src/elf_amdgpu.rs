@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::layout::Layout;
 use crate::output_kind::OutputKind;
 use crate::platform::{self, Platform};
+use crate::relocation_types::{ABS64, Meaning, NONE, Part, RELATIVE64, describe};
 use crate::resolution::ResolvedGroup;
 use crate::symbol_db::SymbolDb;
 use crate::value_flags::{PerSymbolFlags, ValueFlags};
@@ -25,24 +26,6 @@ pub(crate) struct ElfAmdgpu;
 
 pub(crate) const SHN_AMDGPU_LDS: u16 = 0xff00;
 
-macro_rules! relocation_types {
-    ($($name:ident = $number:literal),*) => {
-        $(const $name: u32 = $number;)*
-
-        fn relocation_name(r_type: u32) -> Option<&'static str> {
-            match r_type {
-                $($name => Some(concat!("R_AMDGPU_", stringify!($name))),)*
-                _ => None,
-            }
-        }
-    };
-}
-
-relocation_types! {
-    NONE = 0, ABS32_LO = 1, ABS32_HI = 2, ABS64 = 3, REL32 = 4, REL64 = 5, ABS32 = 6, GOTPCREL = 7,
-    GOTPCREL32_LO = 8, GOTPCREL32_HI = 9, REL32_LO = 10, REL32_HI = 11, RELATIVE64 = 13, REL16 = 14
-}
-
 impl platform::Arch for ElfAmdgpu {
     type Relaxation = NoRelaxation;
     type Platform = Elf64;
@@ -53,21 +36,25 @@ impl platform::Arch for ElfAmdgpu {
 
     #[inline(always)]
     fn relocation_from_raw(r_type: RelocationType) -> Result<RelocationKindInfo> {
-        use RelocationKind::{Absolute, GotRelative, Relative};
-        let any = AllowedRange::no_check();
-        let signed = |bits: u32| AllowedRange::new(-(1 << (bits - 1)), 1 << (bits - 1));
-        let (kind, bytes, range) = match r_type.0 {
-            NONE => (RelocationKind::None, 0, any),
-            ABS32_LO | ABS32_HI => (Absolute, 4, any),
-            ABS32 => (Absolute, 4, AllowedRange::new(-(1 << 31), 1 << 32)),
-            ABS64 => (Absolute, 8, any),
-            REL16 => (Relative, 2, signed(16)),
-            REL32 => (Relative, 4, signed(32)),
-            REL32_LO | REL32_HI => (Relative, 4, any),
-            REL64 => (Relative, 8, any),
-            GOTPCREL => (GotRelative, 4, signed(32)),
-            GOTPCREL32_LO | GOTPCREL32_HI => (GotRelative, 4, any),
-            _ => bail!("unsupported {}", Self::rel_type_to_string(r_type)),
+        let (kind, bytes, range) = match describe(r_type.0) {
+            None if r_type.0 == NONE => (RelocationKind::None, 0, AllowedRange::no_check()),
+            None => bail!("unsupported {}", Self::rel_type_to_string(r_type)),
+            Some(it) => {
+                let kind = match it.meaning {
+                    Meaning::Absolute => RelocationKind::Absolute,
+                    Meaning::Relative => RelocationKind::Relative,
+                    Meaning::GotSlot => RelocationKind::GotRelative,
+                };
+                let half = 1i64 << (8 * it.bytes - 1);
+                let range = match it.part {
+                    _ if it.bytes == 8 => AllowedRange::no_check(),
+                    Part::Low | Part::High => AllowedRange::no_check(),
+                    // An absolute value can be signed or not.
+                    _ if it.meaning == Meaning::Absolute => AllowedRange::new(-half, 2 * half),
+                    Part::Whole | Part::Words => AllowedRange::new(-half, half),
+                };
+                (kind, it.bytes.into(), range)
+            }
         };
         Ok(RelocationKindInfo {
             kind,
@@ -82,10 +69,9 @@ impl platform::Arch for ElfAmdgpu {
 
     #[inline(always)]
     fn encode_relocation_value(r_type: RelocationType, value: u64) -> u64 {
-        match r_type.0 {
-            ABS32_HI | REL32_HI | GOTPCREL32_HI => value >> 32,
-            // A branch counts words from the instruction after it.
-            REL16 => (value.cast_signed().wrapping_sub(4) / 4).cast_unsigned(),
+        match describe(r_type.0).map(|it| it.part) {
+            Some(Part::High) => value >> 32,
+            Some(Part::Words) => (value.cast_signed().wrapping_sub(4) / 4).cast_unsigned(),
             _ => value,
         }
     }
@@ -98,14 +84,14 @@ impl platform::Arch for ElfAmdgpu {
         output: OutputKind,
     ) -> Option<&'static str> {
         let loader_can_patch = r_type.0 == ABS64 && is_writable;
-        match r_type.0 {
-            NONE | GOTPCREL | GOTPCREL32_LO | GOTPCREL32_HI => None,
+        match describe(r_type.0)?.meaning {
+            Meaning::GotSlot => None,
             _ if loader_can_patch => None,
             _ if target.is_interposable() && output.needs_dynsym() => Some(
                 "the symbol can be replaced at load time; recompile with -fPIC, give it hidden or \
                  protected visibility, or link with -Bsymbolic",
             ),
-            ABS32 | ABS32_LO | ABS32_HI | ABS64 if target.is_address() && output.is_relocatable() => Some(
+            Meaning::Absolute if target.is_address() && output.is_relocatable() => Some(
                 "the address is known only at load time, and the loader patches only 64-bit \
                      words in writable data; recompile with -fPIC",
             ),
@@ -123,8 +109,7 @@ impl platform::Arch for ElfAmdgpu {
     }
 
     fn rel_type_to_string(r_type: RelocationType) -> Cow<'static, str> {
-        relocation_name(r_type.0)
-            .map_or_else(|| format!("relocation type {}", r_type.0).into(), Cow::Borrowed)
+        describe(r_type.0).map_or_else(|| format!("relocation type {}", r_type.0).into(), |it| it.name.into())
     }
 
     fn after_resolution<'data>(

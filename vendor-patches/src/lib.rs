@@ -12,4 +12,8 @@ pub mod embed;
 #[warn(unused, clippy::all)]
 pub mod hook;
 #[warn(unused, clippy::all)]
+pub mod ids;
+#[warn(unused, clippy::all)]
 pub mod prefetch;
+#[warn(unused, clippy::all)]
+pub mod relocation_types;

@@ -1,13 +1,18 @@
-//! The cache of compiled modules. It needs no lock: an entry appears in one rename, and carries a
-//! checksum, so a reader gets a whole entry or none.
+//! The cache of summaries, units and objects. It needs no lock: an entry appears in one rename, and
+//! carries a checksum, so a reader gets a whole entry or none.
 //!
-//! Format 1: the file `KEY.v1` holds the object, then the object's BLAKE3 hash keyed with `KEY`.
+//! Format 1: the file `KEY.v1` holds the contents, then their BLAKE3 hash keyed with `KEY`. The key
+//! covers all that decides the contents, and also how they are encoded.
 
-use super::{Cache, Codegen};
-use crate::driver::output::{self, TEMPORARY_PREFIX};
-use crate::error::{Error, Result};
+use super::protocol;
+use crate::base::codegen::{Cache, Codegen};
+use crate::base::error::Error;
+use crate::base::files::{self, TEMPORARY_PREFIX};
 use blake3::Hash;
+use serde::{Serialize, de::DeserializeOwned};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 use std::{env, fs};
 
@@ -19,6 +24,8 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 pub struct Store {
     folder: Option<PathBuf>,
     limit: u64,
+    has_grown: AtomicBool,
+    first_problem: OnceLock<Error>,
 }
 
 impl Store {
@@ -32,30 +39,63 @@ impl Store {
                 configured.or_else(|| Some(env::home_dir()?.join(".cache"))).map(|it| it.join("wild-amdgpu"))
             }
         };
-        Self { folder, limit: codegen.cache_bytes }
+        Self { folder, limit: codegen.cache_bytes, has_grown: false.into(), first_problem: OnceLock::new() }
     }
 
     pub fn get(&self, key: &Hash) -> Option<Vec<u8>> {
         let path = entry_path(self.folder.as_ref()?, key);
-        let mut object = fs::read(&path).ok()?;
-        let stored = object.split_off(object.len().checked_sub(blake3::OUT_LEN)?);
-        if checksum(key, &object) != *stored {
+        let mut contents = fs::read(&path).ok()?;
+        let stored = contents.split_off(contents.len().checked_sub(blake3::OUT_LEN)?);
+        if checksum(key, &contents) != *stored {
             return None;
         }
         // Marks it as recently used. A read-only cache is still worth reading.
         let _ = fs::File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
-        Some(object)
+        Some(contents)
     }
 
-    pub fn put(&self, key: &Hash, object: &[u8]) -> Result {
-        let Some(folder) = &self.folder else { return Ok(()) };
-        fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause))?;
-        output::write_whole(&entry_path(folder, key), &[object, checksum(key, object).as_bytes()].concat())
+    pub fn get_value<T: DeserializeOwned>(&self, key: &Hash) -> Option<T> {
+        postcard::from_bytes(&self.get(key)?).ok()
+    }
+
+    /// A link goes on without its cache, and `finish` says so.
+    pub fn put(&self, key: &Hash, contents: &[u8]) {
+        let Some(folder) = &self.folder else { return };
+        self.has_grown.store(true, Relaxed);
+        let entry = [contents, checksum(key, contents).as_bytes()].concat();
+        let written = (fs::create_dir_all(folder).map_err(|cause| Error::io("create", folder, cause)))
+            .and_then(|()| files::write_whole(&entry_path(folder, key), &entry));
+        if let Err(problem) = written {
+            self.first_problem.get_or_init(|| problem);
+        }
+    }
+
+    pub fn put_value(&self, key: &Hash, value: &impl Serialize) {
+        self.put(key, &protocol::encode(value));
+    }
+
+    /// The key's value, which is computed and stored unless it is there.
+    pub fn memoise<T: Serialize + DeserializeOwned, E>(
+        &self,
+        key: &Hash,
+        compute: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.get_value(key).map_or_else(|| compute().inspect(|value| self.put_value(key, value)), Ok)
+    }
+
+    /// Trims the cache if it has grown. Returns a warning if an entry could not be written.
+    pub fn finish(&self) -> Option<String> {
+        if self.has_grown.swap(false, Relaxed) {
+            self.trim();
+        }
+        self.first_problem.get().map(|problem| {
+            format!("{problem}; the next link will compile the same bitcode again, unless --codegen-cache names a usable folder")
+        })
     }
 
     /// Removes entries, oldest first, until the rest fit. Files that aren't ours are left alone,
     /// and so are failures: another link may be doing the same.
-    pub fn trim(&self) {
+    fn trim(&self) {
         let Some(Ok(listing)) = self.folder.as_ref().map(fs::read_dir) else { return };
         let mut entries = Vec::new();
         for file in listing.flatten() {
@@ -87,6 +127,6 @@ fn entry_path(folder: &Path, key: &Hash) -> PathBuf {
     folder.join(format!("{key}.{EXTENSION}"))
 }
 
-fn checksum(key: &Hash, object: &[u8]) -> Hash {
-    blake3::keyed_hash(key.as_bytes(), object)
+fn checksum(key: &Hash, contents: &[u8]) -> Hash {
+    blake3::keyed_hash(key.as_bytes(), contents)
 }

@@ -1,8 +1,8 @@
-//! One line on the terminal that counts the modules being compiled.
+//! One line on the terminal that says what is being compiled.
 
-use crate::report::text::printable;
+use crate::base::text::printable;
 use std::io::Write as _;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 const CLEAR_LINE: &str = "\r\x1b[K";
 /// A line that wraps could not be cleared.
@@ -10,30 +10,41 @@ const NAME_WIDTH: usize = 36;
 
 pub struct Progress {
     total: usize,
-    started: AtomicUsize,
-    is_shown: bool,
+    finished: AtomicUsize,
+    is_wanted: bool,
+    is_shown: AtomicBool,
 }
 
 impl Progress {
     pub fn new(total: usize, is_wanted: bool) -> Self {
-        Self { total, started: AtomicUsize::new(0), is_shown: is_wanted && total > 0 }
+        Self { total, finished: 0.into(), is_wanted, is_shown: false.into() }
     }
 
-    pub fn start(&self, module: &str) {
-        let number = self.started.fetch_add(1, Relaxed) + 1;
-        let name = printable(&module[module.ceil_char_boundary(module.len().saturating_sub(NAME_WIDTH))..]);
-        self.show(&format!("wild-amdgpu: compiling {number}/{}: {name}", self.total));
-    }
-
-    fn show(&self, line: &str) {
-        if self.is_shown {
-            let _ = std::io::stderr().write_all(format!("{CLEAR_LINE}{line}").as_bytes());
+    pub fn show(&self, unit: &str) {
+        if self.is_wanted {
+            self.is_shown.store(true, Relaxed);
+            let name = printable(&unit[unit.ceil_char_boundary(unit.len().saturating_sub(NAME_WIDTH))..]);
+            draw(&format!(
+                "wild-amdgpu: {} of {} done, compiling {name}",
+                self.finished.load(Relaxed),
+                self.total
+            ));
         }
     }
+
+    pub fn finish_one(&self) {
+        self.finished.fetch_add(1, Relaxed);
+    }
+}
+
+fn draw(line: &str) {
+    let _ = std::io::stderr().write_all(format!("{CLEAR_LINE}{line}").as_bytes());
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        self.show("");
+        if *self.is_shown.get_mut() {
+            draw("");
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! `--install-aliases`: the names that compiler drivers look for, and the stand-in for `llc`.
 
+use crate::base::error::{Error, Result};
 use crate::driver::output::Draft;
-use crate::error::{Error, Result};
 use std::path::Path;
 use std::{env, fs};
 

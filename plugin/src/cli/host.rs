@@ -1,8 +1,8 @@
 //! Called `lld`, we also catch the links of host code. Those go to the real one.
 
 use super::{aliases, usage};
+use crate::base::error::{Error, Result};
 use crate::elf::screen::{BITCODE_MAGIC, is_for_other_machine};
-use crate::error::{Error, Result};
 use std::io::Read as _;
 use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};

@@ -1,42 +1,65 @@
-//! The options that drivers pass for LTO, turned into options for compiling one module at a time.
+//! The options that drivers pass for LTO.
 
 use super::usage;
-use crate::bitcode::Codegen;
-use crate::error::Result;
+use crate::base::codegen::{Codegen, Emit};
+use crate::base::error::Result;
 
 /// That driver always passes this, and no other does.
 pub const FROM_OLD_HIP_DRIVER: &str = "-amdgpu-internalize-symbols";
 
-/// These steer how modules are merged, split, inlined into each other or cached. We do none of that.
-const ONLY_FOR_LTO: &[&str] = &[
-    "amdgpu-early-inline-all",
+/// These steer how ld.lld merges, splits, imports or caches modules, which the planner decides, or
+/// ask for what we do anyway.
+const WITHOUT_EFFECT: &[&str] = &[
     "amdgpu-enable-object-linking",
-    "amdgpu-function-calls",
-    "amdgpu-internalize-symbols",
     "avail-extern-gv-in-addrspace-to-local",
     "avail-extern-to-local",
     "cache-dir",
     "cache-policy",
+    "data-sections",
+    "disable-verify",
     "force-import-all",
+    "function-sections",
     "import-instr-limit",
     "jobs",
     "lto-partitions",
     "new-pass-manager",
+    "opaque-pointers",
     "thinlto",
+];
+/// These go to libLLVM, but a code generator that sees one module at a time would fail on them.
+const FOR_WHOLE_PROGRAMS: &[&str] = &["amdgpu-early-inline-all", "amdgpu-function-calls"];
+/// What ld.lld does through LLVM's C++ interface, and the C interface cannot.
+pub const BEYOND_THE_C_API: &[&str] = &[
+    "cs-profile-generate",
+    "cs-profile-path",
+    "debug-pass-manager",
+    "debugger-tune",
+    "dwo_dir",
+    "opt-remarks-filename",
+    "opt-remarks-format",
+    "opt-remarks-hotness-threshold",
+    "opt-remarks-passes",
+    "opt-remarks-with-hotness",
+    "sample-profile",
+    "stats-file",
 ];
 
 /// `-plugin-opt=OPTION`
 pub fn plugin_option(option: &str, codegen: &mut Codegen) -> Result {
-    if let Some(level) = option.strip_prefix('O') {
-        codegen.opt_level = Some(opt_level(level)?);
-    } else if option == "save-temps" {
-        codegen.save_objects = true;
-    } else if option.starts_with('-') || option.starts_with("mcpu=") || is_only_for_lto(option) {
-        backend_option(option, codegen);
-    } else {
-        return Err(usage(format!(
-            "-plugin-opt={option} is not supported: bitcode is compiled one module at a time, without LTO; remove it"
-        )));
+    let name = option.split('=').next().unwrap_or_default();
+    match option {
+        "save-temps" => codegen.save_temps = true,
+        "emit-asm" => codegen.emit = Emit::Assembly,
+        "emit-llvm" => codegen.emit = Emit::Bitcode,
+        _ if option.starts_with('O') => codegen.opt_level = Some(opt_level(&option[1..])?),
+        _ if option.starts_with('-')
+            || name == "mcpu"
+            || WITHOUT_EFFECT.contains(&name)
+            || BEYOND_THE_C_API.contains(&name) =>
+        {
+            backend_option(option, codegen);
+        }
+        _ => return Err(usage(format!("-plugin-opt={option} is not supported; remove it"))),
     }
     Ok(())
 }
@@ -44,16 +67,23 @@ pub fn plugin_option(option: &str, codegen: &mut Codegen) -> Result {
 /// `-mllvm OPTION`
 pub fn backend_option(option: &str, codegen: &mut Codegen) {
     let bare = option.trim_start_matches('-');
-    if let Some(gpu) = bare.strip_prefix("mcpu=") {
-        // A target id, such as gfx90a:xnack-, has its features after the name.
-        let mut parts = gpu.split(':');
-        codegen.gpu = parts.next().map(str::to_owned);
-        let features = parts.filter_map(|part| part.split_at_checked(part.len().checked_sub(1)?));
-        codegen.features.extend(features.map(|(name, sign)| format!("{sign}{name}")));
-    } else if let Some(features) = bare.strip_prefix("mattr=") {
-        codegen.features.extend(features.split(',').filter(|it| !it.is_empty()).map(str::to_owned));
-    } else if !is_only_for_lto(bare) {
-        codegen.arguments.push(option.to_owned());
+    let (name, value) = bare.split_once('=').unwrap_or((bare, ""));
+    match name {
+        "mcpu" => {
+            // A target id, such as gfx90a:xnack-, has its features after the name.
+            let mut parts = value.split(':');
+            codegen.gpu = parts.next().map(str::to_owned);
+            let features = parts.filter_map(|part| part.split_at_checked(part.len().checked_sub(1)?));
+            codegen.features.extend(features.map(|(name, sign)| format!("{sign}{name}")));
+        }
+        "mattr" => codegen.features.extend(value.split(',').filter(|it| !it.is_empty()).map(str::to_owned)),
+        "amdgpu-internalize-symbols" => codegen.internalizes = !matches!(value, "0" | "false"),
+        // This is what -ggdb asks for, and the default for AMDGPU.
+        "debugger-tune" if value == "gdb" => {}
+        _ if WITHOUT_EFFECT.contains(&name) => {}
+        _ if BEYOND_THE_C_API.contains(&name) => codegen.unsupported.push(bare.to_owned()),
+        _ if FOR_WHOLE_PROGRAMS.contains(&name) => codegen.lto_arguments.push(option.to_owned()),
+        _ => codegen.arguments.push(option.to_owned()),
     }
 }
 
@@ -63,8 +93,4 @@ pub fn opt_level(level: &str) -> Result<u8> {
         .ok()
         .filter(|level| *level <= 3)
         .ok_or_else(|| usage(format!("optimisation level '{level}' is not 0, 1, 2 or 3")))
-}
-
-fn is_only_for_lto(option: &str) -> bool {
-    ONLY_FOR_LTO.contains(&option.split('=').next().unwrap_or_default())
 }

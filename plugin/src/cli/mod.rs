@@ -9,11 +9,12 @@ mod response;
 
 pub use crate::memory::Heap;
 
-use crate::driver::{self, Destination, Finished, VERSION, output};
-use crate::error::{Error, ErrorKind, Result};
-use crate::options::{Explain, Options, OutputKind};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
+use crate::base::options::{Explain, Options, OutputKind};
+use crate::base::text::printable;
+use crate::driver::{self, Destination, Finished, VERSION};
 use crate::report::Report;
-use crate::report::text::printable;
 use parse::{Action, Command};
 use std::io::{IsTerminal as _, Write as _};
 use std::path::Path;
@@ -55,9 +56,10 @@ fn link(command: &Command, options: Options) -> Result {
     if command.prints_timings {
         libwild::embed::print_timings();
     }
+    let explains_recompiles = options.codegen.explains_recompiles;
     let (path, is_executable, fatal_warnings) =
         (options.output.clone(), options.kind != OutputKind::Relocatable, options.fatal_warnings);
-    let Finished { output, warnings, report, map } =
+    let Finished { output, warnings, report, map, messages } =
         match driver::link(options, &Vec::new(), Destination::file(&path)) {
             Ok(finished) => finished,
             Err(error) => {
@@ -70,6 +72,12 @@ fn link(command: &Command, options: Options) -> Result {
             }
         };
     warnings.iter().for_each(|warning| say("warning", &warning.0));
+    messages.notes.iter().for_each(|note| say("note", note));
+    print_lines(&messages.remarks)?;
+    if explains_recompiles {
+        print_lines(&messages.compiled)?;
+        print(&format!("units: {} compiled, {} from the cache\n", messages.compiled.len(), messages.cached))?;
+    }
     if let Some(report) = &report
         && write_reports(command, report)? == Matches::NotAll
         && fatal_warnings
@@ -77,8 +85,9 @@ fn link(command: &Command, options: Options) -> Result {
         return Err(driver::fatal_warnings());
     }
     if let (Some(path), Some(map)) = (&command.map, map) {
-        output::write_whole(path, map.as_bytes())?;
+        files::write_whole(path, map.as_bytes())?;
     }
+    let Some(output) = output else { return Ok(()) };
     let previous = exit::hold_open(&path);
     output.commit(&path, is_executable)?;
     exit::succeed(command.may_fork && exit::is_slow_to_free(output.bytes().len()), (output, previous, report))
@@ -98,7 +107,7 @@ fn write_reports(command: &Command, report: &Report) -> Result<Matches> {
             Some("html" | "htm") => report.to_html(),
             _ => report.to_string(),
         };
-        output::write_whole(path, contents.as_bytes())?;
+        files::write_whole(path, contents.as_bytes())?;
     }
     let wanted = Explain::Matching(command.why.clone());
     let explanations: Vec<_> =
@@ -120,7 +129,11 @@ fn write_reports(command: &Command, report: &Report) -> Result<Matches> {
 }
 
 fn print(text: &str) -> Result {
-    output::write_whole(Path::new("-"), text.as_bytes())
+    files::write_whole(Path::new("-"), text.as_bytes())
+}
+
+fn print_lines(lines: &[String]) -> Result {
+    lines.iter().try_for_each(|line| print(&format!("{}\n", printable(line))))
 }
 
 fn say(severity: &str, message: &str) {

@@ -1,10 +1,10 @@
 //! The command line, which follows ld.lld's. A long option can have one dash or two.
 
 use super::{llvm, usage};
-use crate::bitcode::Cache;
-use crate::error::Result;
-use crate::model::place::LdsLayout;
-use crate::options::{Explain, Options, OutputKind, Unresolved};
+use crate::base::codegen::{Cache, Emit, Imports};
+use crate::base::error::Result;
+use crate::base::options::LdsLayout;
+use crate::base::options::{Explain, IndirectCalls, Options, OutputKind, Unresolved};
 use libwild::embed::{InputMode, InputName};
 use std::path::{Path, PathBuf};
 
@@ -154,7 +154,6 @@ struct Parser {
     is_relocatable: bool,
     forbids_undefined: Option<bool>,
     only_warns_of_undefined: bool,
-    codegen_level: Option<u8>,
     has_script: bool,
 }
 
@@ -285,6 +284,15 @@ impl Parser {
                 command.why.push(pattern.map_err(|cause| usage(format!("--why-kernel={text}: {cause}")))?);
             }
             "codegen" => options.codegen.program = Some(value.text()?.into()),
+            "llvm" => options.codegen.llvm = Some(value.text()?.into()),
+            "imports" => {
+                options.codegen.imports = value.choice(&[("auto", Imports::Auto), ("none", Imports::None)])?
+            }
+            "why-recompiled" => options.codegen.explains_recompiles = true,
+            "indirect-calls" => {
+                options.indirect_calls =
+                    Some(value.choice(&[("all", IndirectCalls::All), ("typed", IndirectCalls::Typed)])?)
+            }
             "codegen-cache" => options.codegen.cache = Cache::Folder(value.text()?.into()),
             "no-codegen-cache" => options.codegen.cache = Cache::Off,
             "codegen-cache-size" => options.codegen.cache_bytes = value.number(0..=u64::MAX)?,
@@ -363,8 +371,17 @@ impl Parser {
             }
             "mllvm" => llvm::backend_option(&value.text()?, &mut options.codegen),
             "lto-O" => options.codegen.opt_level = Some(llvm::opt_level(&value.text()?)?),
-            "lto-CGO" => self.codegen_level = Some(llvm::opt_level(&value.text()?)?),
-            "save-temps" => (options.codegen.save_objects, value.attached) = (true, None),
+            "lto-CGO" => options.codegen.backend_level = Some(llvm::opt_level(&value.text()?)?),
+            "save-temps" => (options.codegen.save_temps, value.attached) = (true, None),
+            "lto-emit-asm" => options.codegen.emit = Emit::Assembly,
+            "lto-emit-llvm" => options.codegen.emit = Emit::Bitcode,
+            "lto-newpm-passes" => options.codegen.passes = Some(value.text()?),
+            "lto-debug-pass-manager" | "opt-remarks-with-hotness" => {
+                options.codegen.unsupported.push(name.into())
+            }
+            _ if name.starts_with("opt-remarks-") && llvm::BEYOND_THE_C_API.contains(&name) => {
+                options.codegen.unsupported.push(format!("{name}={}", value.text()?));
+            }
             "emit-relocs" => {
                 return Err(usage(
                     "--emit-relocs is not supported; remove it, or use -r for an object that keeps its relocations",
@@ -421,7 +438,6 @@ impl Parser {
                 (true, true) => Unresolved::Warn,
                 (true, false) => Unresolved::Error,
             };
-        options.codegen.opt_level = self.codegen_level.or(options.codegen.opt_level);
         options.wants_map = command.map.is_some();
         options.report = match (command.reports.is_empty(), command.why.is_empty()) {
             (false, _) => Some(Explain::All),

@@ -1,7 +1,7 @@
 //! Replaces each `@FILE` with the arguments in the file.
 
 use super::usage;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use std::ffi::OsString;
 use std::path::Path;
 

@@ -1,6 +1,6 @@
 //! Opens inputs, from files or from memory.
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::memory::huge_pages;
 use hashbrown::{HashMap, HashSet};
 use libwild::embed::{Input, InputMode, InputName};
@@ -8,7 +8,7 @@ use memmap2::{Mmap, MmapOptions};
 use std::fs::{File, Metadata};
 use std::io::{self, Read as _};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 /// The contents of some inputs, by their position among all inputs.
@@ -24,6 +24,8 @@ const WHOLE_FILE_BYTES: u64 = 1 << 20;
 
 pub struct Sources {
     in_memory: HashMap<PathBuf, Arc<[u8]>>,
+    /// What came from pipes, which a second run of wild could not read again.
+    piped: Mutex<HashMap<PathBuf, Arc<[u8]>>>,
 }
 
 impl Sources {
@@ -31,7 +33,7 @@ impl Sources {
     pub fn new(inputs: &mut [(InputName, InputMode)], contents: &InMemory) -> Self {
         let mut in_memory = HashMap::new();
         if contents.is_empty() {
-            return Self { in_memory };
+            return Self { in_memory, piped: Mutex::default() };
         }
         let on_disk = inputs
             .iter()
@@ -47,7 +49,7 @@ impl Sources {
                 in_memory.insert(name.clone(), bytes.clone());
             }
         }
-        Self { in_memory }
+        Self { in_memory, piped: Mutex::default() }
     }
 
     pub fn are_within(&self, inputs: &[(InputName, InputMode)], limit: Size) -> bool {
@@ -65,8 +67,33 @@ impl Sources {
     pub fn open(&self, path: &Path) -> Result<Box<dyn Input>> {
         match self.in_memory.get(path) {
             Some(bytes) => Ok(Box::new(Loaded(bytes.clone()))),
-            None => open_file(path).map_err(|cause| Error::io("read", path, cause)),
+            None => self.open_file(path).map_err(|cause| Error::io("read", path, cause)),
         }
+    }
+
+    fn open_file(&self, path: &Path) -> io::Result<Box<dyn Input>> {
+        let piped = || self.piped.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(bytes) = piped().get(path) {
+            return Ok(Box::new(Loaded(bytes.clone())));
+        }
+        let mut file = File::open(path)?;
+        let metadata = file.metadata()?;
+        if !metadata.is_file() || metadata.len() == 0 {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes)?;
+            let bytes = Arc::<[u8]>::from(bytes);
+            piped().insert(path.to_owned(), bytes.clone());
+            return Ok(Box::new(Loaded(bytes)));
+        }
+        // A copy in huge pages costs as much as a mapping, and is quicker to read from.
+        if metadata.len() <= WHOLE_FILE_BYTES && huge_pages::are_paying() {
+            let mut bytes = vec![0; metadata.len() as usize];
+            file.read_exact(&mut bytes)?;
+            return Ok(Box::new(Loaded(bytes)));
+        }
+        // SAFETY: no linker can stop others from writing to its inputs. `is_unchanged` notices if they do.
+        let bytes = unsafe { MmapOptions::new().len(metadata.len() as usize).map(&file)? };
+        Ok(Box::new(Mapped { bytes, path: path.to_owned(), stamp: stamp(&metadata) }))
     }
 }
 
@@ -75,25 +102,6 @@ fn path_of(name: &InputName) -> Option<&Path> {
         InputName::Path(path) => Some(path),
         InputName::Library(_) => None,
     }
-}
-
-fn open_file(path: &Path) -> io::Result<Box<dyn Input>> {
-    let mut file = File::open(path)?;
-    let metadata = file.metadata()?;
-    if !metadata.is_file() || metadata.len() == 0 {
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
-        return Ok(Box::new(Loaded(bytes)));
-    }
-    // A copy in huge pages costs as much as a mapping, and is quicker to read from.
-    if metadata.len() <= WHOLE_FILE_BYTES && huge_pages::are_paying() {
-        let mut bytes = vec![0; metadata.len() as usize];
-        file.read_exact(&mut bytes)?;
-        return Ok(Box::new(Loaded(bytes)));
-    }
-    // SAFETY: no linker can stop others from writing to its inputs. `is_unchanged` notices if they do.
-    let bytes = unsafe { MmapOptions::new().len(metadata.len() as usize).map(&file)? };
-    Ok(Box::new(Mapped { bytes, path: path.to_owned(), stamp: stamp(&metadata) }))
 }
 
 fn stamp(metadata: &Metadata) -> (u64, Option<SystemTime>) {

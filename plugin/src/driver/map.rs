@@ -1,8 +1,8 @@
 //! The file that `-Map` asks for, in the layout of ld.lld's.
 
+use crate::base::options::Options;
+use crate::base::text::printable;
 use crate::elf::text;
-use crate::options::Options;
-use crate::report::text::printable;
 use libwild::hook::PlacedSection;
 
 pub fn format(sections: &[PlacedSection], options: &Options) -> String {

@@ -1,25 +1,26 @@
 //! Runs one link: starts wild, with our hook and our files, and gathers what comes of it.
 
 mod input;
-pub mod jobs;
 mod map;
 mod nameless;
 pub mod output;
 mod session;
+mod summaries;
 
 pub use input::InMemory;
 pub use output::Destination;
 
-use crate::error::{Error, ErrorKind, Result, Warning};
+use crate::base::error::{Error, ErrorKind, Result, Warning};
+use crate::base::jobs::Jobs;
+use crate::base::options::{Options, OutputKind, Unresolved};
+use crate::base::phase;
+use crate::bitcode::{Messages, Next};
 use crate::memory::Heap;
-use crate::options::{Options, OutputKind, Unresolved};
-use crate::pass::phase;
 use crate::report::Report;
 use input::Size;
-use jobs::Jobs;
 use libwild::embed;
 use output::Draft;
-use session::Session;
+use session::{Session, lock};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -29,8 +30,11 @@ const TOO_SMALL_FOR_THREADS: Size = Size { files: 32, bytes: 1 << 20 };
 const TOO_SMALL_FOR_HUGE_PAGES: Size = Size { files: 100, bytes: 4 << 20 };
 
 pub struct Finished {
-    /// Complete, but not yet where the user will look for it.
-    pub output: Draft,
+    /// Complete, but not yet where the user will look for it. Absent if the options asked for
+    /// assembly or bitcode instead.
+    pub output: Option<Draft>,
+    /// What compiling bitcode had to say, other than warnings.
+    pub messages: Messages,
     pub warnings: Vec<Warning>,
     pub report: Option<Report>,
     pub map: Option<String>,
@@ -49,28 +53,31 @@ pub fn link(mut options: Options, in_memory: &InMemory, destination: Destination
     let jobs = Jobs::new(&options, is_small);
     let session = Arc::new(Session::new(options, sources, destination, jobs));
 
-    let outcome = catch_unwind(AssertUnwindSafe(|| session.jobs.run(|| run_wild(&session))));
+    let outcome = catch_unwind(AssertUnwindSafe(|| session.jobs.run(|| run_until_linked(&session))));
     session.jobs.release();
     let outcome = outcome.unwrap_or_else(|panic| Err(internal_error(&*panic)));
     let results = session.take_results();
 
-    let mut warnings: Vec<_> = results.findings.warnings.into_iter().map(Warning).collect();
-    // These arrive from many threads.
-    let mut unordered = results.unordered_warnings;
-    unordered.sort();
-    warnings.extend(unordered.into_iter().map(Warning));
-    let report = results.findings.report;
+    let mut messages = std::mem::take(&mut lock(&session.bitcode).messages);
+    // Wild can give the same warning in two runs.
+    let mut from_wild = results.unordered_warnings;
+    from_wild.sort();
+    from_wild.dedup();
+    let mut seen = hashbrown::HashSet::new();
+    let from_llvm = std::mem::take(&mut messages.warnings).into_iter().filter(|it| seen.insert(it.clone()));
+    let warnings: Vec<_> = from_llvm.chain(results.warnings).chain(from_wild).map(Warning).collect();
+    let report = results.report;
 
+    let is_complete = results.next == Some(Next::Finish);
     let output = match (first_failure(results.failures, &session.options), results.output, outcome) {
-        (Some(error), ..) | (None, None, Err(error)) => Err(error),
-        // A partial link stops wild on purpose.
-        (None, Some(_), Err(error)) if session.options.kind != OutputKind::Relocatable => Err(error),
-        (None, None, Ok(())) => Err(internal_error(&"no output was written")),
-        (None, Some(_), _) if session.options.fatal_warnings && !warnings.is_empty() => Err(fatal_warnings()),
-        (None, Some(output), _) => Ok(output),
+        (Some(error), ..) => Err(error),
+        (None, _, Err(error)) if !is_complete => Err(error),
+        (None, None, _) if !is_complete => Err(internal_error(&"no output was written")),
+        _ if session.options.fatal_warnings && !warnings.is_empty() => Err(fatal_warnings()),
+        (None, output, _) => Ok(output),
     };
     match output {
-        Ok(output) => Ok(Finished { output, warnings, report, map: results.map }),
+        Ok(output) => Ok(Finished { output, warnings, report, map: results.map, messages }),
         Err(error) => Err(error.with_findings(warnings, report)),
     }
 }
@@ -79,8 +86,17 @@ pub fn fatal_warnings() -> Error {
     Error::new(ErrorKind::FatalWarning, "there were warnings, and --fatal-warnings makes them errors")
 }
 
-fn run_wild(session: &Arc<Session>) -> Result {
+fn run_until_linked(session: &Arc<Session>) -> Result {
     phase!("Whole link");
+    loop {
+        let outcome = run_wild(session);
+        if !session.wants_another_run() {
+            return outcome;
+        }
+    }
+}
+
+fn run_wild(session: &Arc<Session>) -> Result {
     let options = &session.options;
     let mut for_wild = options.for_wild.clone();
     let implied = [

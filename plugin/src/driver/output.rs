@@ -1,17 +1,12 @@
-//! Writes outputs so that each appears whole or not at all.
+//! The code object while it is written, and the step that puts it in its place.
 
 use super::nameless::Nameless;
-use crate::error::{Error, ErrorKind, Result};
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write as _};
-use std::os::unix::fs::PermissionsExt as _;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files::{EXECUTABLE, PLAIN, folder_of, replaceable, temporary_names, write_with_mode};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
-
-/// Modes before the umask.
-const EXECUTABLE: u32 = 0o777;
-const PLAIN: u32 = 0o666;
 
 #[derive(Default)]
 pub struct Destination {
@@ -105,46 +100,6 @@ impl Draft {
         let mode = if is_executable { EXECUTABLE } else { PLAIN };
         write_with_mode(path, self.bytes(), mode).map_err(|cause| Error::io("write", path, cause))
     }
-}
-
-/// `-` is standard output.
-pub fn write_whole(path: &Path, contents: &[u8]) -> Result {
-    write_with_mode(path, contents, PLAIN).map_err(|cause| Error::io("write", path, cause))
-}
-
-fn write_with_mode(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
-    if path == Path::new("-") {
-        return io::stdout().write_all(contents).and_then(|()| io::stdout().flush());
-    }
-    let Some(target) = replaceable(path) else {
-        return File::create(path)?.write_all(contents);
-    };
-    let mut file =
-        temporary_names().permissions(Permissions::from_mode(mode)).tempfile_in(folder_of(&target))?;
-    file.as_file_mut().write_all(contents)?;
-    file.persist(target).map(drop).map_err(|error| error.error)
-}
-
-/// The regular file that a path leads to, or would. A device or a pipe is written to instead.
-fn replaceable(path: &Path) -> Option<PathBuf> {
-    match fs::symlink_metadata(path) {
-        _ if path == Path::new("-") => None,
-        Ok(link) if link.is_symlink() => path.canonicalize().ok().filter(|target| target.is_file()),
-        Ok(other) if !other.is_file() => None,
-        _ => Some(path.to_owned()),
-    }
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-pub const TEMPORARY_PREFIX: &str = ".wild-amdgpu-";
-
-fn temporary_names() -> tempfile::Builder<'static, 'static> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(TEMPORARY_PREFIX);
-    builder
 }
 
 fn is_lack_of_room(error: &io::Error) -> bool {

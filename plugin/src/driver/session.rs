@@ -1,17 +1,23 @@
 //! Our side of a link in progress: what wild calls, and where the results collect.
 
 use super::input::Sources;
-use super::jobs::Jobs;
 use super::map;
-use super::output::{self, Destination, Draft};
+use super::output::{Destination, Draft};
+use super::summaries::EarlySummaries;
+use crate::analysis::objects::Objects;
+use crate::analysis::program::Program;
+use crate::analysis::summary::Summary;
+use crate::analysis::{self, Verdict};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
+use crate::base::jobs::Jobs;
+use crate::base::options::{Options, OutputKind};
+use crate::bitcode::{Bitcode, Next};
 use crate::elf::screen::screen;
-use crate::error::{Error, ErrorKind, Result};
-use crate::options::{Options, OutputKind};
-use crate::pass::inputs::Inputs;
-use crate::pass::{self, Findings};
-use crate::{bitcode, partial};
+use crate::report::{self, Report};
+use crate::{edits, partial};
 use libwild::embed::{Files, Input, Output};
-use libwild::hook::{Edits, Header, Hook, Link, Module, PlacedSection, Stop};
+use libwild::hook::{Edits, Header, Hook, Link, Member, PlacedSection, Stop, Substitute};
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -22,7 +28,9 @@ const MAX_SECTIONS: usize = 0xfeff;
 pub struct Session {
     pub options: Options,
     pub jobs: Jobs,
+    pub bitcode: Mutex<Bitcode>,
     sources: Sources,
+    summaries: EarlySummaries,
     destination: Arc<Destination>,
     results: Arc<Mutex<Results>>,
 }
@@ -30,19 +38,30 @@ pub struct Session {
 #[derive(Default)]
 pub struct Results {
     pub failures: Vec<Error>,
-    pub findings: Findings,
+    /// The pass's, in a fixed order.
+    pub warnings: Vec<String>,
+    /// Wild's, which arrive from many threads.
     pub unordered_warnings: Vec<String>,
+    pub report: Option<Report>,
     pub map: Option<String>,
     pub output: Option<Draft>,
+    /// Set if the hook stopped wild on purpose.
+    pub next: Option<Next>,
 }
 
-fn lock(results: &Mutex<Results>) -> MutexGuard<'_, Results> {
-    results.lock().unwrap_or_else(PoisonError::into_inner)
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Session {
     pub fn new(options: Options, sources: Sources, destination: Destination, jobs: Jobs) -> Self {
-        Self { options, jobs, sources, destination: destination.into(), results: Arc::default() }
+        let (bitcode, summaries, results) = Default::default();
+        Self { options, jobs, bitcode, sources, summaries, destination: destination.into(), results }
+    }
+
+    /// Whether wild was stopped so that it can run again, on the objects that bitcode has become.
+    pub fn wants_another_run(&self) -> bool {
+        lock(&self.results).next.take_if(|next| *next == Next::RunAgain).is_some()
     }
 
     pub fn take_results(&self) -> Results {
@@ -69,57 +88,90 @@ impl Session {
         }
     }
 
-    /// `None` if the output is complete without wild.
-    fn run_pass<'data>(
-        &self,
-        link: &Link<'_, 'data>,
-        findings: &mut Findings,
-    ) -> Result<Option<Edits<'data>>> {
-        // A program with no device code at all still goes through a device link.
-        if link.object_count() == 0
-            && self.options.allows_empty_inputs
-            && self.options.kind == OutputKind::Shared
-        {
-            return Ok(Some(Edits { header: Header::default(), objects: Vec::new() }));
-        }
-        let inputs = Inputs::read(link, &self.options)?;
-        if self.options.kind == OutputKind::Relocatable {
-            let object = partial::link(&inputs)?;
-            lock(&self.results).output = Some(Draft::InMemory(object));
+    /// `None` if wild has no more to do in this run.
+    fn run_pass<'data>(&self, link: &Link<'_, 'data>) -> Result<Option<Edits<'data>>> {
+        let (options, summaries, mut bitcode) =
+            (&self.options, self.summaries.take(link), lock(&self.bitcode));
+        let next = bitcode.after_resolution(link, options, &self.jobs)?;
+        if next != Next::Proceed {
+            lock(&self.results).next = Some(next);
             return Ok(None);
         }
+        // A program with no device code at all still goes through a device link.
+        let has_no_code = options.allows_empty_inputs || bitcode.has_modules;
+        if summaries.is_empty() && has_no_code && options.kind == OutputKind::Shared {
+            return Ok(Some(Edits { header: Header::default(), objects: Default::default() }));
+        }
+        let edits = Objects::new(link, options, summaries, &bitcode.units).and_then(|objects| {
+            let edits = if options.kind == OutputKind::Relocatable {
+                self.prelink(&objects)
+            } else {
+                self.finish(&objects)
+            };
+            self.leak_if_last(objects);
+            edits
+        });
+        edits.map_err(|error| error.prefixed("AMDGPU object linking: "))
+    }
+
+    fn prelink<'data>(&self, objects: &Objects<'_, 'data>) -> Result<Option<Edits<'data>>> {
+        let object = partial::link(objects)?;
+        let mut results = lock(&self.results);
+        (results.output, results.next) = (Some(Draft::InMemory(object)), Some(Next::Finish));
+        Ok(None)
+    }
+
+    /// The pass of a final link.
+    fn finish<'data>(&self, objects: &Objects<'_, 'data>) -> Result<Option<Edits<'data>>> {
+        let mut warnings = Vec::new();
         if self.options.strip_all {
-            let warning =
-                "--strip-all removes .symtab, so AMD's loader will find no kernels; use --strip-debug";
-            findings.warnings.push(warning.into());
+            warnings.push(
+                "--strip-all removes .symtab, so AMD's loader will find no kernels; use --strip-debug".into(),
+            );
         }
-        let edits = pass::run(&inputs, findings, |size| self.prepare_output(size))?;
+        let program = Program::new(objects, &mut warnings)?;
+        self.prepare_output(objects.summaries.iter().map(|it| it.loaded_bytes).sum());
+        let Verdict { analysis, error, warnings: doubts } = analysis::run(&program);
+        let report = analysis.as_ref().and_then(report::build);
+        let mut results = lock(&self.results);
+        (results.warnings, results.report) = ([warnings, doubts].concat(), report);
+        drop(results);
+        let edits = error.map_or_else(|| analysis.as_ref().map(edits::make).transpose(), Err);
+        self.leak_if_last(analysis);
+        self.leak_if_last(program);
+        edits
+    }
+
+    fn leak_if_last<T>(&self, value: T) {
         if self.options.is_last_link {
-            std::mem::forget(inputs);
+            std::mem::forget(value);
         }
-        Ok(Some(edits))
     }
 }
 
 impl Hook for Session {
-    fn screen(&self, name: &dyn Display, data: &[u8]) -> std::result::Result<(), Stop> {
+    fn screen(&self, name: &dyn Display, data: &[u8], is_optional: bool) -> std::result::Result<(), Stop> {
         if data.is_empty() && self.options.allows_empty_inputs {
             return Ok(());
         }
-        self.or_stop(
+        let file = self.or_stop(
             screen(data).map_err(|problem| Error::new(ErrorKind::InvalidInput, format!("{name}: {problem}"))),
-        )
+        )?;
+        // Most of an archive may never be needed, so its members wait until they are.
+        if let Some(file) = file.filter(|_| !is_optional) {
+            // SAFETY: wild keeps its inputs until the run ends, and a run that is followed by
+            // another has called `edit`, which takes the summaries.
+            unsafe { self.summaries.put(data, Summary::read(file, &self.options).map(Box::new)) };
+        }
+        Ok(())
     }
 
-    fn compile(&self, modules: &[Module]) -> std::result::Result<Vec<Vec<u8>>, Stop> {
-        self.or_stop(bitcode::compile(modules, &self.options, &self.jobs, &|warning| self.warn(warning)))
+    fn substitute(&self, members: &[Member]) -> std::result::Result<Vec<Substitute>, Stop> {
+        self.or_stop(lock(&self.bitcode).substitute(members, &self.options, &self.jobs))
     }
 
     fn edit<'data>(&self, link: &Link<'_, 'data>) -> std::result::Result<Edits<'data>, Stop> {
-        let mut findings = Findings::default();
-        let edits = self.run_pass(link, &mut findings);
-        lock(&self.results).findings = findings;
-        self.or_stop(edits.map_err(|error| error.prefixed("AMDGPU object linking: ")))?.ok_or(Stop)
+        self.or_stop(self.run_pass(link))?.ok_or(Stop)
     }
 
     fn wants_placement(&self) -> bool {
@@ -146,7 +198,7 @@ impl Files for Session {
     }
 
     fn write_other(&self, path: &Path, contents: &[u8]) -> std::result::Result<(), Stop> {
-        if self.destination.is_file() { self.or_stop(output::write_whole(path, contents)) } else { Ok(()) }
+        if self.destination.is_file() { self.or_stop(files::write_whole(path, contents)) } else { Ok(()) }
     }
 }
 

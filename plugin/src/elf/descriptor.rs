@@ -1,4 +1,5 @@
-//! The 64-byte kernel descriptor, which the hardware reads at launch.
+//! The 64-byte kernel descriptor, which the hardware reads at launch:
+//! <https://llvm.org/docs/AMDGPUUsage.html#kernel-descriptor>.
 
 pub const SIZE: usize = 64;
 pub const SUFFIX: &[u8] = b".kd";

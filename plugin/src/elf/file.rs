@@ -1,10 +1,11 @@
 //! A relocatable object: its sections, symbols, groups and relocations.
+//! <https://llvm.org/docs/AMDGPUUsage.html#elf-code-object>
 
 use super::relocation::{self, RelocationExt as _};
 use super::symbol::SymbolExt as _;
 use super::{Parsed, require, text};
+use crate::base::ids::{Id as _, SectionId, SymbolId};
 use libwild::hook::{Header, Relocation, Symbol};
-use libwild::prefetch::prefetch;
 use object::read::elf::{FileHeader as _, SectionHeader as _, SectionTable, SymbolTable};
 use object::{LittleEndian as LE, SymbolIndex, U32, elf};
 use std::borrow::Cow;
@@ -18,21 +19,21 @@ pub const TYPE_IDS_SECTION: &[u8] = b".amdgpu.strtab";
 /// A place in an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Address {
-    pub section: u32,
+    pub section: SectionId,
     pub offset: u64,
 }
 
 pub struct Group<'data> {
-    pub section: u32,
-    pub signature_symbol: u32,
+    pub section: SectionId,
+    pub signature_symbol: SymbolId,
     pub signature: &'data [u8],
     pub is_comdat: bool,
     members: &'data [U32<LE>],
 }
 
 impl Group<'_> {
-    pub fn members(&self) -> impl Iterator<Item = u32> + '_ {
-        self.members.iter().map(|member| member.get(LE))
+    pub fn members(&self) -> impl Iterator<Item = SectionId> + '_ {
+        self.members.iter().map(|member| SectionId::new(member.get(LE) as usize))
     }
 }
 
@@ -43,10 +44,10 @@ pub struct ObjectFile<'data> {
     pub sections: &'data [Section],
     pub symbols: &'data [Symbol],
     pub groups: Vec<Group<'data>>,
-    pub record_sections: Vec<u32>,
+    pub record_sections: Vec<SectionId>,
     pub type_ids: Option<&'data [u8]>,
     /// With the section that they apply to, and sorted by it.
-    pub relocations: Vec<(u32, Cow<'data, [Relocation]>)>,
+    pub relocations: Vec<(SectionId, Cow<'data, [Relocation]>)>,
     pub section_table: SectionTable<'data, FileHeader>,
     pub symbol_table: SymbolTable<'data, FileHeader>,
 }
@@ -75,10 +76,15 @@ impl<'data> ObjectFile<'data> {
         })
     }
 
-    /// `data` must have passed `screen`.
+    /// `data` must have passed `screen`, or come from a compiler that we ran.
     pub fn parse(data: &'data [u8]) -> Parsed<Self> {
-        let mut file = Self::open(data).map_err(|error| error.to_string())?;
-        for (index, section) in (0..).zip(file.sections) {
+        Self::open(data).map_err(|error| error.to_string())?.with_tables()
+    }
+
+    /// Reads the groups and the relocations, and finds the records.
+    pub fn with_tables(self) -> Parsed<Self> {
+        let mut file = self;
+        for (index, section) in file.all_sections() {
             if relocation::is_relocation_section(section) {
                 file.add_relocations(section).map_err(|problem| file.in_section(index, problem))?;
             } else if section.sh_type(LE) == elf::SHT_GROUP {
@@ -108,17 +114,17 @@ impl<'data> ObjectFile<'data> {
     }
 
     fn add_relocations(&mut self, section: &Section) -> Parsed<()> {
-        let target = section.sh_info(LE);
+        let target = SectionId::new(section.sh_info(LE) as usize);
         let relocations = relocation::read(self, section, target)?;
         self.relocations.push((target, relocations));
         Ok(())
     }
 
-    fn add_group(&mut self, index: u32, section: &'data Section) -> Parsed<()> {
+    fn add_group(&mut self, index: SectionId, section: &'data Section) -> Parsed<()> {
         let words = section.data_as_array::<U32<LE>, _>(LE, self.data).map_err(|error| error.to_string())?;
         let (flags, members) = words.split_first().ok_or("the group is empty")?;
-        let signature_symbol = section.sh_info(LE);
-        require!((signature_symbol as usize) < self.symbols.len(), "the group's signature does not exist");
+        let signature_symbol = SymbolId::new(section.sh_info(LE) as usize);
+        require!(signature_symbol.index() < self.symbols.len(), "the group's signature does not exist");
         require!(
             members.iter().all(|member| (1..self.sections.len()).contains(&(member.get(LE) as usize))),
             "a member of the group does not exist"
@@ -133,46 +139,57 @@ impl<'data> ObjectFile<'data> {
         Ok(())
     }
 
-    /// Starts loading what the pass reads most into the processor's cache.
-    pub fn prefetch(&self) {
-        prefetch(self.sections);
-        prefetch(self.symbols);
-        self.relocations.iter().for_each(|(_, relocations)| prefetch(&**relocations));
-        self.record_sections.iter().for_each(|&section| prefetch(self.contents(section)));
-    }
-
-    pub fn in_section(&self, section: u32, problem: String) -> String {
-        format!("section {}: {problem}", text(self.section_name(section)))
-    }
-
-    pub fn section_name(&self, section: u32) -> &'data [u8] {
-        (self.section_table.section_name(LE, &self.sections[section as usize])).unwrap_or_default()
+    #[inline]
+    pub fn section(&self, section: SectionId) -> &'data Section {
+        &self.sections[section.index()]
     }
 
     #[inline]
-    pub fn has_flag(&self, section: u32, flag: elf::SectionFlags) -> bool {
-        self.sections[section as usize].sh_flags(LE).contains(flag)
+    pub fn symbol(&self, symbol: SymbolId) -> &'data Symbol {
+        &self.symbols[symbol.index()]
     }
 
-    pub fn is_compressed(&self, section: u32) -> bool {
+    pub fn all_sections(&self) -> impl Iterator<Item = (SectionId, &'data Section)> + Clone + use<'data> {
+        SectionId::up_to(self.sections.len()).zip(self.sections)
+    }
+
+    /// Without the null symbol.
+    pub fn all_symbols(&self) -> impl Iterator<Item = (SymbolId, &'data Symbol)> + Clone + use<'data> {
+        SymbolId::up_to(self.symbols.len()).zip(self.symbols).skip(1)
+    }
+
+    pub fn in_section(&self, section: SectionId, problem: String) -> String {
+        format!("section {}: {problem}", text(self.section_name(section)))
+    }
+
+    pub fn section_name(&self, section: SectionId) -> &'data [u8] {
+        (self.section_table.section_name(LE, self.section(section))).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn has_flag(&self, section: SectionId, flag: elf::SectionFlags) -> bool {
+        self.section(section).sh_flags(LE).contains(flag)
+    }
+
+    pub fn is_compressed(&self, section: SectionId) -> bool {
         self.has_flag(section, elf::SHF_COMPRESSED)
     }
 
     #[inline]
-    pub fn contents(&self, section: u32) -> &'data [u8] {
-        self.sections[section as usize].data(LE, self.data).unwrap_or_default()
+    pub fn contents(&self, section: SectionId) -> &'data [u8] {
+        self.section(section).data(LE, self.data).unwrap_or_default()
     }
 
     /// The bytes that relocations can apply to.
-    pub fn uncompressed_size(&self, section: u32) -> Parsed<u64> {
-        let compression = self.sections[section as usize].compression(LE, self.data);
+    pub fn uncompressed_size(&self, section: SectionId) -> Parsed<u64> {
+        let compression = self.section(section).compression(LE, self.data);
         Ok(match compression.map_err(|error| error.to_string())? {
             Some((header, ..)) => header.ch_size.get(LE),
             None => self.contents(section).len() as u64,
         })
     }
 
-    pub fn relocations_of(&self, section: u32) -> &[Relocation] {
+    pub fn relocations_of(&self, section: SectionId) -> &[Relocation] {
         match self.relocations.binary_search_by_key(&section, |(target, _)| *target) {
             Ok(position) => &self.relocations[position].1,
             Err(_) => &[],
@@ -180,8 +197,8 @@ impl<'data> ObjectFile<'data> {
     }
 
     /// A section symbol is named after its section.
-    pub fn symbol_name(&self, index: u32) -> &'data [u8] {
-        let symbol = &self.symbols[index as usize];
+    pub fn symbol_name(&self, index: SymbolId) -> &'data [u8] {
+        let symbol = self.symbol(index);
         match self.section_of(index) {
             Some(section) if symbol.is_section() => self.section_name(section),
             _ => self.symbol_table.symbol_name(LE, symbol).unwrap_or_default(),
@@ -189,16 +206,16 @@ impl<'data> ObjectFile<'data> {
     }
 
     #[inline]
-    pub fn section_of(&self, symbol: u32) -> Option<u32> {
-        let entry = &self.symbols[symbol as usize];
-        let section = self.symbol_table.symbol_section(LE, entry, SymbolIndex(symbol as usize));
-        Some(section.ok()??.0 as u32)
+    pub fn section_of(&self, symbol: SymbolId) -> Option<SectionId> {
+        let entry = self.symbol(symbol);
+        let section = self.symbol_table.symbol_section(LE, entry, SymbolIndex(symbol.index()));
+        Some(SectionId::new(section.ok()??.0))
     }
 
     /// Where this file's own definition of a symbol is, whether or not it wins.
     #[inline]
-    pub fn address_of(&self, symbol: u32, addend: i64) -> Option<Address> {
-        let offset = self.symbols[symbol as usize].value().wrapping_add_signed(addend);
+    pub fn address_of(&self, symbol: SymbolId, addend: i64) -> Option<Address> {
+        let offset = self.symbol(symbol).value().wrapping_add_signed(addend);
         Some(Address { section: self.section_of(symbol)?, offset })
     }
 }

@@ -1,10 +1,11 @@
 //! The HSA metadata document: what the runtime, as opposed to the hardware, knows of kernels.
+//! <https://llvm.org/docs/AMDGPUUsage.html#code-object-v3-metadata>, with the additions of v4 and v5.
 
 use super::file::ObjectFile;
 use super::msgpack::{Reader, Writer};
 use super::pieces::Pieces;
 use super::{Parsed, note, require, text};
-use libwild::prefetch::prefetch;
+use crate::base::ids::SectionId;
 use object::read::elf::SectionHeader as _;
 use object::{LittleEndian as LE, elf};
 
@@ -16,6 +17,7 @@ pub const TARGET: &[u8] = b"amdhsa.target";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Key {
     Agprs,
+    Arguments,
     Lds,
     MaxWorkgroupSize,
     Scratch,
@@ -25,8 +27,9 @@ pub enum Key {
 }
 
 /// In the order of `Key`, which is also the order that compilers write them in.
-const KEY_NAMES: [&[u8]; 7] = [
+const KEY_NAMES: [&[u8]; 8] = [
     b".agpr_count",
+    b".args",
     b".group_segment_fixed_size",
     b".max_flat_workgroup_size",
     b".private_segment_fixed_size",
@@ -35,8 +38,21 @@ const KEY_NAMES: [&[u8]; 7] = [
     b".vgpr_count",
 ];
 
-/// New values for an entry, by `Key`.
-pub type Values = [Option<u64>; KEY_NAMES.len()];
+pub enum Value {
+    Number(u64),
+    Boolean(bool),
+    Encoded(Vec<u8>),
+}
+
+/// New values for an entry.
+#[derive(Default)]
+pub struct Values([Option<Value>; KEY_NAMES.len()]);
+
+impl Values {
+    pub fn set(&mut self, key: Key, value: Value) {
+        self.0[key as usize] = Some(value);
+    }
+}
 
 /// All the metadata of one object.
 #[derive(Default)]
@@ -47,7 +63,7 @@ pub struct Metadata<'data> {
     /// The remaining top-level keys, with their encoded values.
     pub others: Vec<(&'data [u8], &'data [u8])>,
     /// The sections that hold metadata, each with its notes of other kinds.
-    pub sections: Vec<(u32, Vec<&'data [u8]>)>,
+    pub sections: Vec<(SectionId, Vec<&'data [u8]>)>,
     pub note_count: usize,
 }
 
@@ -67,7 +83,7 @@ pub struct Entry<'data> {
 impl<'data> Metadata<'data> {
     pub fn read(file: &ObjectFile<'data>) -> Parsed<Self> {
         let mut metadata = Self::default();
-        for (index, section) in (0..).zip(file.sections) {
+        for (index, section) in file.all_sections() {
             if section.sh_type(LE) == elf::SHT_NOTE && !file.section_name(index).starts_with(b".note.gnu") {
                 metadata.read_section(file, index).map_err(|problem| file.in_section(index, problem))?;
             }
@@ -75,7 +91,7 @@ impl<'data> Metadata<'data> {
         Ok(metadata)
     }
 
-    fn read_section(&mut self, file: &ObjectFile<'data>, section: u32) -> Parsed<()> {
+    fn read_section(&mut self, file: &ObjectFile<'data>, section: SectionId) -> Parsed<()> {
         let mut rest = file.contents(section);
         let mut other_notes = Vec::new();
         let notes_before = self.note_count;
@@ -135,7 +151,7 @@ impl<'data> Entry<'data> {
             if let Some(key) = KEY_NAMES.iter().position(|known| *known == name) {
                 require!(spans[key].0 == 0, "a kernel has {} twice", text(name));
                 spans[key].0 = position(reader);
-                if key == Key::DynamicStack as usize {
+                if key == Key::DynamicStack as usize || key == Key::Arguments as usize {
                     reader.value().map_err(in_key)?;
                 } else {
                     numbers[key] = reader.number().map_err(in_key)?;
@@ -165,36 +181,35 @@ impl<'data> Entry<'data> {
         (self.spans[key as usize].0 != 0).then_some(self.numbers[key as usize])
     }
 
-    /// Starts loading what `write` copies into the processor's cache: the keys after `.args`.
-    pub fn prefetch(&self) {
-        prefetch(&self.pairs[self.spans[Key::Lds as usize].0 as usize..]);
+    /// The encoded list of arguments.
+    pub fn arguments(&self) -> Option<&'data [u8]> {
+        let (start, end) = self.spans[Key::Arguments as usize];
+        (start != 0).then(|| &self.pairs[start as usize..end as usize])
     }
 
     /// Writes the entry with some values replaced, or added if it lacks their keys.
     pub fn write(&self, values: &Values, out: &mut Pieces<'data>) {
-        let write_value = |key: usize, value: u64, out: &mut Pieces| {
-            if key == Key::DynamicStack as usize {
-                Writer(&mut out.new).boolean(value != 0);
-            } else {
-                Writer(&mut out.new).number(value);
-            }
+        let write_value = |value: &Value, out: &mut Pieces| match value {
+            Value::Number(number) => Writer(&mut out.new).number(*number),
+            Value::Boolean(truth) => Writer(&mut out.new).boolean(*truth),
+            Value::Encoded(bytes) => out.new.extend_from_slice(bytes),
         };
         let mut keys: [usize; KEY_NAMES.len()] = std::array::from_fn(|key| key);
         keys.sort_unstable_by_key(|&key| (self.spans[key].0, key));
-        let changes = keys.iter().filter_map(|&key| Some((key, self.spans[key], values[key]?)));
+        let changes = keys.iter().filter_map(|&key| Some((key, self.spans[key], values.0[key].as_ref()?)));
         let added = changes.clone().filter(|(_, span, _)| span.0 == 0);
 
         Writer(&mut out.new).map(self.pair_count + added.clone().count() as u32);
         let mut done = 0;
-        for (key, (start, end), value) in changes.filter(|(_, span, _)| span.0 != 0) {
+        for (_, (start, end), value) in changes.filter(|(_, span, _)| span.0 != 0) {
             out.copy(&self.pairs[done..start as usize]);
-            write_value(key, value, out);
+            write_value(value, out);
             done = end as usize;
         }
         out.copy(&self.pairs[done..]);
         for (key, _, value) in added {
             Writer(&mut out.new).string(KEY_NAMES[key]);
-            write_value(key, value, out);
+            write_value(value, out);
         }
     }
 }

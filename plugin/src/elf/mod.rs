@@ -1,6 +1,8 @@
 //! The formats of an AMDGPU object, one to a file. Every read is bounded, and a failure is a
 //! description of the damage, to which the caller adds the file's name.
 
+pub mod arguments;
+pub mod code;
 pub mod descriptor;
 pub mod file;
 pub mod metadata;
@@ -11,6 +13,9 @@ pub mod records;
 pub mod relocation;
 pub mod screen;
 pub mod symbol;
+pub mod writer;
+
+pub use crate::base::text::text;
 
 pub type Parsed<T> = Result<T, String>;
 
@@ -23,8 +28,3 @@ macro_rules! require {
     };
 }
 pub(crate) use require;
-
-/// Names and strings, for messages.
-pub fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    String::from_utf8_lossy(bytes)
-}

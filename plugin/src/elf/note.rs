@@ -1,4 +1,5 @@
 //! ELF notes: three words, a name and a descriptor, each padded to four bytes.
+//! <https://llvm.org/docs/AMDGPUUsage.html#code-object-v3-and-above-note-records>
 
 use super::Parsed;
 

@@ -1,8 +1,11 @@
-//! `.amdgpu.info`: a run of records, each a kind byte, a length byte and a payload.
+//! `.amdgpu.info`: a run of records, each a kind byte, a length byte and a payload. The
+//! compiler writes them under `-amdgpu-enable-object-linking`:
+//! <https://llvm.org/docs/AMDGPUUsage.html#amdgpu-info>.
 
 use super::file::ObjectFile;
 use super::relocation::{ABS64, RelocationExt as _};
 use super::{Parsed, require};
+use crate::base::ids::{Id as _, SymbolId};
 use libwild::hook::Relocation;
 
 pub const KIND_FUNCTION: u8 = 1;
@@ -18,9 +21,10 @@ bitflags::bitflags! {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The relocation by which a record names something. A local function is a section plus an addend.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Reference {
-    pub symbol: u32,
+    pub symbol: SymbolId,
     pub addend: i64,
 }
 
@@ -32,9 +36,12 @@ pub enum Record<'data> {
     Sgprs(u32),
     Vgprs(u32),
     Agprs(u32),
+    /// Its own stack frame, in bytes.
     Frame(u32),
+    /// An LDS variable or a named barrier.
     Uses(Reference),
     Calls(Reference),
+    /// This and the next hold a type id.
     CallsIndirectly(&'data [u8]),
     AddressTaken(&'data [u8]),
     Occupancy(u32),
@@ -105,7 +112,10 @@ impl<'file, 'data> Reader<'file, 'data> {
         let reference = || -> Parsed<Reference> {
             require!(payload.len() == 8, "kind {kind} has {} bytes, not 8", payload.len());
             match relocations {
-                [it] if it.offset() == offset as u64 + 2 && it.kind() == ABS64 && it.symbol() != 0 => {
+                [it] if it.offset() == offset as u64 + 2
+                    && it.kind() == ABS64
+                    && it.symbol().index() != 0 =>
+                {
                     Ok(Reference { symbol: it.symbol(), addend: it.addend() })
                 }
                 _ => Err(format!("kind {kind} names no symbol{IF_PRELINKED}")),

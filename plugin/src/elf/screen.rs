@@ -4,6 +4,7 @@ use super::file::{FileHeader, ObjectFile, Section};
 use super::relocation::is_relocation_section;
 use super::symbol::SymbolExt as _;
 use super::{Parsed, require, text};
+use crate::base::ids::{Id as _, SectionId, SymbolId};
 use libwild::hook::Symbol;
 use object::read::elf::SectionHeader as _;
 use object::{LittleEndian as LE, SymbolIndex, elf};
@@ -16,8 +17,8 @@ const MAX_COMPRESSION_RATIO: u64 = 4096;
 pub const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 const RECOMPILE: &str = "the file is damaged or unsupported: compile it again";
 
-/// The error says what to do.
-pub fn screen(data: &[u8]) -> Parsed<()> {
+/// Returns the opened file if it is a relocatable object. The error says what to do.
+pub fn screen(data: &[u8]) -> Parsed<Option<ObjectFile<'_>>> {
     require!(!data.is_empty(), "the file is empty: compile it again");
     require!(
         !data.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") && !data.starts_with(b"CCOB"),
@@ -26,9 +27,12 @@ pub fn screen(data: &[u8]) -> Parsed<()> {
     if !data.starts_with(&elf::ELFMAG) {
         let is_known =
             [&b"!<arch>\n"[..], b"!<thin>\n", BITCODE_MAGIC].iter().any(|magic| data.starts_with(magic));
-        let may_be_script = data.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
-        require!(is_known || may_be_script, "not an ELF object, an archive, LLVM bitcode or a linker script");
-        return Ok(());
+        let may_be_script = || data.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
+        require!(
+            is_known || may_be_script(),
+            "not an ELF object, an archive, LLVM bitcode or a linker script"
+        );
+        return Ok(None);
     }
     let Ok((header, _)) = object::from_bytes::<FileHeader>(data) else {
         return Err(format!("the ELF header is cut short; {RECOMPILE}"));
@@ -47,39 +51,44 @@ pub fn is_for_other_machine(data: &[u8]) -> bool {
         && data.get(18..20).is_some_and(|machine| machine != elf::EM_AMDGPU.0.to_le_bytes())
 }
 
-fn check_tables(header: &FileHeader, data: &[u8]) -> Parsed<()> {
+fn check_tables<'data>(header: &FileHeader, data: &'data [u8]) -> Parsed<Option<ObjectFile<'data>>> {
     require!(header.e_ident.data == elf::ELFDATA2LSB, "it is not little-endian");
     let file = ObjectFile::open(data).map_err(|error| error.to_string())?;
     match header.e_type.get(LE) {
         elf::ET_REL => {}
-        elf::ET_DYN if header.e_phnum.get(LE) != 0 => return Ok(()),
+        elf::ET_DYN if header.e_phnum.get(LE) != 0 => return Ok(None),
         _ => return Err("it is neither a relocatable object nor a shared library".into()),
     }
     require!(!file.sections.is_empty(), "it has no sections");
-    for (index, section) in (0..).zip(file.sections) {
+    for (index, section) in file.all_sections() {
         require!(
             file.section_table.section_name(LE, section).is_ok(),
-            "section {index} has no readable name"
+            "section {} has no readable name",
+            index.index()
         );
         check_section(&file, index, section).map_err(|problem| file.in_section(index, problem))?;
     }
     if file.symbols.is_empty() {
-        return Ok(());
+        return Ok(Some(file));
     }
-    let names = file.contents(file.symbol_table.string_section().0 as u32);
+    let names = file.contents(SectionId::new(file.symbol_table.string_section().0));
     require!(names.last() == Some(&0), "the symbol names are cut short");
     require!(object::bytes_of(&file.symbols[0]) == [0; 24], "the first symbol is not null");
-    for (index, symbol) in (0..).zip(file.symbols).skip(1) {
-        require!((symbol.st_name.get(LE) as usize) < names.len(), "symbol {index} has no readable name");
+    for (index, symbol) in file.all_symbols() {
+        require!(
+            (symbol.st_name.get(LE) as usize) < names.len(),
+            "symbol {} has no readable name",
+            index.index()
+        );
         check_symbol(&file, index, symbol).map_err(|problem| {
             let name = file.symbol_table.symbol_name(LE, symbol).unwrap_or_default();
             format!("symbol '{}' {problem}", text(name))
         })?;
     }
-    Ok(())
+    Ok(Some(file))
 }
 
-fn check_section(file: &ObjectFile, index: u32, section: &Section) -> Parsed<()> {
+fn check_section(file: &ObjectFile, index: SectionId, section: &Section) -> Parsed<()> {
     let (kind, size) = (section.sh_type(LE), section.sh_size(LE));
     require!(section.data(LE, file.data).is_ok(), "it extends past the end of the file");
     require!(
@@ -102,9 +111,9 @@ fn check_section(file: &ObjectFile, index: u32, section: &Section) -> Parsed<()>
         require!(file.contents(index).last().is_none_or(|&last| last == 0), "its last string is cut short");
     }
     match kind {
-        elf::SHT_NULL => require!(index == 0 || size == 0, "it has no type"),
+        elf::SHT_NULL => require!(index.index() == 0 || size == 0, "it has no type"),
         elf::SHT_SYMTAB => {
-            require!(index as usize == file.symbol_table.section().0, "it is a second symbol table")
+            require!(index.index() == file.symbol_table.section().0, "it is a second symbol table")
         }
         elf::SHT_NOBITS => {
             let name = file.section_name(index);
@@ -130,7 +139,7 @@ fn check_section(file: &ObjectFile, index: u32, section: &Section) -> Parsed<()>
 }
 
 /// Wild would go by the name, and lose the contents or mix them with its own.
-fn has_misleading_name(file: &ObjectFile, index: u32, kind: elf::SectionType) -> bool {
+fn has_misleading_name(file: &ObjectFile, index: SectionId, kind: elf::SectionType) -> bool {
     let (name, is_loaded) = (file.section_name(index), file.has_flag(index, elf::SHF_ALLOC));
     match name {
         b".dynamic" | b".dynstr" | b".dynsym" | b".eh_frame_hdr" | b".gdb_index" | b".gnu.hash" => true,
@@ -143,7 +152,7 @@ fn has_misleading_name(file: &ObjectFile, index: u32, kind: elf::SectionType) ->
     }
 }
 
-fn check_symbol(file: &ObjectFile, index: u32, symbol: &Symbol) -> Parsed<()> {
+fn check_symbol(file: &ObjectFile, index: SymbolId, symbol: &Symbol) -> Parsed<()> {
     let kind = symbol.st_type();
     require!(kind != elf::STT_TLS && kind != elf::STT_GNU_IFUNC, "has type {}, which AMDGPU lacks", kind.0);
     if symbol.is_lds() {
@@ -163,7 +172,7 @@ fn check_symbol(file: &ObjectFile, index: u32, symbol: &Symbol) -> Parsed<()> {
     } else if symbol.is_undefined() {
         require!(!symbol.is_local(), "is local but undefined");
     } else if symbol.st_shndx.get(LE) != elf::SHN_ABS {
-        let section = file.symbol_table.symbol_section(LE, symbol, SymbolIndex(index as usize));
+        let section = file.symbol_table.symbol_section(LE, symbol, SymbolIndex(index.index()));
         let section = section.ok().flatten().and_then(|section| file.sections.get(section.0));
         let section = section.ok_or("is in a section that does not exist")?;
         let is_compressed = section.sh_flags(LE).contains(elf::SHF_COMPRESSED);

@@ -1,10 +1,16 @@
-//! A symbol table entry, in this linker's terms.
+//! A symbol table entry, in this linker's terms: <https://llvm.org/docs/AMDGPUUsage.html#symbols>.
 
 use libwild::hook::Symbol;
 use object::{LittleEndian as LE, elf};
 
 pub const SHN_AMDGPU_LDS: u16 = 0xff00;
 pub const NAMED_BARRIER_PREFIX: &[u8] = b"__amdgpu_named_barrier";
+
+/// LLVM 23 gathers a file's static LDS under this name and a hash of the file's strong symbols. A file
+/// with none gets the bare name, which is global although each file means its own variable.
+pub fn is_file_local_lds(name: &[u8]) -> bool {
+    name == b"__amdgpu_lds.__internal"
+}
 
 pub trait SymbolExt {
     /// An offset into a section, or the alignment of an LDS variable or a common.

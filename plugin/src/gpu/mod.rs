@@ -126,7 +126,7 @@ impl Target {
         Ok(target)
     }
 
-    fn of(header: Header) -> Result<Self, String> {
+    pub fn of(header: Header) -> Result<Self, String> {
         let mach = (header.flags & MACH_MASK) as u8;
         let Some(&(name, _, &gpu)) = table::GPUS.iter().find(|row| row.1 == mach) else {
             return Err(format!(

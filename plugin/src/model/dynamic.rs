@@ -1,29 +1,30 @@
 //! Places dynamic LDS, which starts where a kernel's fixed size ends and is sized at launch.
+//!
+//! An array in a device function has one address. If kernels with 100 and 300 fixed bytes both reach
+//! it, it starts at 300, and so both get 300 fixed bytes. Kernels that share such arrays, directly or
+//! through others, are grouped by union-find, and each group gets the highest end of its members. That
+//! takes time linear in the sets.
 
-use super::place::{LdsLayout, Placement, Shape};
+use super::groups::Groups;
+use super::place::{Placement, Shapes};
 use super::rows::Rows;
-use super::usage::Usage;
-use super::{NONE, VariableId};
+use super::usage::{SetId, Usage};
+use super::{KernelId, Slot};
+use crate::base::ids::{Id, IdVec};
+use crate::base::options::LdsLayout;
 
 /// Gives the dynamic arrays that kernels use an address, and raises each kernel's end to them.
 ///
 /// Under `Packed`, an array's address is right for the kernels that reach it through a call. Code
 /// in a kernel's own body must use that kernel's end instead.
-pub fn place_dynamic(shapes: &[Shape], usage: &Usage, layout: LdsLayout, placement: &mut Placement) {
+pub fn place_dynamic(shapes: &Shapes, usage: &Usage, layout: LdsLayout, placement: &mut Placement) {
     if shapes.iter().all(|shape| shape.size != 0) {
         return;
     }
-    let only_dynamic = |rows: &Rows| {
-        let mut dynamic = Rows::default();
-        for (_, row) in rows.iter() {
-            dynamic.push(row.iter().copied().filter(|&it| shapes[it as usize].size == 0));
-        }
-        dynamic
-    };
     let dynamic = Usage {
-        sets: only_dynamic(&usage.sets),
+        sets: only_dynamic(&usage.sets, shapes),
         set_of_kernel: usage.set_of_kernel.clone(),
-        own: only_dynamic(&usage.own),
+        own: only_dynamic(&usage.own, shapes),
     };
     match layout {
         LdsLayout::Packed => at_one_base(shapes, &dynamic, placement),
@@ -31,82 +32,68 @@ pub fn place_dynamic(shapes: &[Shape], usage: &Usage, layout: LdsLayout, placeme
     }
 }
 
-fn at_the_frontier(shapes: &[Shape], usage: &Usage, Placement { addresses, ends }: &mut Placement) {
-    for (kernel, end) in (0..).zip(&*ends) {
-        for variable in usage.of_kernel(kernel).map(|it| it as usize) {
+fn only_dynamic<Row: Id>(rows: &Rows<Row, Slot>, shapes: &Shapes) -> Rows<Row, Slot> {
+    let mut dynamic = Rows::default();
+    rows.iter().for_each(|(_, row)| _ = dynamic.push(row.iter().copied().filter(|&it| shapes[it].size == 0)));
+    dynamic
+}
+
+fn at_the_frontier(shapes: &Shapes, usage: &Usage, Placement { addresses, ends }: &mut Placement) {
+    for (kernel, end) in ends.with_ids() {
+        for variable in usage.of_kernel(kernel) {
             addresses[variable] = addresses[variable].max(end.next_multiple_of(shapes[variable].alignment));
         }
     }
-    for (kernel, end) in (0..).zip(ends) {
-        *end = usage.of_kernel(kernel).map(|it| addresses[it as usize]).fold(*end, u64::max);
+    for (kernel, end) in ends.with_ids_mut() {
+        *end = usage.of_kernel(kernel).map(|it| addresses[it]).fold(*end, u64::max);
     }
 }
 
-fn at_one_base(shapes: &[Shape], usage: &Usage, Placement { addresses, ends }: &mut Placement) {
-    let strictest = |variables: &[VariableId]| {
-        variables.iter().map(|&it| shapes[it as usize].alignment).max().unwrap_or(1)
-    };
+fn at_one_base(shapes: &Shapes, usage: &Usage, Placement { addresses, ends }: &mut Placement) {
+    let strictest = |variables: &[Slot]| variables.iter().map(|&it| shapes[it].alignment).max().unwrap_or(1);
 
     // Sets that have an array in common form a group, whose kernels all get one base.
-    let mut groups = Groups((0..usage.sets.len() as u32).collect());
-    let mut set_alignments = vec![0; usage.sets.len()];
-    let mut first_set = vec![NONE; shapes.len()];
-    for &set in &usage.set_of_kernel {
-        if set_alignments[set as usize] == 0 {
-            set_alignments[set as usize] = strictest(usage.sets.row(set));
+    let mut groups = Groups::new(usage.sets.len());
+    let mut set_alignments = IdVec::<SetId, _>::filled(usage.sets.len(), 0);
+    let mut first_set = IdVec::<Slot, _>::filled(shapes.len(), None);
+    for &set in usage.set_of_kernel.iter() {
+        if set_alignments[set] == 0 {
+            set_alignments[set] = strictest(usage.sets.row(set));
             for &variable in usage.sets.row(set) {
-                match first_set[variable as usize] {
-                    NONE => first_set[variable as usize] = set,
-                    other => groups.join(set, other),
+                match first_set[variable] {
+                    None => first_set[variable] = Some(set),
+                    Some(other) => groups.join(set, other),
                 }
             }
         }
     }
 
-    let mut bases = vec![(0u64, 1u64); usage.sets.len()];
-    for (kernel, end) in (0..).zip(ends.iter_mut()) {
-        let set = usage.set_of_kernel[kernel as usize];
-        let alignment = strictest(usage.own.row(kernel)).max(set_alignments[set as usize]);
+    let mut bases = IdVec::<SetId, _>::filled(usage.sets.len(), (0u64, 1u64));
+    for (kernel, end) in ends.with_ids_mut() {
+        let set = usage.set_of_kernel[kernel];
+        let alignment = strictest(usage.own.row(kernel)).max(set_alignments[set]);
         if usage.shared(kernel).is_empty() {
             *end = end.next_multiple_of(alignment);
         } else {
-            let base = &mut bases[groups.leader(set) as usize];
+            let base = &mut bases[groups.leader(set)];
             *base = (base.0.max(*end), base.1.max(alignment));
         }
     }
-    let mut base_of_set = |set: u32| {
-        let (highest_end, alignment) = bases[groups.leader(set) as usize];
+    let mut base_of_set = |set: SetId| {
+        let (highest_end, alignment) = bases[groups.leader(set)];
         highest_end.next_multiple_of(alignment)
     };
 
     // Backwards, so that an array used only in bodies ends up named after its first kernel's base.
-    for kernel in (0..ends.len() as u32).rev() {
+    for kernel in KernelId::up_to(ends.len()).rev() {
         if !usage.shared(kernel).is_empty() {
-            ends[kernel as usize] = base_of_set(usage.set_of_kernel[kernel as usize]);
+            ends[kernel] = base_of_set(usage.set_of_kernel[kernel]);
         }
         for &variable in usage.own.row(kernel) {
-            addresses[variable as usize] = ends[kernel as usize];
+            addresses[variable] = ends[kernel];
         }
     }
-    for (address, set) in addresses.iter_mut().zip(first_set).filter(|(_, set)| *set != NONE) {
-        *address = base_of_set(set);
-    }
-}
-
-/// Union-find: each entry points toward its group's leader.
-struct Groups(Vec<u32>);
-
-impl Groups {
-    fn leader(&mut self, mut member: u32) -> u32 {
-        while self.0[member as usize] != member {
-            self.0[member as usize] = self.0[self.0[member as usize] as usize];
-            member = self.0[member as usize];
-        }
-        member
-    }
-
-    fn join(&mut self, a: u32, b: u32) {
-        let (a, b) = (self.leader(a), self.leader(b));
-        self.0[a.max(b) as usize] = a.min(b);
+    for (address, set) in addresses.iter_mut().zip(first_set.raw) {
+        *address = set.map_or(*address, &mut base_of_set);
     }
 }

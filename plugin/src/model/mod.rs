@@ -3,6 +3,7 @@
 
 pub mod dynamic;
 pub mod graph;
+pub mod groups;
 pub mod needs;
 pub mod place;
 pub mod rows;
@@ -12,9 +13,16 @@ pub mod walk;
 #[cfg(test)]
 mod tests;
 
-/// A function, or a type id standing between its indirect callers and its possible targets.
-pub type Node = u32;
-pub type VariableId = u32;
+use crate::base::ids::ids;
 
-/// Marks an empty slot in a table of ids.
-pub const NONE: u32 = u32::MAX;
+ids! {
+    /// A node of the call graph: a function, or a junction between indirect calls and their targets.
+    pub struct Node;
+    /// A kernel of the link. They are numbered in input order.
+    pub struct KernelId;
+    /// An LDS variable among the LDS variables, or a named barrier among the barriers.
+    pub struct Slot;
+}
+
+/// By node: what it calls.
+pub type Callees = rows::Rows<Node, Node>;

@@ -1,24 +1,34 @@
-//! Gives variables addresses, so that no two that one kernel uses overlap. Named barriers get
+//! Gives LDS variables addresses, so that no two that one kernel uses overlap. Named barriers get
 //! their ids the same way.
+//!
+//! A variable has one address in all kernels, because the code that uses it is shared. Say kernel A
+//! uses `x` (100 bytes) and `y` (40), and kernel B uses `y` and `z` (30). `y` has the most users and
+//! goes first, at 0. Then `x` and `z` can both go at 40, since no kernel has both. A needs 140 bytes
+//! and B needs 70. The best layout is NP-hard to find (it is interval colouring), so this is greedy:
+//!
+//! 1. Order the variables by their number of kernels, then alignment, then size, all descending.
+//! 2. Put each at the lowest address that is free in all of its kernels. The `frontier` layout of LLVM
+//!    PR 206787 uses the same order but looks only above what those kernels have so far, so filling
+//!    gaps can never make a kernel larger than it would be there.
+//!
+//! Kernels with the same shared variables are handled as one class, and variables with one user are
+//! placed afterwards, in parallel. The cost is about the number of (class, variable) pairs, times the
+//! number of gaps that a search passes.
 
-use super::VariableId;
 use super::rows::Rows;
-use super::usage::Usage;
+use super::usage::{SetId, Usage};
+use super::{KernelId, Slot};
+use crate::base::ids::{Id as _, IdVec, ids};
+use crate::base::options::LdsLayout;
 use hashbrown::HashMap;
 use rayon::prelude::*;
 use std::cmp::Reverse;
 
-/// How LDS variables and named barriers are placed.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum LdsLayout {
-    /// Each variable takes the lowest gap that is free in all of its kernels, and all of a
-    /// kernel's dynamic arrays start at one address.
-    #[default]
-    Packed,
-    /// The allocator of LLVM PR 206787, which never reuses a gap.
-    Frontier,
+ids! {
+    struct ClassId;
 }
+
+pub type Shapes<'a> = IdVec<Slot, Shape<'a>>;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Shape<'a> {
@@ -29,71 +39,77 @@ pub struct Shape<'a> {
 }
 
 pub struct Placement {
-    /// By variable.
-    pub addresses: Vec<u64>,
-    /// By kernel: where the last thing that it needs ends.
-    pub ends: Vec<u64>,
+    pub addresses: IdVec<Slot, u64>,
+    /// Where the last thing that the kernel needs ends.
+    pub ends: IdVec<KernelId, u64>,
 }
 
 /// Kernels with one set of shared variables and one reservation look alike until their own
 /// variables are placed.
 struct Class {
-    set: u32,
+    set: SetId,
     kernels: u32,
     occupied: Occupied,
 }
 
 /// Places the variables that have a size. `reserved` is what each kernel has taken already, from
 /// zero; variables that no kernel uses follow each other from `origin`.
-pub fn place(shapes: &[Shape], usage: &Usage, reserved: &[u64], origin: u64, layout: LdsLayout) -> Placement {
+pub fn place(
+    shapes: &Shapes,
+    usage: &Usage,
+    reserved: &IdVec<KernelId, u64>,
+    origin: u64,
+    layout: LdsLayout,
+) -> Placement {
     let (mut classes, class_of_kernel) = classify(usage, reserved);
-    let mut users = vec![0u32; shapes.len()];
-    for class in &classes {
-        usage.sets.row(class.set).iter().for_each(|&it| users[it as usize] += class.kernels);
+    let mut users = IdVec::<Slot, u32>::filled(shapes.len(), 0);
+    for class in classes.iter() {
+        usage.sets.row(class.set).iter().for_each(|&it| users[it] += class.kernels);
     }
     for (_, own) in usage.own.iter() {
-        own.iter().for_each(|&it| users[it as usize] += 1);
+        own.iter().for_each(|&it| users[it] += 1);
     }
-    let is_sized = |variable: VariableId| shapes[variable as usize].size != 0;
-    let rank = |&variable: &VariableId| {
-        let shape = &shapes[variable as usize];
-        (Reverse((users[variable as usize], shape.alignment, shape.size)), shape.name, variable)
+    let is_sized = |variable: Slot| shapes[variable].size != 0;
+    let rank = |&variable: &Slot| {
+        let shape = &shapes[variable];
+        (Reverse((users[variable], shape.alignment, shape.size)), shape.name, variable)
     };
     let in_order = |wanted: fn(u32) -> bool| {
-        let all = 0..shapes.len() as VariableId;
-        let mut chosen: Vec<_> = all.filter(|&it| is_sized(it) && wanted(users[it as usize])).collect();
+        let all = shapes.ids();
+        let mut chosen: Vec<_> = all.filter(|&it| is_sized(it) && wanted(users[it])).collect();
         chosen.par_sort_unstable_by_key(rank);
         chosen
     };
-    let mut addresses = vec![origin; shapes.len()];
+    let mut addresses = IdVec::filled(shapes.len(), origin);
 
     let memberships =
-        (0..).zip(&classes).flat_map(|(id, class)| usage.sets.row(class.set).iter().map(move |&it| (it, id)));
+        classes.with_ids().flat_map(|(id, class)| usage.sets.row(class.set).iter().map(move |&it| (it, id)));
     let classes_of_variable = Rows::from_pairs(shapes.len(), memberships);
     for variable in in_order(|users| users > 1) {
-        let shape = &shapes[variable as usize];
+        let shape = &shapes[variable];
         let sharers = classes_of_variable.row(variable);
         let address = lowest_common_fit(&mut classes, sharers, shape, layout);
         for &class in sharers {
-            classes[class as usize].occupied.take(address, shape.size);
+            classes[class].occupied.take(address, shape.size);
         }
-        addresses[variable as usize] = address;
+        addresses[variable] = address;
     }
 
     // Variables with one user come last in the order, and concern no other kernel.
-    let mut ends = vec![0; reserved.len()];
-    let lone: Vec<Vec<(VariableId, u64)>> = (ends.par_iter_mut().enumerate().with_min_len(256))
+    let mut ends = IdVec::filled(reserved.len(), 0);
+    let lone: Vec<Vec<(Slot, u64)>> = (ends.par_iter_mut().enumerate().with_min_len(256))
         .fold(
             || (Vec::new(), Vec::new(), Occupied::default()),
             |(mut placed, mut mine, mut occupied), (kernel, end)| {
-                let class = &classes[class_of_kernel[kernel] as usize];
+                let kernel = KernelId::new(kernel);
+                let class = &classes[class_of_kernel[kernel]];
                 let shared = if class.kernels == 1 { usage.sets.row(class.set) } else { &[] };
-                let candidates = shared.iter().chain(usage.own.row(kernel as u32)).copied();
-                mine.extend(candidates.filter(|&it| is_sized(it) && users[it as usize] == 1));
+                let candidates = shared.iter().chain(usage.own.row(kernel)).copied();
+                mine.extend(candidates.filter(|&it| is_sized(it) && users[it] == 1));
                 mine.sort_unstable_by_key(rank);
                 occupied.reset_to(&class.occupied);
                 for variable in mine.drain(..) {
-                    let shape = &shapes[variable as usize];
+                    let shape = &shapes[variable];
                     let address = occupied.lowest_fit(0, shape, layout);
                     occupied.take(address, shape.size);
                     placed.push((variable, address));
@@ -105,34 +121,36 @@ pub fn place(shapes: &[Shape], usage: &Usage, reserved: &[u64], origin: u64, lay
         .map(|(placed, ..)| placed)
         .collect();
     for (variable, address) in lone.into_iter().flatten() {
-        addresses[variable as usize] = address;
+        addresses[variable] = address;
     }
 
     let mut next = origin;
     for variable in in_order(|users| users == 0) {
-        let shape = &shapes[variable as usize];
-        addresses[variable as usize] = next.next_multiple_of(shape.alignment);
-        next = addresses[variable as usize] + shape.size;
+        let shape = &shapes[variable];
+        addresses[variable] = next.next_multiple_of(shape.alignment);
+        next = addresses[variable] + shape.size;
     }
-    let unused_dynamic = || (0..shapes.len()).filter(|&it| shapes[it].size == 0 && users[it] == 0);
+    let unused_dynamic = || shapes.ids().filter(|&it| shapes[it].size == 0 && users[it] == 0);
     let alignment = unused_dynamic().map(|it| shapes[it].alignment).max().unwrap_or(1);
     unused_dynamic().for_each(|it| addresses[it] = next.next_multiple_of(alignment));
 
     Placement { addresses, ends }
 }
 
-fn classify(usage: &Usage, reserved: &[u64]) -> (Vec<Class>, Vec<u32>) {
-    let mut classes = Vec::new();
+fn classify(
+    usage: &Usage,
+    reserved: &IdVec<KernelId, u64>,
+) -> (IdVec<ClassId, Class>, IdVec<KernelId, ClassId>) {
+    let mut classes = IdVec::default();
     let mut numbers = HashMap::with_capacity(reserved.len().min(usage.sets.len()));
-    let class_of_kernel = (usage.set_of_kernel.iter().zip(reserved))
+    let class_of_kernel = (usage.set_of_kernel.iter().zip(reserved.iter()))
         .map(|(&set, &reserved)| {
             let number = *numbers.entry((set, reserved)).or_insert_with(|| {
                 let mut occupied = Occupied::default();
                 occupied.take(0, reserved);
-                classes.push(Class { set, kernels: 0, occupied });
-                classes.len() as u32 - 1
+                classes.push(Class { set, kernels: 0, occupied })
             });
-            classes[number as usize].kernels += 1;
+            classes[number].kernels += 1;
             number
         })
         .collect();
@@ -140,10 +158,15 @@ fn classify(usage: &Usage, reserved: &[u64]) -> (Vec<Class>, Vec<u32>) {
 }
 
 /// Goes round the classes, raising the address, until all of them accept it.
-fn lowest_common_fit(classes: &mut [Class], sharers: &[u32], shape: &Shape, layout: LdsLayout) -> u64 {
+fn lowest_common_fit(
+    classes: &mut IdVec<ClassId, Class>,
+    sharers: &[ClassId],
+    shape: &Shape,
+    layout: LdsLayout,
+) -> u64 {
     let (mut address, mut accepted) = (0, 0);
     for &class in sharers.iter().cycle() {
-        let fit = classes[class as usize].occupied.lowest_fit(address, shape, layout);
+        let fit = classes[class].occupied.lowest_fit(address, shape, layout);
         accepted = if fit == address { accepted + 1 } else { 1 };
         address = fit;
         if accepted == sharers.len() {

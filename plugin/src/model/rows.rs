@@ -1,48 +1,53 @@
 //! A list of lists in two allocations.
 
+use crate::base::ids::Id;
+use std::marker::PhantomData;
+
+/// Lists of `Item`, indexed by `Row`.
 #[derive(Debug, Clone)]
-pub struct Rows {
+pub struct Rows<Row, Item> {
     /// Where each row starts, then where the last one ends.
     bounds: Vec<u32>,
-    items: Vec<u32>,
+    items: Vec<Item>,
+    row: PhantomData<fn(Row)>,
 }
 
-impl Default for Rows {
+impl<Row, Item> Default for Rows<Row, Item> {
     fn default() -> Self {
-        Self { bounds: vec![0], items: Vec::new() }
+        Self { bounds: vec![0], items: Vec::new(), row: PhantomData }
     }
 }
 
-impl Rows {
+impl<Row: Id, Item: Copy> Rows<Row, Item> {
     /// Groups `(row, item)` pairs by row, keeping their order.
-    pub fn from_pairs(rows: usize, pairs: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
+    pub fn from_pairs(rows: usize, pairs: impl Iterator<Item = (Row, Item)> + Clone) -> Self {
         // Counting two places up leaves each row's cursor where its end belongs.
         let mut bounds = vec![0u32; rows + 2];
-        pairs.clone().for_each(|(row, _)| bounds[row as usize + 2] += 1);
+        pairs.clone().for_each(|(row, _)| bounds[row.index() + 2] += 1);
         for row in 2..bounds.len() {
             bounds[row] += bounds[row - 1];
         }
-        let mut items = vec![0; bounds[rows + 1] as usize];
+        let mut items =
+            pairs.clone().next().map_or_else(Vec::new, |(_, any)| vec![any; bounds[rows + 1] as usize]);
         pairs.for_each(|(row, item)| {
-            let cursor = &mut bounds[row as usize + 1];
+            let cursor = &mut bounds[row.index() + 1];
             items[*cursor as usize] = item;
             *cursor += 1;
         });
         bounds.pop();
-        Self { bounds, items }
+        Self { bounds, items, row: PhantomData }
     }
 
-    /// Adds a row and returns its number.
-    pub fn push(&mut self, row: impl IntoIterator<Item = u32>) -> u32 {
+    /// Adds a row and returns its id.
+    pub fn push(&mut self, row: impl IntoIterator<Item = Item>) -> Row {
         self.items.extend(row);
         self.bounds.push(self.items.len() as u32);
-        self.len() as u32 - 1
+        Row::new(self.len() - 1)
     }
 
     /// Adds a row that is an earlier one followed by `more`.
-    pub fn push_extended(&mut self, row: u32, more: &[u32]) -> u32 {
-        self.items
-            .extend_from_within(self.bounds[row as usize] as usize..self.bounds[row as usize + 1] as usize);
+    pub fn push_extended(&mut self, row: Row, more: &[Item]) -> Row {
+        self.items.extend_from_within(self.span(row));
         self.push(more.iter().copied())
     }
 
@@ -55,11 +60,16 @@ impl Rows {
     }
 
     #[inline]
-    pub fn row(&self, row: u32) -> &[u32] {
-        &self.items[self.bounds[row as usize] as usize..self.bounds[row as usize + 1] as usize]
+    pub fn row(&self, row: Row) -> &[Item] {
+        &self.items[self.span(row)]
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (u32, &[u32])> + Clone {
-        (0..self.len() as u32).map(|row| (row, self.row(row)))
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Row, &[Item])> + Clone {
+        Row::up_to(self.len()).map(|row| (row, self.row(row)))
+    }
+
+    #[inline]
+    fn span(&self, row: Row) -> std::ops::Range<usize> {
+        self.bounds[row.index()] as usize..self.bounds[row.index() + 1] as usize
     }
 }

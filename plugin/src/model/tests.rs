@@ -3,9 +3,12 @@
 use super::dynamic::place_dynamic;
 use super::graph::Components;
 use super::needs::{Needs, Traits, propagate};
-use super::place::{LdsLayout, Placement, Shape, place};
+use super::place::{Placement, Shape, place};
 use super::rows::Rows;
 use super::usage::{Usage, UseGraph};
+use super::{Callees, KernelId, Node, Slot};
+use crate::base::ids::Id;
+use crate::base::options::LdsLayout;
 use fastrand::Rng;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -25,9 +28,9 @@ struct Program {
     reserved: Vec<u64>,
 }
 
-fn rows(sets: &[Set]) -> Rows {
+fn rows<Item: Id>(sets: &[Set]) -> Rows<Node, Item> {
     let mut rows = Rows::default();
-    sets.iter().for_each(|set| _ = rows.push(set.iter().map(|&it| it as u32)));
+    sets.iter().for_each(|set| _ = rows.push(set.iter().map(|&it| Item::new(it))));
     rows
 }
 
@@ -124,9 +127,9 @@ impl Program {
         (addresses, taken.iter().map(|ranges| ranges.iter().map(|it| it.1).max().unwrap()).collect())
     }
 
-    fn graph(&self) -> (Rows, Components) {
+    fn graph(&self) -> (Callees, Components<Node>) {
         let callees = rows(&self.callees);
-        let components = Components::find(&callees, self.kernels.iter().map(|&it| it as u32));
+        let components = Components::find(&callees, self.kernels.iter().map(|&it| Node::new(it)));
         (callees, components)
     }
 
@@ -135,18 +138,19 @@ impl Program {
         let graph = UseGraph {
             callees: &callees,
             components: &components,
-            roots: &self.kernels.iter().map(|&it| Some(it as u32)).collect::<Vec<_>>(),
+            roots: &self.kernels.iter().map(|&it| Some(Node::new(it))).collect(),
             uses: &rows(&self.uses),
-            everywhere: &self.everywhere.iter().map(|&it| it as u32).collect::<Vec<_>>(),
-            is_per_kernel: &self.shapes.iter().map(|it| it.size == 0).collect::<Vec<_>>(),
+            everywhere: &self.everywhere.iter().map(|&it| Slot::new(it)).collect::<Vec<_>>(),
+            is_per_kernel: &self.shapes.iter().map(|it| it.size == 0).collect(),
         };
         Usage::find(&graph).unwrap()
     }
 
     fn placement(&self, layout: LdsLayout) -> Placement {
         let usage = self.usage();
-        let mut placement = place(&self.shapes, &usage, &self.reserved, 0, layout);
-        place_dynamic(&self.shapes, &usage, layout, &mut placement);
+        let shapes = self.shapes.clone().into();
+        let mut placement = place(&shapes, &usage, &self.reserved.clone().into(), 0, layout);
+        place_dynamic(&shapes, &usage, layout, &mut placement);
         placement
     }
 }
@@ -156,7 +160,7 @@ fn needs_add_up_over_everything_that_a_kernel_reaches() {
     for seed in 0..SEEDS / 4 {
         let program = Program::random(seed, 0);
         let (callees, components) = program.graph();
-        let totals = propagate(&program.own, &callees, &components);
+        let totals = propagate(&program.own.clone().into(), &callees, &components);
         for &kernel in &program.kernels {
             let reached = program.reached_from(kernel);
             let most = |count: fn(&Needs) -> u32| reached.iter().map(|&it| count(&program.own[it])).max();
@@ -171,7 +175,7 @@ fn needs_add_up_over_everything_that_a_kernel_reaches() {
                 traits,
                 stack: program.stack(kernel),
             };
-            assert_eq!(totals[components.of(kernel as u32) as usize], expected, "seed {seed}");
+            assert_eq!(totals[components.of(Node::new(kernel))], expected, "seed {seed}");
         }
     }
 }
@@ -183,7 +187,7 @@ fn a_kernel_uses_exactly_what_it_reaches() {
         let usage = program.usage();
         for (kernel, expected) in (0..).zip(program.variables_by_kernel()) {
             assert_eq!(
-                usage.of_kernel(kernel).map(|it| it as usize).collect::<Set>(),
+                usage.of_kernel(KernelId::new(kernel)).map(Slot::index).collect::<Set>(),
                 expected,
                 "seed {seed}"
             );
@@ -197,9 +201,9 @@ fn both_allocators_give_the_models_addresses() {
     {
         let program = Program::random(seed, 0);
         let (placement, (addresses, ends)) = (program.placement(layout), program.model_placement(layout));
-        assert_eq!(placement.ends, ends, "seed {seed}, {layout:?}");
+        assert_eq!(placement.ends.raw, ends, "seed {seed}, {layout:?}");
         for (variable, address) in addresses {
-            assert_eq!(placement.addresses[variable], address, "seed {seed}, {layout:?}");
+            assert_eq!(placement.addresses.raw[variable], address, "seed {seed}, {layout:?}");
         }
     }
 }
@@ -210,7 +214,7 @@ fn packing_never_makes_a_kernel_larger() {
     for seed in 0..SEEDS {
         let program = Program::random(seed, 0);
         let [packed, frontier] =
-            [LdsLayout::Packed, LdsLayout::Frontier].map(|it| program.placement(it).ends);
+            [LdsLayout::Packed, LdsLayout::Frontier].map(|it| program.placement(it).ends.raw);
         assert!(packed.iter().zip(&frontier).all(|(packed, frontier)| packed <= frontier), "seed {seed}");
         smaller += u64::from(packed != frontier);
     }
@@ -245,8 +249,8 @@ fn dynamic_arrays_start_at_the_lowest_base_that_their_kernels_can_share() {
                 group.iter().flat_map(|&it| &all[it]).map(|&it| program.shapes[it].alignment).max();
             let end = group.iter().map(|&it| fixed_ends[it]).max().unwrap();
             let base = end.next_multiple_of(alignment.unwrap_or(1));
-            assert_eq!(placement.ends[kernel], base, "seed {seed}");
-            assert!(tying[kernel].iter().all(|&array| placement.addresses[array] == base), "seed {seed}");
+            assert_eq!(placement.ends.raw[kernel], base, "seed {seed}");
+            assert!(tying[kernel].iter().all(|&array| placement.addresses.raw[array] == base), "seed {seed}");
         }
     }
 }

@@ -1,36 +1,42 @@
-//! Which variables each kernel uses.
+//! Which variables each kernel uses, through any chain of calls.
 //!
-//! A set is built only where paths meet or a kernel starts, and a caller that adds nothing shares
-//! its callee's set. What only a kernel's own body uses is kept apart from the sets, so kernels
-//! that call the same helpers share one set however many arrays of their own they have.
+//! A set for every function would take quadratic memory: in a chain `f1 -> f2 -> ... -> fn` with a
+//! variable in each, the sets have n²/2 entries. So a set is built only where paths meet or a kernel
+//! starts, and a caller that adds nothing shares its callee's set. What only a kernel's own body
+//! uses is kept apart, so kernels that call the same helpers share one set however many arrays of
+//! their own they have. The cost is linear in the graph, plus the entries of the distinct sets.
 
-use super::graph::Components;
+use super::graph::{ComponentId, Components};
 use super::rows::Rows;
-use super::{NONE, Node, VariableId};
+use super::{Callees, KernelId, Node, Slot};
+use crate::base::ids::{Id, IdVec, ids};
+
+ids! {
+    /// A set of variables. The first is the empty one.
+    pub struct SetId;
+}
 
 /// Bounds the memory that the sets take, at four bytes an entry.
 pub const MAX_SET_ENTRIES: usize = 1 << 27;
 
-const EMPTY_SET: u32 = 0;
-
 pub struct UseGraph<'a> {
-    pub callees: &'a Rows,
-    pub components: &'a Components,
+    pub callees: &'a Callees,
+    pub components: &'a Components<Node>,
     /// Each kernel's function. A kernel without one uses nothing.
-    pub roots: &'a [Option<Node>],
+    pub roots: &'a IdVec<KernelId, Option<Node>>,
     /// What each node uses itself, without repeats.
-    pub uses: &'a Rows,
+    pub uses: &'a Rows<Node, Slot>,
     /// Variables that count as used by every kernel.
-    pub everywhere: &'a [VariableId],
+    pub everywhere: &'a [Slot],
     /// By variable: whether each kernel can have its own address for it.
-    pub is_per_kernel: &'a [bool],
+    pub is_per_kernel: &'a IdVec<Slot, bool>,
 }
 
 pub struct Usage {
-    pub sets: Rows,
-    pub set_of_kernel: Vec<u32>,
+    pub sets: Rows<SetId, Slot>,
+    pub set_of_kernel: IdVec<KernelId, SetId>,
     /// By kernel: per-kernel variables that its body uses, and others that nothing else does.
-    pub own: Rows,
+    pub own: Rows<KernelId, Slot>,
 }
 
 #[derive(Debug)]
@@ -41,7 +47,7 @@ impl Usage {
         let entrances = Entrances::count(graph);
         let own = own_variables(graph, &entrances);
         let mut builder = SetBuilder::new(graph);
-        let mut set_of_component = vec![NONE; graph.components.members.len()];
+        let mut set_of_component = IdVec::<ComponentId, _>::filled(graph.components.members.len(), None);
         let mut pending = Vec::new();
 
         for (component, _) in graph.components.members.iter() {
@@ -60,111 +66,108 @@ impl Usage {
                     }
                 }
                 (graph.components.called_by(part, graph.callees)).filter(|&callee| callee != part).for_each(
-                    |callee| match set_of_component[callee as usize] {
-                        NONE => pending.push(callee),
-                        set => builder.add_set(set),
+                    |callee| match set_of_component[callee] {
+                        None => pending.push(callee),
+                        Some(set) => builder.add_set(set),
                     },
                 );
             }
-            set_of_component[component as usize] = builder.finish()?;
+            set_of_component[component] = Some(builder.finish()?);
         }
 
-        let mut with_everywhere = vec![NONE; builder.sets.len()];
-        let mut set_of_kernel = Vec::with_capacity(graph.roots.len());
-        for root in graph.roots {
+        let mut with_everywhere = IdVec::<SetId, _>::filled(builder.sets.len(), None);
+        let mut set_of_kernel = IdVec::default();
+        for root in graph.roots.iter() {
             let Some(root) = root else {
-                set_of_kernel.push(EMPTY_SET);
+                set_of_kernel.push(SetId::new(0));
                 continue;
             };
-            let set = set_of_component[graph.components.of(*root) as usize];
-            if with_everywhere[set as usize] == NONE {
+            let set = set_of_component[graph.components.of(*root)].expect("a kernel has a set");
+            if with_everywhere[set].is_none() {
                 builder.start(&[]);
                 builder.add(graph.everywhere);
                 builder.add_set(set);
-                with_everywhere[set as usize] = builder.finish()?;
+                with_everywhere[set] = Some(builder.finish()?);
             }
-            set_of_kernel.push(with_everywhere[set as usize]);
+            set_of_kernel.raw.extend(with_everywhere[set]);
         }
         Ok(Self { sets: builder.sets, set_of_kernel, own })
     }
 
-    pub fn shared(&self, kernel: u32) -> &[VariableId] {
-        self.sets.row(self.set_of_kernel[kernel as usize])
+    pub fn shared(&self, kernel: KernelId) -> &[Slot] {
+        self.sets.row(self.set_of_kernel[kernel])
     }
 
     /// A per-kernel variable that both the body and a callee use comes twice.
-    pub fn of_kernel(&self, kernel: u32) -> impl Iterator<Item = VariableId> + '_ {
+    pub fn of_kernel(&self, kernel: KernelId) -> impl Iterator<Item = Slot> + '_ {
         self.shared(kernel).iter().chain(self.own.row(kernel)).copied()
     }
 }
 
 /// The ways into each component.
 struct Entrances {
-    calls: Vec<u32>,
-    kernels: Vec<u32>,
-    last_kernel: Vec<u32>,
+    calls: IdVec<ComponentId, u32>,
+    kernels: IdVec<ComponentId, u32>,
+    last_kernel: IdVec<ComponentId, Option<KernelId>>,
 }
 
 impl Entrances {
     fn count(graph: &UseGraph) -> Self {
         let count = graph.components.members.len();
-        let (mut calls, mut kernels, mut last_kernel) = (vec![0; count], vec![0; count], vec![NONE; count]);
-        for component in 0..count as u32 {
+        let (mut calls, mut kernels, mut last_kernel) =
+            (IdVec::filled(count, 0), IdVec::filled(count, 0), IdVec::filled(count, None));
+        for component in ComponentId::up_to(count) {
             // A call within a component counts too: it makes a kernel's body a callee.
-            (graph.components.called_by(component, graph.callees))
-                .for_each(|callee| calls[callee as usize] += 1);
+            (graph.components.called_by(component, graph.callees)).for_each(|callee| calls[callee] += 1);
         }
-        for (kernel, root) in graph.roots.iter().enumerate() {
+        for (kernel, root) in graph.roots.with_ids() {
             if let Some(root) = root {
-                let component = graph.components.of(*root) as usize;
+                let component = graph.components.of(*root);
                 kernels[component] += 1;
-                last_kernel[component] = kernel as u32;
+                last_kernel[component] = Some(kernel);
             }
         }
         Self { calls, kernels, last_kernel }
     }
 
-    fn is_inside_one_caller(&self, component: u32) -> bool {
-        self.calls[component as usize] == 1 && self.kernels[component as usize] == 0
+    fn is_inside_one_caller(&self, component: ComponentId) -> bool {
+        self.calls[component] == 1 && self.kernels[component] == 0
     }
 
     /// The kernel whose body this is, if the code runs in no other way.
-    fn sole_kernel(&self, component: u32) -> Option<u32> {
-        let component = component as usize;
-        (self.calls[component] == 0 && self.kernels[component] == 1).then(|| self.last_kernel[component])
+    fn sole_kernel(&self, component: ComponentId) -> Option<KernelId> {
+        self.last_kernel[component].filter(|_| self.calls[component] == 0 && self.kernels[component] == 1)
     }
 }
 
-fn own_variables(graph: &UseGraph, entrances: &Entrances) -> Rows {
-    let mut users = vec![0u32; graph.is_per_kernel.len()];
+fn own_variables(graph: &UseGraph, entrances: &Entrances) -> Rows<KernelId, Slot> {
+    let mut users = IdVec::<Slot, u32>::filled(graph.is_per_kernel.len(), 0);
     let reached = graph.uses.iter().filter(|(node, _)| graph.components.is_reached(*node));
     for &variable in reached.flat_map(|(_, uses)| uses).chain(graph.everywhere) {
-        users[variable as usize] += 1;
+        users[variable] += 1;
     }
     let mut own = Rows::default();
-    for root in graph.roots {
+    for root in graph.roots.iter() {
         let body = root.filter(|&root| entrances.sole_kernel(graph.components.of(root)).is_some());
         let uses = body.map_or(&[][..], |body| graph.uses.row(body));
-        own.push(
-            uses.iter().copied().filter(|&it| users[it as usize] == 1 || graph.is_per_kernel[it as usize]),
-        );
+        own.push(uses.iter().copied().filter(|&it| users[it] == 1 || graph.is_per_kernel[it]));
     }
     own
 }
 
 /// Builds one union at a time. Stamps mark what is in it, so nothing is cleared in between.
 struct SetBuilder {
-    sets: Rows,
+    sets: Rows<SetId, Slot>,
     stamp: u32,
-    variable_stamps: Vec<u32>,
-    own_stamps: Vec<u32>,
-    set_stamps: Vec<u32>,
-    variables: Vec<VariableId>,
-    parts: Vec<u32>,
+    variable_stamps: IdVec<Slot, u32>,
+    own_stamps: IdVec<Slot, u32>,
+    set_stamps: IdVec<SetId, u32>,
+    variables: Vec<Slot>,
+    parts: Vec<SetId>,
     /// The members of this set have `mark` in `marks`. The next union often extends the same set.
-    marked_set: u32,
+    marked_set: Option<SetId>,
     mark: u32,
-    marks: Vec<u32>,
+    marks: IdVec<Slot, u32>,
 }
 
 impl SetBuilder {
@@ -174,58 +177,58 @@ impl SetBuilder {
         Self {
             sets,
             stamp: 0,
-            variable_stamps: vec![0; graph.is_per_kernel.len()],
-            own_stamps: vec![0; graph.is_per_kernel.len()],
-            set_stamps: vec![0],
+            variable_stamps: IdVec::filled(graph.is_per_kernel.len(), 0),
+            own_stamps: IdVec::filled(graph.is_per_kernel.len(), 0),
+            set_stamps: IdVec::filled(1, 0),
             variables: Vec::new(),
             parts: Vec::new(),
-            marked_set: NONE,
+            marked_set: None,
             mark: 0,
-            marks: vec![0; graph.is_per_kernel.len()],
+            marks: IdVec::filled(graph.is_per_kernel.len(), 0),
         }
     }
 
-    fn start(&mut self, own: &[VariableId]) {
+    fn start(&mut self, own: &[Slot]) {
         self.stamp += 1;
         self.variables.clear();
         self.parts.clear();
         for &variable in own {
-            self.own_stamps[variable as usize] = self.stamp;
+            self.own_stamps[variable] = self.stamp;
         }
     }
 
-    fn add(&mut self, variables: &[VariableId]) {
+    fn add(&mut self, variables: &[Slot]) {
         add_new(variables, &mut self.variable_stamps, self.stamp, &mut self.variables);
     }
 
-    fn add_unless_own(&mut self, variables: &[VariableId]) {
+    fn add_unless_own(&mut self, variables: &[Slot]) {
         for &variable in variables {
-            if self.own_stamps[variable as usize] != self.stamp {
+            if self.own_stamps[variable] != self.stamp {
                 self.add(&[variable]);
             }
         }
     }
 
-    fn add_set(&mut self, set: u32) {
-        if set != EMPTY_SET {
+    fn add_set(&mut self, set: SetId) {
+        if set != SetId::new(0) {
             add_new(&[set], &mut self.set_stamps, self.stamp, &mut self.parts);
         }
     }
 
-    fn finish(&mut self) -> Result<u32, TooManyUses> {
+    fn finish(&mut self) -> Result<SetId, TooManyUses> {
         let largest = self.parts.iter().copied().max_by_key(|&set| self.sets.row(set).len());
-        let largest = largest.unwrap_or(EMPTY_SET);
+        let largest = largest.unwrap_or(SetId::new(0));
         if self.variables.is_empty() && self.parts.len() <= 1 {
             return Ok(largest);
         }
         for &set in self.parts.iter().filter(|&&set| set != largest) {
             add_new(self.sets.row(set), &mut self.variable_stamps, self.stamp, &mut self.variables);
         }
-        if self.marked_set != largest {
-            (self.marked_set, self.mark) = (largest, self.stamp);
-            self.sets.row(largest).iter().for_each(|&it| self.marks[it as usize] = self.mark);
+        if self.marked_set != Some(largest) {
+            (self.marked_set, self.mark) = (Some(largest), self.stamp);
+            self.sets.row(largest).iter().for_each(|&it| self.marks[it] = self.mark);
         }
-        self.variables.retain(|&it| std::mem::replace(&mut self.marks[it as usize], self.mark) != self.mark);
+        self.variables.retain(|&it| std::mem::replace(&mut self.marks[it], self.mark) != self.mark);
         if self.variables.is_empty() {
             return Ok(largest);
         }
@@ -233,15 +236,14 @@ impl SetBuilder {
             return Err(TooManyUses);
         }
         self.set_stamps.push(0);
-        self.marked_set = self.sets.push_extended(largest, &self.variables);
-        Ok(self.marked_set)
+        Ok(*self.marked_set.insert(self.sets.push_extended(largest, &self.variables)))
     }
 }
 
 #[inline]
-fn add_new(ids: &[u32], stamps: &mut [u32], stamp: u32, out: &mut Vec<u32>) {
+fn add_new<I: Id>(ids: &[I], stamps: &mut IdVec<I, u32>, stamp: u32, out: &mut Vec<I>) {
     for &id in ids {
-        if std::mem::replace(&mut stamps[id as usize], stamp) != stamp {
+        if std::mem::replace(&mut stamps[id], stamp) != stamp {
             out.push(id);
         }
     }

@@ -1,11 +1,11 @@
 //! Joins the objects' records and type-id strings into one section each.
 
 use super::symbols::Symbols;
+use crate::analysis::objects::Objects;
+use crate::base::ids::{Id as _, IdVec, ObjectId, SymbolId};
 use crate::elf::Parsed;
 use crate::elf::records::{self, Encoded, KIND_FUNCTION, Record, Reference};
 use crate::elf::relocation::{self, ABS64, RelocationExt as _};
-use crate::pass::directory::Directory;
-use crate::pass::inputs::Inputs;
 use hashbrown::HashMap;
 use libwild::hook::{Relocation, SymbolRef};
 
@@ -18,35 +18,34 @@ pub struct Joined<'data> {
 }
 
 impl<'data> Joined<'data> {
-    /// A name that lost here will mean the winner from now on, so its records must stop using it.
+    /// A name that was overridden will mean the prevailing definition from now on, so its records must stop using it.
     /// They go with their code if that was dropped, and otherwise name the code by its place.
     /// That the address is taken stays true of the name.
-    pub fn add(
-        &mut self,
-        inputs: &Inputs<'_, 'data>,
-        directory: &Directory,
-        symbols: &Symbols,
-        object: u32,
-    ) -> Parsed<()> {
-        let (file, numbers) = (inputs.file(object), &symbols.numbers[object as usize]);
+    pub fn add(&mut self, objects: &Objects<'_, 'data>, symbols: &Symbols, object: ObjectId) -> Parsed<()> {
+        let summary = &objects.summaries[object];
+        let (file, numbers) = (&summary.file, &symbols.numbers[object]);
         let (mut keeps_records, mut keeps_type_id, mut other_name) = (false, false, None);
         let mut taken_by_name = Vec::new();
         records::for_each(file, |encoded| {
             match encoded.record {
                 Record::Function(Reference { symbol, addend }) => {
-                    let by_name = numbers[symbol as usize].map(|symbol| Reference { symbol, addend });
+                    let by_name = numbers[symbol].map(|symbol| Reference { symbol, addend });
                     let function = file
                         .address_of(symbol, addend)
-                        .and_then(|address| directory.function_at(object, address));
-                    let function = function.map(|node| directory.function_in(object, node));
+                        .filter(|address| !objects.is_dropped(object, address.section))
+                        .and_then(|address| summary.function_at(address));
                     let stand_in = symbols.stand_ins.get(&SymbolRef { object, index: symbol });
                     let code = function.and_then(|it| {
                         stand_in
-                            .map(|&symbol| Reference { symbol, addend: it.address.offset as i64 })
+                            .map(|&symbol| Reference {
+                                symbol,
+                                addend: summary.functions[it].address.offset as i64,
+                            })
                             .or(by_name)
                     });
                     keeps_records = code.inspect(|&code| self.start_function(code)).is_some();
-                    keeps_type_id = keeps_records && function.is_some_and(|it| it.is_winner);
+                    keeps_type_id =
+                        keeps_records && function.is_some_and(|it| objects.function_prevails(object, it));
                     other_name = by_name.filter(|_| code != by_name);
                 }
                 Record::AddressTaken(_) => {
@@ -73,14 +72,14 @@ impl<'data> Joined<'data> {
         self.records.extend([0; 8]);
     }
 
-    fn copy(&mut self, encoded: &Encoded<'_, 'data>, numbers: &[Option<u32>]) {
+    fn copy(&mut self, encoded: &Encoded<'_, 'data>, numbers: &IdVec<SymbolId, Option<SymbolId>>) {
         let start = self.records.len();
         self.records.extend(encoded.bytes);
         for old in encoded.relocations {
             let offset = old.offset() - encoded.offset as u64 + start as u64;
             self.relocations.push(relocation::new(
                 offset,
-                numbers[old.symbol() as usize].unwrap_or(0),
+                numbers[old.symbol()].unwrap_or(SymbolId::new(0)),
                 old.kind(),
                 old.addend(),
             ));

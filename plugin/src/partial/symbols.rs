@@ -1,10 +1,11 @@
 //! The symbol table of a partial link: every local, and one entry for each global name.
 
 use super::SectionNumbers;
-use super::writer::NewSymbol;
-use crate::elf::symbol::SymbolExt as _;
-use crate::error::{Error, ErrorKind, Result};
-use crate::pass::inputs::Inputs;
+use crate::analysis::objects::Objects;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::ids::{Id as _, IdVec, ObjectId, SymbolId};
+use crate::elf::symbol::{SymbolExt as _, is_file_local_lds};
+use crate::elf::writer::NewSymbol;
 use hashbrown::HashMap;
 use libwild::hook::{Definition, Symbol, SymbolRef};
 use object::{LittleEndian as LE, elf};
@@ -12,41 +13,47 @@ use object::{LittleEndian as LE, elf};
 pub struct Symbols<'data> {
     pub list: Vec<NewSymbol<'data>>,
     pub local_count: u32,
-    /// By object, then old index. A local in a section that is left out has none.
-    pub numbers: Vec<Vec<Option<u32>>>,
-    /// For each definition that lost but whose bytes stay: a symbol for its section.
-    pub stand_ins: HashMap<SymbolRef, u32>,
+    /// The new id of each object's symbols. A local in a section that is left out has none.
+    pub numbers: IdVec<ObjectId, IdVec<SymbolId, Option<SymbolId>>>,
+    /// For each overridden definition whose bytes stay: a symbol for its section.
+    pub stand_ins: HashMap<SymbolRef, SymbolId>,
 }
 
 impl<'data> Symbols<'data> {
-    pub fn merge(inputs: &Inputs<'_, 'data>, sections: &SectionNumbers) -> Result<Self> {
-        let numbers = inputs.files.iter().map(|file| vec![None; file.symbols.len().max(1)]).collect();
+    pub fn merge(objects: &Objects<'_, 'data>, sections: &SectionNumbers) -> Result<Self> {
+        let numbers =
+            objects.summaries.iter().map(|it| IdVec::filled(it.symbols.len().max(1), None)).collect();
         let mut table =
             Self { list: vec![NewSymbol::default()], local_count: 0, numbers, stand_ins: HashMap::new() };
-        table.numbers.iter_mut().for_each(|numbers| numbers[0] = Some(0));
+        table.numbers.iter_mut().for_each(|numbers| numbers.raw[0] = Some(SymbolId::new(0)));
         let all = || {
-            (0..).zip(&inputs.files).flat_map(|(object, file)| {
-                (1..file.symbols.len() as u32).map(move |index| SymbolRef { object, index })
+            objects.summaries.with_ids().flat_map(|(object, it)| {
+                it.file.all_symbols().map(move |(index, _)| SymbolRef { object, index })
             })
+        };
+        let is_local = |symbol: SymbolRef| {
+            let entry = objects.link.symbol(symbol);
+            entry.is_local() || entry.is_lds() && is_file_local_lds(objects.symbol_name(symbol))
         };
         let copy = |symbol: SymbolRef| {
             let (entry, old_section) =
-                (*inputs.link.symbol(symbol), inputs.file(symbol.object).section_of(symbol.index));
+                (*objects.link.symbol(symbol), objects.file(symbol.object).section_of(symbol.index));
             let section = match old_section {
-                Some(old) => Some(sections[symbol.object as usize][old as usize]?),
+                Some(old) => Some(sections[symbol.object][old]?),
                 None => None,
             };
             Some(NewSymbol {
-                name: if entry.is_section() { b"" } else { inputs.symbol_name(symbol) },
+                name: if entry.is_section() { b"" } else { objects.symbol_name(symbol) },
                 entry,
                 section,
             })
         };
 
-        for (symbol, new) in all().filter_map(|symbol| Some((symbol, copy(symbol)?))) {
-            if new.entry.is_local() {
-                table.numbers[symbol.object as usize][symbol.index as usize] = Some(table.push(new));
-            } else if new.section.is_some() && !inputs.wins(symbol.object, symbol.index) {
+        for (symbol, mut new) in all().filter_map(|symbol| Some((symbol, copy(symbol)?))) {
+            if is_local(symbol) {
+                new.entry.st_info = elf::SymbolInfo::new(elf::STB_LOCAL, new.entry.st_type());
+                table.numbers[symbol.object][symbol.index] = Some(table.push(new));
+            } else if new.section.is_some() && !objects.prevails(symbol.object, symbol.index) {
                 let entry = Symbol {
                     st_info: elf::SymbolInfo::new(elf::STB_LOCAL, elf::STT_SECTION),
                     ..Symbol::default()
@@ -58,13 +65,13 @@ impl<'data> Symbols<'data> {
         table.local_count = table.list.len() as u32;
 
         let mut by_name = HashMap::new();
-        for symbol in all().filter(|&symbol| !inputs.link.symbol(symbol).is_local()) {
-            let (entry, definition) = (inputs.link.symbol(symbol), inputs.link.definition(symbol));
+        for symbol in all().filter(|&symbol| !is_local(symbol)) {
+            let (entry, definition) = (objects.link.symbol(symbol), objects.link.definition(symbol));
             let winner = match definition {
                 Definition::Object(winner) => winner,
                 Definition::Undefined(_) | Definition::Elsewhere => symbol,
             };
-            let name = inputs.symbol_name(winner);
+            let name = objects.symbol_name(winner);
             let undefined = NewSymbol {
                 name,
                 entry: Symbol { st_info: entry.st_info, ..Symbol::default() },
@@ -72,15 +79,15 @@ impl<'data> Symbols<'data> {
             };
             let number =
                 *by_name.entry(name).or_insert_with(|| table.push(copy(winner).unwrap_or(undefined)));
-            table.numbers[symbol.object as usize][symbol.index as usize] = Some(number);
+            table.numbers[symbol.object][symbol.index] = Some(number);
 
-            let merged = &mut table.list[number as usize].entry;
+            let merged = &mut table.list[number.index()].entry;
             if !entry.is_undefined() && entry.is_lds() != merged.is_lds() {
                 let message = format!(
                     "symbol '{}' is defined as both an AMDGPU LDS symbol and a regular symbol, in {} and {}; rename one of them",
-                    inputs.readable(symbol),
-                    inputs.file_name(winner.object),
-                    inputs.file_name(symbol.object)
+                    objects.readable(symbol),
+                    objects.file_name(winner.object),
+                    objects.file_name(symbol.object)
                 );
                 return Err(Error::new(ErrorKind::InvalidInput, message));
             }
@@ -89,9 +96,9 @@ impl<'data> Symbols<'data> {
         Ok(table)
     }
 
-    fn push(&mut self, symbol: NewSymbol<'data>) -> u32 {
+    fn push(&mut self, symbol: NewSymbol<'data>) -> SymbolId {
         self.list.push(symbol);
-        self.list.len() as u32 - 1
+        SymbolId::new(self.list.len() - 1)
     }
 }
 

@@ -1,37 +1,42 @@
-//! Fills in the report from the pass's results.
+//! Fills in the report from the analysis.
 
-use super::{Explainer, Kernel, Limit, Report, Savings};
+use super::{Kernel, Limit, Report, Savings};
+use crate::analysis::Analysis;
+use crate::analysis::explain::Explainer;
+use crate::analysis::resources::{Resources, claimed_sgprs, claimed_vgprs};
+use crate::base::options::Explain;
+use crate::base::phase;
 use crate::elf::{descriptor, text};
 use crate::gpu::{Gpu, occupancy};
-use crate::options::Explain;
-use crate::pass::memory::Memory;
-use crate::pass::phase;
-use crate::pass::program::{KernelId, Program};
-use crate::pass::resources::{Resources, claimed_sgprs, claimed_vgprs};
+use crate::model::KernelId;
 use rayon::prelude::*;
 
 const SCHEMA_VERSION: u32 = 1;
 
 /// `None`, at no cost, unless the options ask for a report.
-pub fn build(program: &Program, memory: &Memory, resources: &[Resources]) -> Option<Report> {
-    let explain = program.inputs.options.report.as_ref()?;
+pub fn build(analysis: &Analysis) -> Option<Report> {
+    let objects = analysis.graph.program.objects;
+    let explain = objects.options.report.as_ref()?;
     phase!("Build report");
     // An explainer has a table over all functions, so there should be few of them.
-    let batch = resources.len().div_ceil(rayon::current_num_threads() * 4).max(1);
-    let kernels = (program.kernel_ids().into_par_iter().with_min_len(batch))
+    let batch = analysis.resources.len().div_ceil(rayon::current_num_threads() * 4).max(1);
+    let kernels = (analysis.resources.par_with_ids().with_min_len(batch))
         .map_init(
             || None,
-            |explainer, id| {
-                let mut kernel = count(program, memory, id, &resources[id as usize]);
+            |explainer, (id, resources)| {
+                let mut kernel = count(analysis, id, resources);
                 if !kernel.whole_program && explain.includes(&kernel) {
-                    kernel.causes =
-                        Some(explainer.get_or_insert_with(|| Explainer::new(program)).causes(memory, id));
+                    kernel.causes = Some(
+                        explainer
+                            .get_or_insert_with(|| Explainer::new(&analysis.graph))
+                            .causes(&analysis.layout, id),
+                    );
                 }
                 kernel
             },
         )
         .collect();
-    Some(Report { schema_version: SCHEMA_VERSION, target: program.inputs.target.id(), kernels })
+    Some(Report { schema_version: SCHEMA_VERSION, target: objects.target.id(), kernels })
 }
 
 impl Explain {
@@ -49,20 +54,19 @@ impl Explain {
     }
 }
 
-fn count(program: &Program, memory: &Memory, id: KernelId, resources: &Resources) -> Kernel {
-    let (inputs, kernel) = (program.inputs, program.kernel(id));
-    let incoming = kernel.descriptor();
+fn count(Analysis { graph, layout, .. }: &Analysis, id: KernelId, resources: &Resources) -> Kernel {
+    let (objects, kernel) = (graph.program.objects, graph.program.kernel(id));
+    let (incoming, name) = (kernel.descriptor(objects), kernel.symbol(objects).kernel_name());
     let reserved = incoming.get(descriptor::LDS_BYTES).into();
-    let in_variables: u64 =
-        memory.lds.used_by(id).map(|number| memory.lds.shapes[number as usize].size).sum();
+    let in_variables: u64 = layout.lds.used_by(id).map(|slot| layout.lds.shapes[slot].size).sum();
     let workgroup_size = resources.required_workgroup_size.unwrap_or(resources.max_workgroup_size);
     let padded = (claimed_vgprs(&incoming, &resources.mode), claimed_sgprs(&incoming));
     let (waves_per_eu, limited_by, to_gain_a_wave) =
-        occupancy_of(&inputs.target.gpu, resources, workgroup_size, padded);
+        occupancy_of(&objects.target.gpu, resources, workgroup_size, padded);
     Kernel {
-        name: text(kernel.name).into_owned(),
-        demangled_name: inputs.options.readable(kernel.name),
-        object: inputs.file_name(kernel.descriptor_symbol.object),
+        name: text(name).into_owned(),
+        demangled_name: objects.options.readable(name),
+        object: objects.origin(kernel.object, name),
         whole_program: resources.needs.is_none(),
         lds_bytes: resources.lds,
         lds_used_bytes: reserved + in_variables,

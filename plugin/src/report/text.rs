@@ -1,28 +1,9 @@
-//! The report as plain text. Errors and warnings are made of the same lines.
+//! The report as plain text.
 
-use super::{Cause, Chain, DynamicStack, Function, Kernel, Limit, Report, Variable};
+use super::{Kernel, Limit, Report};
+use crate::base::lines::{barrier, cause, dynamic_stack, lds_variable, stack};
+use crate::base::text::printable;
 use std::fmt::{self, Display, Formatter};
-
-impl Chain {
-    fn write(&self, f: &mut Formatter, note: impl Fn(&Function) -> String) -> fmt::Result {
-        for (position, function) in self.functions.iter().enumerate() {
-            if position == 1 && self.omitted != 0 {
-                write!(f, " -> ({} more)", self.omitted)?;
-            }
-            if position != 0 {
-                f.write_str(if function.indirect { " -[indirect]-> " } else { " -> " })?;
-            }
-            write!(f, "{} ({}{})", function.name, function.object, note(function))?;
-        }
-        Ok(())
-    }
-}
-
-impl Display for Chain {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        self.write(f, |_| String::new())
-    }
-}
 
 impl Display for Limit {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -35,60 +16,6 @@ impl Display for Limit {
             Self::WavesPerEuAttribute => "amdgpu-waves-per-eu",
         })
     }
-}
-
-pub fn cause(kind: &str, cause: &Cause) -> String {
-    format!("{} {kind}: {}", cause.count, cause.chain)
-}
-
-pub fn stack(chain: &Chain) -> String {
-    format!(
-        "deepest stack: {}",
-        fmt::from_fn(|f| chain.write(f, |function| format!(", {} bytes", function.frame_bytes)))
-    )
-}
-
-pub fn dynamic_stack(reason: &DynamicStack) -> String {
-    match &reason.cycle {
-        Some(cycle) => format!("recursion: {cycle}, reached by {}", reason.chain),
-        None => format!("a frame sized at run time: {}", reason.chain),
-    }
-}
-
-pub fn lds_variable(variable: &Variable) -> String {
-    match variable.size {
-        0 => placed(variable, format!("dynamic, at {}", variable.address)),
-        size => placed(variable, format!("{size} bytes at {}", variable.address)),
-    }
-}
-
-pub fn barrier(variable: &Variable) -> String {
-    match variable.size {
-        1 => placed(variable, format!("id {}", variable.address)),
-        count => placed(variable, format!("ids {} to {}", variable.address, variable.address + count - 1)),
-    }
-}
-
-fn placed(variable: &Variable, place: String) -> String {
-    match &variable.chain {
-        Some(chain) => format!("'{}', {place}: {chain}", variable.name),
-        None => format!(
-            "'{}' ({}), {place}: no record says who uses it, so all kernels do",
-            variable.name, variable.object
-        ),
-    }
-}
-
-/// Keeps a name from moving the cursor or starting a line of its own.
-pub fn printable(line: &str) -> impl Display {
-    fmt::from_fn(move |f| {
-        line.split_inclusive(char::is_control).try_for_each(|part| match part.chars().next_back() {
-            Some(last) if last.is_control() => {
-                write!(f, "{}{}", &part[..part.len() - last.len_utf8()], last.escape_default())
-            }
-            _ => f.write_str(part),
-        })
-    })
 }
 
 impl Kernel {

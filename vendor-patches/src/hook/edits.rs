@@ -1,8 +1,9 @@
 //! What the hook can change, and how wild's state takes the changes.
 
-use super::{Relocation, Symbol};
+use super::{ObjectId, Relocation, SectionId, Symbol, SymbolId};
 use crate::elf::{Class64, Elf64, ElfClass, Rela, SymtabEntry};
 use crate::error::Result;
+use crate::ids::{Id as _, IdVec};
 use crate::platform::ObjectFile as _;
 use crate::prefetch::prefetch;
 use crate::resolution::{ResolvedObject, SectionSlot};
@@ -15,8 +16,7 @@ use rayon::prelude::*;
 
 pub struct Edits<'data> {
     pub header: Header,
-    /// One for each object of the link.
-    pub objects: Vec<ObjectEdits<'data>>,
+    pub objects: IdVec<ObjectId, ObjectEdits<'data>>,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -26,11 +26,11 @@ pub struct Header {
     pub flags: u32,
 }
 
-/// Edits by symbol index and section index. A symbol must be the one that its name resolved to.
+/// An edited symbol must be the one that its name resolved to.
 #[derive(Default)]
 pub struct ObjectEdits<'data> {
-    pub symbols: Vec<(u32, SymbolEdit)>,
-    pub sections: Vec<(u32, SectionEdit<'data>)>,
+    pub symbols: Vec<(SymbolId, SymbolEdit)>,
+    pub sections: Vec<(SectionId, SectionEdit<'data>)>,
 }
 
 pub enum SymbolEdit {
@@ -126,8 +126,8 @@ pub(super) fn apply<'data>(
             if !edits.symbols.is_empty() {
                 let copy = arena.alloc_slice_copy(symbols);
                 for (index, edit) in edits.symbols {
-                    let flags = flags.get_atomic(range.offset_to_id(index as usize));
-                    edit_symbol(&mut copy[index as usize], flags, &edit)?;
+                    let flags = flags.get_atomic(range.offset_to_id(index.index()));
+                    edit_symbol(&mut copy[index.index()], flags, &edit)?;
                 }
                 symbols = copy;
             }
@@ -189,13 +189,13 @@ type BySection<T> = Vec<(usize, T)>;
 
 fn edit_sections<'data>(
     object: &mut ResolvedObject<'data, Elf64>,
-    mut edits: Vec<(u32, SectionEdit<'data>)>,
+    mut edits: Vec<(SectionId, SectionEdit<'data>)>,
     arena: &bumpalo_herd::Member<'data>,
 ) -> Result<(BySection<Pieces<'data>>, BySection<&'data [Relocation]>)> {
     let (mut contents, mut relocations) = (Vec::new(), Vec::new());
     edits.sort_by_key(|(section, _)| *section);
     for (section, edit) in edits {
-        let section = section as usize;
+        let section = section.index();
         let slot = &mut object.sections[section];
         match edit {
             SectionEdit::Discard => {

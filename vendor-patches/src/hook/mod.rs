@@ -1,15 +1,19 @@
 //! Lets code outside wild take part in a link. It knows no target: the hook sees the inputs and
 //! what each symbol resolved to, and answers with edits to symbols and sections.
 
+mod assignments;
 mod edits;
 mod placement;
+mod substitute;
 mod view;
 
 pub use edits::{Edits, Header, ObjectEdits, SectionEdit, SymbolEdit};
 pub(crate) use edits::{FileEdits, Pieces};
 pub(crate) use placement::after_layout;
 pub use placement::{PlacedInput, PlacedSection, PlacedSymbol};
-pub use view::{Definition, Link, SymbolRef};
+pub(crate) use substitute::substitute;
+pub use substitute::{Member, Substitute};
+pub use view::{Definition, Link, ObjectId, SectionId, SymbolId, SymbolRef};
 
 use crate::elf::Elf64;
 use crate::error::Result;
@@ -32,18 +36,13 @@ impl Display for Stop {
     }
 }
 
-/// An input, or a member of an archive, that holds compiler IR.
-pub struct Module<'data> {
-    pub name: String,
-    pub data: &'data [u8],
-}
-
 pub trait Hook: Send + Sync {
-    /// Sees every input and archive member before wild parses it.
-    fn screen(&self, name: &dyn Display, data: &[u8]) -> Result<(), Stop>;
+    /// Sees every input and archive member before wild parses it. The bytes stay where they are until
+    /// the link ends. An optional input is linked only if something needs it.
+    fn screen(&self, name: &dyn Display, data: &[u8], is_optional: bool) -> Result<(), Stop>;
 
-    /// Returns an object for each module. Called once, if there are any.
-    fn compile(&self, modules: &[Module]) -> Result<Vec<Vec<u8>>, Stop>;
+    /// Says what to link in place of each member. Called once, if any of them is compiler IR.
+    fn substitute(&self, members: &[Member]) -> Result<Vec<Substitute>, Stop>;
 
     /// Runs between symbol resolution and layout.
     fn edit<'data>(&self, link: &Link<'_, 'data>) -> Result<Edits<'data>, Stop>;
@@ -58,24 +57,19 @@ pub trait Hook: Send + Sync {
 pub(crate) struct Installed {
     pub(crate) hook: Arc<dyn Hook>,
     pub(crate) header: OnceLock<Header>,
-    compiled: OnceLock<Vec<Vec<u8>>>,
+    substitutes: OnceLock<Vec<Substitute>>,
 }
 
 impl Installed {
     pub(crate) fn new(hook: Arc<dyn Hook>) -> Self {
-        Self { hook, header: OnceLock::new(), compiled: OnceLock::new() }
-    }
-
-    pub(crate) fn compile(&self, modules: &[Module]) -> Result<&[Vec<u8>]> {
-        crate::timing_phase!("Compile bitcode");
-        let objects = self.hook.compile(modules)?;
-        Ok(self.compiled.get_or_init(|| objects))
+        Self { hook, header: OnceLock::new(), substitutes: OnceLock::new() }
     }
 }
 
 pub(crate) fn screen(args: &crate::args::CommonArgs, input: &crate::input_data::InputRef) -> Result {
+    let is_optional = input.has_archive_semantics() && !input.file.modifiers.whole_archive;
     match &args.hook {
-        Some(installed) => Ok(installed.hook.screen(input, input.data())?),
+        Some(installed) => Ok(installed.hook.screen(input, input.data(), is_optional)?),
         None => Ok(()),
     }
 }
@@ -100,5 +94,5 @@ pub(crate) fn after_resolution<'data>(
             _ => None,
         })
         .collect();
-    edits::apply(objects, edits.objects, symbol_db, &flags.borrow_atomic())
+    edits::apply(objects, edits.objects.raw, symbol_db, &flags.borrow_atomic())
 }

@@ -2,18 +2,29 @@
 
 use super::Symbol;
 use crate::elf::Elf64;
-use crate::platform::{Args as _, ObjectFile as _, Symbol as _};
+use crate::ids::{Id, IdVec};
+use crate::platform::{Args as _, Symbol as _};
 use crate::resolution::{ResolvedFile, ResolvedGroup, ResolvedObject, SectionSlot};
 use crate::symbol::UnversionedSymbolName;
-use crate::symbol_db::{SymbolDb, SymbolId, SymbolIdRange};
+use crate::symbol_db::{SymbolDb, SymbolId as LinkWideId, SymbolIdRange};
 use crate::value_flags::{FlagsForSymbol as _, PerSymbolFlags};
 use std::fmt::Display;
+
+crate::ids! {
+    /// An object of the link. They are numbered in command-line order, leaving out archive members
+    /// that nothing needs.
+    pub struct ObjectId;
+    /// An index into an object's section header table.
+    pub struct SectionId;
+    /// An index into an object's symbol table.
+    pub struct SymbolId;
+}
 
 /// An entry in the symbol table of a loaded object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SymbolRef {
-    pub object: u32,
-    pub index: u32,
+    pub object: ObjectId,
+    pub index: SymbolId,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,16 +37,15 @@ pub enum Definition {
     Elsewhere,
 }
 
-/// A link after symbol resolution. Its objects are numbered in command-line order, leaving out
-/// archive members that nothing needs.
+/// A link after symbol resolution.
 pub struct Link<'link, 'data> {
-    symbol_db: &'link SymbolDb<'data, Elf64>,
+    pub(super) symbol_db: &'link SymbolDb<'data, Elf64>,
     flags: &'link PerSymbolFlags,
-    objects: Vec<&'link ResolvedObject<'data, Elf64>>,
-    /// By object. They are in `objects` too, but slower to reach there.
-    id_ranges: Vec<SymbolIdRange>,
+    objects: IdVec<ObjectId, &'link ResolvedObject<'data, Elf64>>,
+    /// They are in `objects` too, but slower to reach there.
+    id_ranges: IdVec<ObjectId, SymbolIdRange>,
     /// Indexed by wild's group, then its file.
-    object_numbers: Vec<Vec<Option<u32>>>,
+    object_numbers: Vec<Vec<Option<ObjectId>>>,
 }
 
 impl<'link, 'data> Link<'link, 'data> {
@@ -44,12 +54,9 @@ impl<'link, 'data> Link<'link, 'data> {
         flags: &'link PerSymbolFlags,
         groups: &'link [ResolvedGroup<'data, Elf64>],
     ) -> Self {
-        let mut objects = Vec::new();
+        let mut objects = IdVec::default();
         let mut number = |file: &'link ResolvedFile<'data, Elf64>| match file {
-            ResolvedFile::Object(object) => {
-                objects.push(object);
-                Some(objects.len() as u32 - 1)
-            }
+            ResolvedFile::Object(object) => Some(objects.push(object)),
             _ => None,
         };
         let object_numbers =
@@ -58,29 +65,24 @@ impl<'link, 'data> Link<'link, 'data> {
         Self { symbol_db, flags, objects, id_ranges, object_numbers }
     }
 
-    pub fn object_count(&self) -> u32 {
-        self.objects.len() as u32
+    pub fn objects(&self) -> impl ExactSizeIterator<Item = ObjectId> + Clone + use<> {
+        ObjectId::up_to(self.objects.len())
     }
 
-    pub fn object_name(&self, object: u32) -> &'link (dyn Display + Sync) {
-        self.objects[object as usize]
-    }
-
-    /// Starts loading an object's tables into the processor's cache, if there is such an object.
-    pub fn prefetch_object(&self, object: u32) {
-        self.objects.get(object as usize).inspect(|it| it.common.object.prefetch());
+    pub fn object_name(&self, object: ObjectId) -> &'link (dyn Display + Sync) {
+        self.objects[object]
     }
 
     /// The whole file, as it was read.
     #[inline]
-    pub fn object_data(&self, object: u32) -> &'data [u8] {
-        self.objects[object as usize].common.object.data
+    pub fn object_data(&self, object: ObjectId) -> &'data [u8] {
+        self.objects[object].common.object.data
     }
 
     #[inline]
     pub fn symbol(&self, symbol: SymbolRef) -> &'data Symbol {
-        let file = self.objects[symbol.object as usize].common.object;
-        &file.symbols.symbols()[symbol.index as usize]
+        let file = self.objects[symbol.object].common.object;
+        &file.symbols.symbols()[symbol.index.index()]
     }
 
     #[inline]
@@ -114,7 +116,7 @@ impl<'link, 'data> Link<'link, 'data> {
     /// Whether a definition will be in the dynamic symbol table of a shared output.
     pub fn is_exported(&self, definition: SymbolRef) -> bool {
         let symbol = self.symbol(definition);
-        let input = self.objects[definition.object as usize].common.input;
+        let input = self.objects[definition.object].common.input;
         let flags = self.flags.flags_for_symbol(self.id(definition));
         let args = self.symbol_db.args;
         self.symbol_db.output_kind.is_shared_object()
@@ -123,10 +125,21 @@ impl<'link, 'data> Link<'link, 'data> {
             && (!input.has_archive_semantics() || args.should_export_dynamic(input.lib_name()))
     }
 
+    /// Whether a version script, or hidden visibility, keeps a global definition from being exported.
+    #[inline]
+    pub fn is_made_local(&self, definition: SymbolRef) -> bool {
+        self.flags.flags_for_symbol(self.id(definition)).is_downgraded_to_local()
+    }
+
+    /// Whether `--wrap` redirects references to this name.
+    pub fn is_wrapped(&self, name: &[u8]) -> bool {
+        self.symbol_db.args.symbol_names_to_wrap().iter().any(|wrapped| wrapped.as_bytes() == name)
+    }
+
     /// Whether wild, by a rule of its own or a linker script's, leaves a section out.
     #[inline]
-    pub fn is_discarded(&self, object: u32, section: u32) -> bool {
-        let slot = self.objects[object as usize].sections.get(section as usize);
+    pub fn is_discarded(&self, object: ObjectId, section: SectionId) -> bool {
+        let slot = self.objects[object].sections.get(section.index());
         matches!(slot, None | Some(SectionSlot::Discard))
     }
 
@@ -136,20 +149,20 @@ impl<'link, 'data> Link<'link, 'data> {
     }
 
     #[inline]
-    fn id(&self, symbol: SymbolRef) -> SymbolId {
-        self.id_ranges[symbol.object as usize].offset_to_id(symbol.index as usize)
+    pub(super) fn id(&self, symbol: SymbolRef) -> LinkWideId {
+        self.id_ranges[symbol.object].offset_to_id(symbol.index.index())
     }
 
     #[inline]
-    fn winner_of(&self, id: SymbolId) -> Option<SymbolRef> {
+    fn winner_of(&self, id: LinkWideId) -> Option<SymbolRef> {
         let id = self.symbol_db.definition(id);
         let file = self.symbol_db.file_id_for_symbol(id);
         let object = self.object_numbers[file.group()][file.file()]?;
-        Some(SymbolRef { object, index: self.id_ranges[object as usize].id_to_offset(id) as u32 })
+        Some(SymbolRef { object, index: SymbolId::new(self.id_ranges[object].id_to_offset(id)) })
     }
 
     #[inline]
-    fn resolve(&self, id: SymbolId) -> Definition {
+    pub(super) fn resolve(&self, id: LinkWideId) -> Definition {
         match self.winner_of(id) {
             Some(symbol) if self.symbol(symbol).is_undefined() => Definition::Undefined(symbol),
             Some(symbol) => Definition::Object(symbol),

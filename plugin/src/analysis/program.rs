@@ -1,0 +1,116 @@
+//! All objects as one program: what they define and refer to, before any call graph is chosen.
+
+use super::definitions::Definitions;
+use super::kernels::{Kernel, Owner};
+use super::objects::Objects;
+use super::references::{self, References};
+use super::roles::Role;
+use super::summary::Function;
+use crate::base::error::Result;
+use crate::base::ids::{IdVec, ObjectId};
+use crate::elf::symbol::SymbolExt as _;
+use crate::elf::text;
+use crate::model::{KernelId, Node};
+use libwild::hook::Definition;
+
+pub struct Program<'a, 'data> {
+    pub objects: &'a Objects<'a, 'data>,
+    pub definitions: Definitions<'data>,
+    pub references: IdVec<ObjectId, References>,
+}
+
+impl<'a, 'data> Program<'a, 'data> {
+    pub fn new(objects: &'a Objects<'a, 'data>, warnings: &mut Vec<String>) -> Result<Self> {
+        let definitions = Definitions::number(objects)?;
+        let references = references::follow(objects, &definitions)?;
+        let mut program = Self { objects, definitions, references };
+        program.merge_declarations();
+        program.match_foreign_entries(warnings);
+        Ok(program)
+    }
+
+    pub fn kernel(&self, id: KernelId) -> &Kernel {
+        &self.definitions.kernels[id]
+    }
+
+    pub fn kernel_label(&self, id: KernelId) -> String {
+        self.kernel(id).label(self.objects)
+    }
+
+    /// The function that a kernel starts, and its node.
+    pub fn kernel_function(&self, kernel: &Kernel) -> Option<(Node, &Function)> {
+        let (object, function) = (kernel.code_symbol?.object, kernel.function?);
+        Some((self.definitions.node(object, function), &self.objects.summaries[object].functions[function]))
+    }
+
+    /// A function's readable name and its file. Absent for a junction.
+    pub fn describe(&self, node: Node) -> Option<(String, String)> {
+        self.definitions.function(node).map(|(object, function)| self.objects.describe(object, function))
+    }
+
+    /// The kernel that an object's metadata entry describes, if the entry belongs in the output.
+    pub fn kernel_of_entry(&self, object: ObjectId, position: u32) -> Option<KernelId> {
+        self.owner_of_entry(object, position).filter(|&id| self.kernel(id).entry == Some((object, position)))
+    }
+
+    fn owner_of_entry(&self, object: ObjectId, position: u32) -> Option<KernelId> {
+        let (objects, definitions) = (self.objects, &self.definitions);
+        match definitions.owners[object][position as usize] {
+            Owner::Kernel(index) => Some(definitions.kernel_ids.id(object, index as usize)),
+            Owner::Superseded => None,
+            Owner::NotInThisObject => {
+                let name = objects.summaries[object].metadata.entries[position as usize].symbol;
+                let Definition::Object(symbol) = objects.link.lookup(name)? else { return None };
+                definitions
+                    .kernel_ids
+                    .of(symbol.object)
+                    .find(|&id| self.kernel(id).symbol(objects).symbol == symbol.index)
+            }
+        }
+    }
+
+    /// An LDS variable has the largest size and alignment of all its declarations.
+    fn merge_declarations(&mut self) {
+        for (object, found) in self.references.with_ids() {
+            for &(winner, index) in &found.larger_declarations {
+                if let Role::Variable(position) = self.definitions.roles.get(self.objects.link, winner) {
+                    let variable = &mut self.definitions.variables
+                        [self.definitions.variable_ids.id(winner.object, position)];
+                    let declared = self.objects.file(object).symbol(index);
+                    variable.size = variable.size.max(declared.size());
+                    variable.alignment = variable.alignment.max(declared.value());
+                }
+            }
+        }
+    }
+
+    /// A kernel with no entry in its own object gets the first that names it.
+    fn match_foreign_entries(&mut self, warnings: &mut Vec<String>) {
+        let entries = self
+            .definitions
+            .owners
+            .with_ids()
+            .flat_map(|(object, owners)| (0..).zip(owners).map(move |it| (object, it)));
+        let foreign: Vec<_> = entries
+            .filter(|(_, (_, owner))| **owner == Owner::NotInThisObject)
+            .map(|(object, (position, _))| (object, position))
+            .collect();
+        let mut orphans = Vec::new();
+        for (object, position) in foreign {
+            match self.owner_of_entry(object, position) {
+                Some(id) => _ = self.definitions.kernels[id].entry.get_or_insert((object, position)),
+                None => orphans.push((
+                    object,
+                    self.objects.summaries[object].metadata.entries[position as usize].symbol,
+                )),
+            }
+        }
+        warnings.extend(self.objects.options.describe(orphans, |(object, symbol)| {
+            format!(
+                "{}: its metadata describes '{}', which is not a kernel descriptor; the entry is left out",
+                self.objects.file_name(object),
+                text(symbol)
+            )
+        }));
+    }
+}

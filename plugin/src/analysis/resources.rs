@@ -1,0 +1,167 @@
+//! A kernel's final resources. The descriptor, the metadata and the report are all made from these.
+
+use super::call_graph::CallGraph;
+use super::kernels::Kernel;
+use super::layout::Layout;
+use super::objects::Objects;
+use crate::base::ids::IdVec;
+use crate::base::phase;
+use crate::elf::descriptor::{self as kd, Descriptor};
+use crate::elf::metadata::Key;
+use crate::gpu::{Agprs, Mode, Target, occupancy};
+use crate::model::KernelId;
+use crate::model::needs::{Needs, Traits};
+use rayon::prelude::*;
+
+const SGPRS_WITH_INIT_BUG: u32 = 96;
+
+pub struct Resources {
+    pub mode: Mode,
+    /// What the call graph adds up to. Absent for a whole-program kernel that is left as it is.
+    pub needs: Option<Needs>,
+    pub lds: u64,
+    pub scratch: u64,
+    pub dynamic_stack: bool,
+    /// The total, with the AGPRs where they share a register file.
+    pub vgprs: u32,
+    pub agprs: u32,
+    /// The total, with the extra ones that the hardware takes for VCC, XNACK and flat scratch.
+    pub sgprs: u32,
+    pub highest_barrier: u64,
+    /// What the metadata allowed, and what the VGPRs leave of that.
+    pub stated_workgroup_size: Option<u32>,
+    pub max_workgroup_size: u32,
+    pub required_workgroup_size: Option<u32>,
+}
+
+/// `typed` is the graph by type ids alone, if `graph` is wider and has cycles that it lacks. A cycle
+/// counts only its largest frame, so the wider graph can give less stack.
+pub fn add_up(graph: &CallGraph, typed: Option<&CallGraph>, layout: &Layout) -> IdVec<KernelId, Resources> {
+    phase!("Add up kernels");
+    let kernels = graph.program.definitions.kernels.par_with_ids().with_min_len(256);
+    kernels.map(|(id, _)| Resources::of(graph, typed, layout, id)).collect()
+}
+
+impl Resources {
+    fn of(graph: &CallGraph, typed: Option<&CallGraph>, layout: &Layout, id: KernelId) -> Self {
+        let (objects, kernel) = (graph.program.objects, graph.program.kernel(id));
+        let (target, entry) = (&objects.target, kernel.metadata(objects));
+        let (incoming, mode) = (kernel.descriptor(objects), kernel.mode(objects));
+        let stated_workgroup_size = entry.and_then(|it| it.number(Key::MaxWorkgroupSize));
+        let max_workgroup_size = stated_workgroup_size.unwrap_or(occupancy::MAX_WORKGROUP_SIZE);
+        let required_workgroup_size = entry.map(|it| it.required_workgroup_size).filter(|&size| size != 0);
+
+        let Some(root) = graph.roots[id] else {
+            let Counts { vgprs, agprs, sgprs } = stated_counts(objects, kernel);
+            let barrier_blocks = if target.gpu.named_barriers { incoming.get(kd::BARRIER_BLOCKS) } else { 0 };
+            return Self {
+                mode,
+                needs: None,
+                lds: incoming.get(kd::LDS_BYTES).into(),
+                scratch: incoming.get(kd::SCRATCH_BYTES).into(),
+                dynamic_stack: incoming.get(kd::DYNAMIC_STACK) == 1,
+                vgprs,
+                agprs,
+                sgprs,
+                highest_barrier: (barrier_blocks * kd::BARRIERS_PER_BLOCK).into(),
+                stated_workgroup_size,
+                max_workgroup_size,
+                required_workgroup_size,
+            };
+        };
+        let mut needs = *graph.total(root);
+        needs.stack = needs.stack.max(typed.map_or(0, |it| it.total(root).stack));
+        let vgprs = total_vgprs(target, &needs);
+        Self {
+            mode,
+            needs: Some(needs),
+            lds: layout.lds_bytes(id),
+            scratch: needs.stack,
+            dynamic_stack: needs.traits.contains(Traits::DYNAMIC_STACK),
+            vgprs,
+            agprs: needs.agprs,
+            sgprs: total_sgprs(target, &needs),
+            highest_barrier: layout.highest_barrier(id),
+            stated_workgroup_size,
+            max_workgroup_size: max_workgroup_size.min(occupancy::largest_workgroup(&mode, vgprs)),
+            required_workgroup_size,
+        }
+    }
+
+    pub fn is_workgroup_size_lowered(&self) -> bool {
+        self.stated_workgroup_size.is_some_and(|stated| self.max_workgroup_size < stated)
+    }
+}
+
+/// What the compiler states that a kernel without records needs, as if it were one function.
+pub fn stated_needs(objects: &Objects, kernel: &Kernel) -> Needs {
+    let (target, incoming) = (&objects.target, kernel.descriptor(objects));
+    let Counts { vgprs, agprs, sgprs } = stated_counts(objects, kernel);
+    let mut traits = Traits::VCC | Traits::FLAT_SCRATCH;
+    traits.set(Traits::DYNAMIC_STACK, incoming.get(kd::DYNAMIC_STACK) == 1);
+    let extra_sgprs =
+        if target.gpu.sgpr_init_bug { 0 } else { total_sgprs(target, &Needs { traits, ..Needs::default() }) };
+    Needs {
+        sgprs: sgprs.saturating_sub(extra_sgprs).min(target.gpu.addressable_sgprs),
+        vgprs: if target.gpu.agprs == Agprs::Unified && agprs != 0 {
+            (incoming.get(kd::ACCUM_OFFSET) + 1) * 4
+        } else {
+            vgprs
+        },
+        agprs,
+        traits,
+        stack: incoming.get(kd::SCRATCH_BYTES).into(),
+    }
+}
+
+/// Register totals, as the metadata gives them.
+struct Counts {
+    vgprs: u32,
+    agprs: u32,
+    sgprs: u32,
+}
+
+fn stated_counts(objects: &Objects, kernel: &Kernel) -> Counts {
+    let incoming = kernel.descriptor(objects);
+    let stated = |key: Key| kernel.metadata(objects).and_then(|entry| entry.number(key));
+    Counts {
+        vgprs: stated(Key::Vgprs).unwrap_or(claimed_vgprs(&incoming, &kernel.mode(objects))),
+        agprs: stated(Key::Agprs).unwrap_or(0),
+        sgprs: stated(Key::Sgprs).unwrap_or(claimed_sgprs(&incoming)),
+    }
+}
+
+/// The VGPRs that a descriptor asks the hardware for.
+pub fn claimed_vgprs(descriptor: &Descriptor, mode: &Mode) -> u32 {
+    (descriptor.get(kd::VGPR_BLOCKS) + 1) * mode.vgprs.encoding_granule
+}
+
+pub fn claimed_sgprs(descriptor: &Descriptor) -> u32 {
+    (descriptor.get(kd::SGPR_BLOCKS) + 1) * kd::SGPRS_PER_BLOCK
+}
+
+fn total_vgprs(target: &Target, needs: &Needs) -> u32 {
+    if target.gpu.agprs == Agprs::Unified && needs.agprs != 0 {
+        needs.vgprs.div_ceil(4).saturating_mul(4).saturating_add(needs.agprs)
+    } else {
+        needs.vgprs.max(needs.agprs)
+    }
+}
+
+fn total_sgprs(target: &Target, needs: &Needs) -> u32 {
+    if target.gpu.sgpr_init_bug {
+        return SGPRS_WITH_INIT_BUG;
+    }
+    let extra = target.gpu.extra_sgprs;
+    let applicable = [
+        (needs.traits.contains(Traits::FLAT_SCRATCH), extra.flat_scratch),
+        (target.may_use_xnack(), extra.xnack),
+        (needs.traits.contains(Traits::VCC), extra.vcc),
+    ];
+    let extra = applicable
+        .iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, count)| *count)
+        .fold(extra.always, u32::max);
+    needs.sgprs.saturating_add(extra)
+}

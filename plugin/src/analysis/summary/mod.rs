@@ -1,0 +1,164 @@
+//! All that the link needs from one object, read in one go while the object is in the processor's
+//! cache. A summary knows nothing of other objects, so it is made before symbols are resolved.
+
+mod descriptors;
+mod functions;
+mod groups;
+mod mentions;
+
+pub use descriptors::Descriptor;
+pub use functions::{Edge, Function, FunctionId};
+pub use groups::{Anchor, Comdat};
+pub use mentions::{Explained, Mention};
+
+use crate::base::ids::{Id as _, IdVec, SectionId, SymbolId};
+use crate::base::options::Options;
+use crate::elf::code::Code;
+use crate::elf::file::{Address, ObjectFile};
+use crate::elf::metadata::Metadata;
+use crate::elf::records::IF_PRELINKED;
+use crate::elf::relocation::is_relocation_section;
+use crate::elf::symbol::SymbolExt as _;
+use crate::elf::{Parsed, require};
+use crate::gpu::Target;
+use object::{LittleEndian as LE, elf};
+
+pub struct Summary<'data> {
+    pub file: ObjectFile<'data>,
+    pub symbols: IdVec<SymbolId, Symbol>,
+    /// Sorted by address.
+    pub functions: IdVec<FunctionId, Function>,
+    /// What the records say that functions call and use.
+    pub edges: Vec<Edge>,
+    /// The distinct type ids, which `edges` refer to by position.
+    pub type_ids: Vec<&'data [u8]>,
+    /// The relocations that could concern code, LDS or an undefined symbol.
+    pub mentions: Vec<Mention>,
+    /// Sorted by address.
+    pub descriptors: Vec<Descriptor<'data>>,
+    pub metadata: Metadata<'data>,
+    /// Whether entry N of the metadata names descriptor N, each of which has an entry point. Compilers
+    /// write them so.
+    pub has_entries_in_order: bool,
+    pub comdats: Vec<Comdat<'data>>,
+    /// The tables and records, which are for the linker and not for the output.
+    pub linker_sections: Vec<SectionId>,
+    /// The size of its code and data.
+    pub loaded_bytes: u64,
+    gpu_major: u8,
+}
+
+/// The few bits of a symbol table entry that later stages look at for every symbol.
+#[derive(Clone, Copy)]
+pub struct Symbol {
+    pub class: Class,
+    pub is_local: bool,
+    pub is_weak: bool,
+    /// The function that this object's own definition is in.
+    pub function: Option<FunctionId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    Undefined,
+    /// `SHN_AMDGPU_LDS`
+    Lds,
+    Common,
+    Defined,
+}
+
+impl<'data> Summary<'data> {
+    /// `file` must have passed `screen`.
+    pub fn read(file: ObjectFile<'data>, options: &Options) -> Parsed<Self> {
+        let file = file.with_tables()?;
+        let is_for_linker = |(id, section): &(SectionId, &crate::elf::file::Section)| {
+            is_relocation_section(section)
+                || matches!(section.sh_type.get(LE), elf::SHT_GROUP | elf::SHT_SYMTAB | elf::SHT_STRTAB)
+                || file.record_sections.contains(id)
+        };
+        let loaded = file
+            .all_sections()
+            .filter(|(id, it)| it.sh_type.get(LE) == elf::SHT_PROGBITS && file.has_flag(*id, elf::SHF_ALLOC));
+        let mut summary = Self {
+            symbols: file.symbols.iter().map(Symbol::new).collect(),
+            functions: IdVec::default(),
+            edges: Vec::new(),
+            type_ids: Vec::new(),
+            mentions: Vec::new(),
+            descriptors: Vec::new(),
+            metadata: Metadata::default(),
+            has_entries_in_order: false,
+            comdats: groups::read(&file),
+            linker_sections: file.all_sections().filter(is_for_linker).map(|(id, _)| id).collect(),
+            loaded_bytes: loaded.map(|(_, it)| it.sh_size.get(LE)).sum(),
+            gpu_major: 0,
+            file,
+        };
+        // An unknown GPU is reported when the objects' targets are compared.
+        let Ok(target) = Target::of(summary.file.header) else { return Ok(summary) };
+        summary.gpu_major = target.gpu.major as u8;
+        functions::read(&mut summary, &target, options)?;
+        // Other runtimes have no descriptors, and another kind of document in their notes.
+        if target.is_hsa() {
+            summary.metadata = Metadata::read(&summary.file)?;
+            descriptors::read(&mut summary);
+        }
+        // Joined tables of strings look valid, but all offsets past the first table's are wrong.
+        require!(
+            summary.metadata.note_count < 2 || summary.type_ids.is_empty(),
+            "it was joined from several objects, and its type ids may not have been renumbered{IF_PRELINKED}"
+        );
+        summary.mentions = mentions::read(&summary);
+        Ok(summary)
+    }
+
+    /// The function that starts at an address.
+    pub fn function_at(&self, address: Address) -> Option<FunctionId> {
+        self.functions.binary_search_by_key(&address, |it| it.address).ok().map(FunctionId::new)
+    }
+
+    /// The last function to start at or before an address, in its section.
+    pub fn function_around(&self, address: Address) -> Option<FunctionId> {
+        let function =
+            FunctionId::new(self.functions.partition_point(|it| it.address <= address).checked_sub(1)?);
+        (self.functions[function].address.section == address.section).then_some(function)
+    }
+
+    /// The symbols at the start of a function.
+    pub fn names(&self, function: FunctionId) -> impl Iterator<Item = SymbolId> + '_ {
+        let Function { address, symbol, has_aliases, .. } = self.functions[function];
+        let is_alias = move |&it: &SymbolId| {
+            Some(it) != symbol
+                && self.symbols[it].function == Some(function)
+                && self.file.address_of(it, 0) == Some(address)
+        };
+        symbol
+            .into_iter()
+            .chain(self.symbols.ids().take(if has_aliases { usize::MAX } else { 0 }).filter(is_alias))
+    }
+
+    /// A function's instructions, up to the next function if it has no size.
+    pub fn code(&self, function: FunctionId) -> Code<'data> {
+        let Function { address, size, .. } = self.functions[function];
+        let rest = self.file.contents(address.section).get(address.offset as usize..).unwrap_or_default();
+        let next = self.functions.get(function.plus(1)).filter(|it| it.address.section == address.section);
+        let size = if size != 0 {
+            size.into()
+        } else {
+            next.map_or(u64::MAX, |it| it.address.offset - address.offset)
+        };
+        Code { bytes: &rest[..rest.len().min(size as usize)], major: self.gpu_major }
+    }
+}
+
+impl Symbol {
+    fn new(entry: &libwild::hook::Symbol) -> Self {
+        let class = match entry {
+            _ if entry.is_undefined() => Class::Undefined,
+            _ if entry.is_lds() => Class::Lds,
+            _ if entry.is_common() => Class::Common,
+            _ => Class::Defined,
+        };
+        Self { class, is_local: entry.is_local(), is_weak: entry.is_weak(), function: None }
+    }
+}

@@ -1,0 +1,60 @@
+//! Writes files so that each appears whole or not at all.
+
+use super::error::{Error, Result};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write as _};
+use std::os::unix::fs::PermissionsExt as _;
+use std::path::{Path, PathBuf};
+
+/// Modes before the umask.
+pub const EXECUTABLE: u32 = 0o777;
+pub const PLAIN: u32 = 0o666;
+
+/// `-` is standard output.
+pub fn write_whole(path: &Path, contents: &[u8]) -> Result {
+    write_with_mode(path, contents, PLAIN).map_err(|cause| Error::io("write", path, cause))
+}
+
+pub fn write_with_mode(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
+    if path == Path::new("-") {
+        return io::stdout().write_all(contents).and_then(|()| io::stdout().flush());
+    }
+    let Some(target) = replaceable(path) else {
+        return File::create(path)?.write_all(contents);
+    };
+    let mut file =
+        temporary_names().permissions(Permissions::from_mode(mode)).tempfile_in(folder_of(&target))?;
+    file.as_file_mut().write_all(contents)?;
+    file.persist(target).map(drop).map_err(|error| error.error)
+}
+
+/// The regular file that a path leads to, or would. A device or a pipe is written to instead.
+pub fn replaceable(path: &Path) -> Option<PathBuf> {
+    match fs::symlink_metadata(path) {
+        _ if path == Path::new("-") => None,
+        Ok(link) if link.is_symlink() => path.canonicalize().ok().filter(|target| target.is_file()),
+        Ok(other) if !other.is_file() => None,
+        _ => Some(path.to_owned()),
+    }
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub const TEMPORARY_PREFIX: &str = ".wild-amdgpu-";
+
+pub fn temporary_names() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(TEMPORARY_PREFIX);
+    builder
+}
+
+/// An empty file that is in memory and has no name.
+pub fn in_memory() -> io::Result<File> {
+    // SAFETY: the name is a C string, and a descriptor that the call returns is ours alone.
+    match unsafe { libc::memfd_create(c"wild-amdgpu".as_ptr(), libc::MFD_CLOEXEC) } {
+        -1 => Err(io::Error::last_os_error()),
+        descriptor => Ok(unsafe { std::os::fd::FromRawFd::from_raw_fd(descriptor) }),
+    }
+}

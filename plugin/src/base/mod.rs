@@ -1,0 +1,26 @@
+//! Plain data and small services that every other layer uses.
+
+pub mod codegen;
+pub mod error;
+pub mod files;
+pub mod jobs;
+pub mod lines;
+pub mod options;
+pub mod schema;
+pub mod text;
+pub mod units;
+
+/// Dense ids, each kind with its own vectors.
+pub mod ids {
+    pub use libwild::hook::{ObjectId, SectionId, SymbolId, SymbolRef};
+    pub use libwild::ids;
+    pub use libwild::ids::{Id, IdVec};
+}
+
+/// Opens a span that `--time` prints. It ends with the enclosing block.
+macro_rules! phase {
+    ($name:literal) => {
+        let _phase = tracing::info_span!($name).entered();
+    };
+}
+pub(crate) use phase;

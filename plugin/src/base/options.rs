@@ -1,0 +1,158 @@
+//! Everything that steers a link. The command line and the library API both fill this in.
+
+use crate::base::codegen::Codegen;
+use crate::base::text::text;
+use libwild::embed::{InputMode, InputName};
+use std::path::PathBuf;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum OutputKind {
+    #[default]
+    Executable,
+    Shared,
+    Relocatable,
+}
+
+/// What to do about an undefined symbol that the loader could supply.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unresolved {
+    Error,
+    Warn,
+    Allow,
+}
+
+/// How LDS variables and named barriers are placed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LdsLayout {
+    /// Each variable takes the lowest gap that is free in all of its kernels, and all of a
+    /// kernel's dynamic arrays start at one address.
+    #[default]
+    Packed,
+    /// The allocator of LLVM PR 206787, which never reuses a gap.
+    Frontier,
+}
+
+/// Which functions a call through a pointer is taken to reach.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IndirectCalls {
+    /// Every function whose address is taken, as in whole-program compilation.
+    #[default]
+    All,
+    /// Those of them that have the call's type id, or none. This is unsound: a cast or an
+    /// incomplete parameter type changes a function's id.
+    Typed,
+}
+
+/// Which kernels the report explains, besides counting their resources.
+#[derive(Debug, Clone)]
+pub enum Explain {
+    None,
+    Matching(Vec<glob::Pattern>),
+    All,
+}
+
+#[derive(Debug, Clone)]
+pub struct Options {
+    pub inputs: Vec<(InputName, InputMode)>,
+    pub output: PathBuf,
+    pub kind: OutputKind,
+    /// Options that only wild needs to understand.
+    pub for_wild: Vec<String>,
+    pub unresolved: Unresolved,
+    /// Clang's old HIP driver passes an empty file for each object that has no device code.
+    /// From anyone else, an empty file is one that was cut short.
+    pub allows_empty_inputs: bool,
+    pub gc_sections: bool,
+    pub strip_all: bool,
+    pub strip_debug: bool,
+    pub lds_layout: LdsLayout,
+    /// By default it follows from the layout.
+    pub indirect_calls: Option<IndirectCalls>,
+    pub lds_limit: Option<u64>,
+    /// A length without a name is for all barriers. The last that matches wins.
+    pub barrier_slots: Vec<(Option<String>, u32)>,
+    pub codegen: Codegen,
+    pub threads: Option<usize>,
+    pub jobserver: Option<jobserver::Client>,
+    pub demangle: bool,
+    pub fatal_warnings: bool,
+    /// Zero for no limit.
+    pub error_limit: usize,
+    pub report: Option<Explain>,
+    pub wants_map: bool,
+    /// The process ends after this link, so nothing need be freed.
+    pub is_last_link: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            inputs: Vec::new(),
+            output: "a.out".into(),
+            kind: OutputKind::default(),
+            for_wild: Vec::new(),
+            unresolved: Unresolved::Error,
+            allows_empty_inputs: false,
+            gc_sections: false,
+            strip_all: false,
+            strip_debug: false,
+            lds_layout: LdsLayout::default(),
+            indirect_calls: None,
+            lds_limit: None,
+            barrier_slots: Vec::new(),
+            codegen: Codegen::default(),
+            threads: None,
+            jobserver: None,
+            demangle: true,
+            fatal_warnings: false,
+            error_limit: 20,
+            report: None,
+            wants_map: false,
+            is_last_link: false,
+        }
+    }
+}
+
+impl Options {
+    /// The `frontier` layout is there to give the results of LLVM PR 206787, which goes by type ids.
+    pub fn indirect_calls(&self) -> IndirectCalls {
+        let implied =
+            if self.lds_layout == LdsLayout::Frontier { IndirectCalls::Typed } else { IndirectCalls::All };
+        self.indirect_calls.unwrap_or(implied)
+    }
+
+    /// A symbol's name as users wrote it.
+    pub fn readable(&self, name: &[u8]) -> String {
+        let name = text(name);
+        if !self.demangle {
+            return name.into_owned();
+        }
+        // The compiler gathers a function's own LDS into one variable named after the function.
+        let prefix =
+            ["__amdgpu_lds.", "__amdgpu_named_barrier."].into_iter().find(|prefix| name.starts_with(prefix));
+        let (prefix, rest) = name.split_at(prefix.map_or(0, str::len));
+        let (mangled, suffix) = match rest.find('.') {
+            Some(dot) if rest.starts_with("_Z") && !rest.contains('$') => rest.split_at(dot),
+            _ => (rest, ""),
+        };
+        format!("{prefix}{}{suffix}", symbolic_demangle::demangle(mangled))
+    }
+
+    /// Describes the first `error_limit` problems, and counts the rest.
+    pub fn describe<T>(
+        &self,
+        problems: impl IntoIterator<Item = T>,
+        describe: impl FnMut(T) -> String,
+    ) -> Vec<String> {
+        let limit = if self.error_limit == 0 { usize::MAX } else { self.error_limit };
+        let mut problems = problems.into_iter().fuse();
+        let mut messages: Vec<_> = problems.by_ref().take(limit).map(describe).collect();
+        match problems.count() {
+            0 => {}
+            more => messages.push(format!("{more} more of these; --error-limit=0 shows them all")),
+        }
+        messages
+    }
+}

@@ -1,0 +1,176 @@
+//! The functions of LLVM's C API that a worker calls, found in a libLLVM at run time:
+//! <https://llvm.org/doxygen/group__LLVMC.html>. All of them are in LLVM 15 and later.
+
+#![allow(non_snake_case)]
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::path::Path;
+use std::sync::OnceLock;
+
+/// Any of the API's opaque references.
+pub type Ref = *mut c_void;
+type Text = *const c_char;
+type Bool = c_int;
+
+static API: OnceLock<Api> = OnceLock::new();
+
+macro_rules! api {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
+        struct Api {
+            $($name: unsafe extern "C" fn($($type),*) $(-> $result)?,)*
+        }
+
+        /// Loads the library for the rest of the process.
+        pub fn load(path: &Path) -> Result<(), libloading::Error> {
+            // SAFETY: the declarations below are those of LLVM's headers, and the library is never unloaded.
+            let api = unsafe {
+                let library = Box::leak(Box::new(libloading::Library::new(path)?));
+                Api { $($name: *library.get(concat!("LLVM", stringify!($name), "\0").as_bytes())?,)* }
+            };
+            API.get_or_init(|| api);
+            Ok(())
+        }
+
+        $(pub unsafe fn $name($($argument: $type),*) $(-> $result)? {
+            // SAFETY: the caller keeps to the C function's contract.
+            unsafe { (API.get().expect("LLVM is loaded before any job").$name)($($argument),*) }
+        })*
+    };
+}
+
+api! {
+    fn InitializeAMDGPUTargetInfo();
+    fn InitializeAMDGPUTarget();
+    fn InitializeAMDGPUTargetMC();
+    fn InitializeAMDGPUAsmPrinter();
+    fn InitializeAMDGPUAsmParser();
+    fn ParseCommandLineOptions(count: c_int, words: *const Text, overview: Text);
+    fn DisposeMessage(message: Text);
+
+    fn ContextCreate() -> Ref;
+    fn ContextDispose(context: Ref);
+    fn ContextSetDiscardValueNames(context: Ref, discard: Bool);
+    fn CreateMemoryBufferWithMemoryRangeCopy(data: Text, size: usize, name: Text) -> Ref;
+    fn GetBufferStart(buffer: Ref) -> Text;
+    fn GetBufferSize(buffer: Ref) -> usize;
+    fn DisposeMemoryBuffer(buffer: Ref);
+    fn ParseBitcodeInContext2(context: Ref, buffer: Ref, module: *mut Ref) -> Bool;
+    fn GetBitcodeModuleInContext2(context: Ref, buffer: Ref, module: *mut Ref) -> Bool;
+    fn WriteBitcodeToMemoryBuffer(module: Ref) -> Ref;
+
+    fn ModuleCreateWithNameInContext(name: Text, context: Ref) -> Ref;
+    fn LinkModules2(destination: Ref, source: Ref) -> Bool;
+    fn VerifyModule(module: Ref, action: c_int, message: *mut Text) -> Bool;
+    fn GetSourceFileName(module: Ref, size: *mut usize) -> Text;
+    fn GetTarget(module: Ref) -> Text;
+    fn SetTarget(module: Ref, triple: Text);
+    fn GetModuleDataLayout(module: Ref) -> Ref;
+    fn SetModuleDataLayout(module: Ref, layout: Ref);
+    fn GetModuleInlineAsm(module: Ref, size: *mut usize) -> Text;
+    fn SetModuleInlineAsm2(module: Ref, assembly: Text, size: usize);
+    fn GetModuleFlag(module: Ref, key: Text, size: usize) -> Ref;
+    fn AddModuleFlag(module: Ref, behaviour: c_int, key: Text, size: usize, value: Ref);
+    fn GetNamedMetadata(module: Ref, name: Text, size: usize) -> Ref;
+    fn GetOrInsertNamedMetadata(module: Ref, name: Text, size: usize) -> Ref;
+    fn MetadataAsValue(context: Ref, metadata: Ref) -> Ref;
+    fn ValueAsMetadata(value: Ref) -> Ref;
+    fn GetFirstFunction(module: Ref) -> Ref;
+    fn GetNextFunction(function: Ref) -> Ref;
+    fn GetFirstGlobal(module: Ref) -> Ref;
+    fn GetNextGlobal(variable: Ref) -> Ref;
+    fn GetFirstGlobalAlias(module: Ref) -> Ref;
+    fn GetNextGlobalAlias(alias: Ref) -> Ref;
+    fn AddFunction(module: Ref, name: Text, kind: Ref) -> Ref;
+    fn AddGlobalInAddressSpace(module: Ref, kind: Ref, name: Text, space: c_uint) -> Ref;
+    fn DeleteGlobal(variable: Ref);
+
+    fn TypeOf(value: Ref) -> Ref;
+    fn GlobalGetValueType(global: Ref) -> Ref;
+    fn GetTypeKind(kind: Ref) -> c_int;
+    fn GetPointerAddressSpace(kind: Ref) -> c_uint;
+    fn PointerTypeInContext(context: Ref, space: c_uint) -> Ref;
+    fn Int32TypeInContext(context: Ref) -> Ref;
+    fn VoidTypeInContext(context: Ref) -> Ref;
+    fn FunctionType(result: Ref, parameters: *const Ref, count: c_uint, is_variadic: Bool) -> Ref;
+    fn CountParamTypes(kind: Ref) -> c_uint;
+    fn ABISizeOfType(layout: Ref, kind: Ref) -> u64;
+
+    fn IsAFunction(value: Ref) -> Ref;
+    fn IsAGlobalAlias(value: Ref) -> Ref;
+    fn IsAGlobalValue(value: Ref) -> Ref;
+    fn IsAConstant(value: Ref) -> Ref;
+    fn IsAConstantInt(value: Ref) -> Ref;
+    fn IsAConstantFP(value: Ref) -> Ref;
+    fn IsAInlineAsm(value: Ref) -> Ref;
+    fn GetValueName2(value: Ref, size: *mut usize) -> Text;
+    fn SetValueName2(value: Ref, name: Text, size: usize);
+    fn ReplaceAllUsesWith(old: Ref, new: Ref);
+    fn GetNumOperands(value: Ref) -> c_int;
+    fn GetOperand(value: Ref, index: c_uint) -> Ref;
+    fn ConstInt(kind: Ref, number: u64, is_signed: Bool) -> Ref;
+    fn ConstIntGetZExtValue(value: Ref) -> u64;
+    fn GetIntTypeWidth(kind: Ref) -> c_uint;
+    fn ConstRealGetDouble(value: Ref, is_inexact: *mut Bool) -> f64;
+    fn ConstNull(kind: Ref) -> Ref;
+    fn ConstPointerCast(value: Ref, kind: Ref) -> Ref;
+    fn ConstArray(element: Ref, values: *const Ref, count: c_uint) -> Ref;
+    fn ConstStructInContext(context: Ref, values: *const Ref, count: c_uint, is_packed: Bool) -> Ref;
+
+    fn IsDeclaration(global: Ref) -> Bool;
+    fn GetLinkage(global: Ref) -> c_int;
+    fn SetLinkage(global: Ref, linkage: c_int);
+    fn GetVisibility(global: Ref) -> c_int;
+    fn SetVisibility(global: Ref, visibility: c_int);
+    fn GetUnnamedAddress(global: Ref) -> c_int;
+    fn GetComdat(global: Ref) -> Ref;
+    fn SetComdat(global: Ref, comdat: Ref);
+    fn GetOrInsertComdat(module: Ref, name: Text) -> Ref;
+    fn SetSection(global: Ref, name: Text);
+    fn GetAlignment(global: Ref) -> c_uint;
+    fn SetAlignment(global: Ref, bytes: c_uint);
+    fn GetInitializer(variable: Ref) -> Ref;
+    fn SetInitializer(variable: Ref, value: Ref);
+    fn IsGlobalConstant(variable: Ref) -> Bool;
+    fn SetGlobalConstant(variable: Ref, is_constant: Bool);
+    fn IsExternallyInitialized(variable: Ref) -> Bool;
+    fn AliasGetAliasee(alias: Ref) -> Ref;
+    fn AliasSetAliasee(alias: Ref, aliasee: Ref);
+
+    fn GetFunctionCallConv(function: Ref) -> c_uint;
+    fn SetFunctionCallConv(function: Ref, convention: c_uint);
+    fn HasPersonalityFn(function: Ref) -> Bool;
+    fn GetPersonalityFn(function: Ref) -> Ref;
+    fn GetAttributeCountAtIndex(function: Ref, index: c_uint) -> c_uint;
+    fn GetAttributesAtIndex(function: Ref, index: c_uint, attributes: *mut Ref);
+    fn AddAttributeAtIndex(function: Ref, index: c_uint, attribute: Ref);
+    fn GetEnumAttributeAtIndex(function: Ref, index: c_uint, kind: c_uint) -> Ref;
+    fn GetEnumAttributeKindForName(name: Text, size: usize) -> c_uint;
+    fn IsStringAttribute(attribute: Ref) -> Bool;
+    fn GetStringAttributeKind(attribute: Ref, size: *mut c_uint) -> Text;
+    fn GetStringAttributeValue(attribute: Ref, size: *mut c_uint) -> Text;
+    fn CreateStringAttribute(context: Ref, key: Text, key_size: c_uint, value: Text, size: c_uint) -> Ref;
+    fn GetFirstBasicBlock(function: Ref) -> Ref;
+    fn GetNextBasicBlock(block: Ref) -> Ref;
+    fn GetFirstInstruction(block: Ref) -> Ref;
+    fn GetNextInstruction(instruction: Ref) -> Ref;
+    fn GetInstructionOpcode(instruction: Ref) -> c_int;
+    fn AppendBasicBlockInContext(context: Ref, function: Ref, name: Text) -> Ref;
+    fn CreateBuilderInContext(context: Ref) -> Ref;
+    fn PositionBuilderAtEnd(builder: Ref, block: Ref);
+    fn BuildRetVoid(builder: Ref) -> Ref;
+    fn DisposeBuilder(builder: Ref);
+
+    fn GetTargetFromTriple(triple: Text, target: *mut Ref, message: *mut Text) -> Bool;
+    fn CreateTargetMachine(target: Ref, triple: Text, cpu: Text, features: Text, level: c_int, relocation: c_int, model: c_int) -> Ref;
+    fn DisposeTargetMachine(machine: Ref);
+    fn CreateTargetDataLayout(machine: Ref) -> Ref;
+    fn DisposeTargetData(layout: Ref);
+    fn SetTargetMachineAsmVerbosity(machine: Ref, is_verbose: Bool);
+    fn TargetMachineEmitToMemoryBuffer(machine: Ref, module: Ref, kind: c_int, message: *mut Text, buffer: *mut Ref) -> Bool;
+    fn CreatePassBuilderOptions() -> Ref;
+    fn DisposePassBuilderOptions(options: Ref);
+    fn PassBuilderOptionsSetSLPVectorization(options: Ref, is_on: Bool);
+    fn PassBuilderOptionsSetLoopVectorization(options: Ref, is_on: Bool);
+    fn RunPasses(module: Ref, passes: Text, machine: Ref, options: Ref) -> Ref;
+    fn GetErrorMessage(error: Ref) -> Text;
+}

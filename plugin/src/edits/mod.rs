@@ -1,0 +1,254 @@
+//! Turns the analysis into edits to wild's symbols and sections.
+
+mod kernel;
+
+use crate::analysis::definitions::VariableKind;
+use crate::analysis::objects::Objects;
+use crate::analysis::program::Program;
+use crate::analysis::summary::Summary;
+use crate::analysis::{Analysis, merged_note, undefined};
+use crate::base::error::Result;
+use crate::base::ids::{IdVec, ObjectId, SectionId, SymbolRef};
+use crate::base::options::{LdsLayout, OutputKind};
+use crate::base::phase;
+use crate::elf::descriptor;
+use crate::elf::pieces::Pieces;
+use crate::elf::relocation::RelocationExt as _;
+use crate::elf::symbol::SymbolExt as _;
+use crate::model::{KernelId, Node};
+use hashbrown::HashMap;
+use libwild::hook::{Edits, ObjectEdits, Relocation, SectionEdit, SymbolEdit};
+use object::LittleEndian as LE;
+use rayon::prelude::*;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+/// How many metadata entries an object contributes, and their encoding.
+type Entries<'data> = (u32, Vec<&'data [u8]>);
+
+pub fn make<'data>(analysis: &Analysis<'_, 'data>) -> Result<Edits<'data>> {
+    let (program, objects) = (analysis.graph.program, analysis.graph.program.objects);
+    let kernel_at = LazyLock::new(|| {
+        analysis
+            .graph
+            .roots
+            .with_ids()
+            .filter_map(|(id, root)| Some(((*root)?, id)))
+            .collect::<HashMap<_, _>>()
+    });
+    let (edits, entries): (Vec<_>, Vec<_>) = {
+        phase!("Patch descriptors and metadata");
+        let edit = |(object, summary): (ObjectId, &Box<Summary<'data>>)| {
+            let mut editor = Editor {
+                analysis,
+                program,
+                objects,
+                object,
+                summary,
+                edits: ObjectEdits::default(),
+                relocations: BTreeMap::new(),
+            };
+            editor.give_variables_values();
+            editor.discard_sections();
+            editor.patch_descriptors();
+            editor.move_dynamic_lds(|node| kernel_at.get(&node).copied());
+            editor.hand_over_relocations();
+            let entries = editor.write_entries();
+            (editor.edits, entries)
+        };
+        objects.summaries.par_with_ids().map(edit).unzip()
+    };
+
+    phase!("Merge notes");
+    let mut edits = IdVec::from(edits);
+    replace_notes(objects, &entries, &mut edits)?;
+    undefined::weak_only(program)
+        .for_each(|name| edits[name.object].symbols.push((name.index, SymbolEdit::Null)));
+    align_commons(program, &mut edits);
+    Ok(Edits { header: objects.target.header, objects: edits })
+}
+
+struct Editor<'a, 'data> {
+    analysis: &'a Analysis<'a, 'data>,
+    program: &'a Program<'a, 'data>,
+    objects: &'a Objects<'a, 'data>,
+    object: ObjectId,
+    summary: &'a Summary<'data>,
+    edits: ObjectEdits<'data>,
+    /// Copies of the tables in which some addend has changed.
+    relocations: BTreeMap<SectionId, Vec<Relocation>>,
+}
+
+impl<'data> Editor<'_, 'data> {
+    fn give_variables_values(&mut self) {
+        let (definitions, layout) = (&self.program.definitions, &self.analysis.layout);
+        let hidden = self.objects.options.kind == OutputKind::Shared;
+        for id in definitions.variable_ids.of(self.object) {
+            let variable = &definitions.variables[id];
+            let value = layout.value(id, variable.kind);
+            match self.objects.link.winner(variable.symbol).filter(|it| *it != variable.symbol) {
+                None => {
+                    let size = if variable.kind == VariableKind::Lds { variable.size } else { 0 };
+                    self.edits
+                        .symbols
+                        .push((variable.symbol.index, SymbolEdit::Absolute { value, size, hidden }));
+                }
+                Some(namesake) => self.separate(variable.symbol, value, namesake),
+            }
+        }
+    }
+
+    /// Wild resolves a file-local variable to another file's of the same name. The addends make up for that.
+    fn separate(&mut self, own: SymbolRef, value: u64, namesake: SymbolRef) {
+        let definitions = &self.program.definitions;
+        let other = definitions
+            .variable_ids
+            .of(namesake.object)
+            .find(|&it| definitions.variables[it].symbol == namesake);
+        let distance =
+            value.wrapping_sub(other.map_or(0, |it| self.analysis.layout.value(it, VariableKind::Lds)));
+        for (section, relocations) in &self.summary.file.relocations {
+            for (position, _) in relocations.iter().enumerate().filter(|(_, it)| it.symbol() == own.index) {
+                self.add_to_addend(*section, position, distance);
+            }
+        }
+    }
+
+    fn add_to_addend(&mut self, section: SectionId, position: usize, distance: u64) {
+        let table = self
+            .relocations
+            .entry(section)
+            .or_insert_with(|| self.summary.file.relocations_of(section).to_vec());
+        let addend = table[position].addend().wrapping_add_unsigned(distance);
+        table[position].r_addend.set(LE, addend);
+    }
+
+    /// Wild knows the linker's own sections by name, and not all of them.
+    fn discard_sections(&mut self) {
+        let leftovers = self
+            .summary
+            .linker_sections
+            .iter()
+            .filter(|&&it| !self.objects.link.is_discarded(self.object, it));
+        let discarded = self.objects.dropped[self.object].iter().chain(leftovers);
+        self.edits.sections.extend(discarded.map(|&section| (section, SectionEdit::Discard)));
+    }
+
+    fn patch_descriptors(&mut self) {
+        let (program, objects, link) = (self.program, self.objects, self.objects.link);
+        let kernels: Vec<KernelId> = program.definitions.kernel_ids.of(self.object).collect();
+        let place = |id: KernelId| program.kernel(id).symbol(objects).address;
+        for in_section in kernels.chunk_by(|&a, &b| place(a).section == place(b).section) {
+            let section = place(in_section[0]).section;
+            let contents = self.summary.file.contents(section);
+            let (mut pieces, mut done) = (Pieces::default(), 0);
+            for &id in in_section {
+                let (kernel, offset) = (program.kernel(id), place(id).offset as usize);
+                // One descriptor can have two names.
+                if offset >= done {
+                    pieces.copy(&contents[done..offset]);
+                    pieces.new.extend(
+                        kernel::patch_descriptor(
+                            kernel.descriptor(objects),
+                            &self.analysis.resources[id],
+                            &objects.target,
+                        )
+                        .0,
+                    );
+                    done = offset + descriptor::SIZE;
+                }
+                // The loader finds a kernel by its descriptor, which a version script rarely lists.
+                let symbol = SymbolRef { object: self.object, index: kernel.symbol(objects).symbol };
+                if link.is_made_local(symbol) && kernel.code_symbol.is_some_and(|code| link.is_exported(code))
+                {
+                    self.edits.symbols.push((symbol.index, SymbolEdit::Export));
+                }
+            }
+            pieces.copy(&contents[done..]);
+            // The note lists every kernel, so none may be collected.
+            let pieces = pieces.finish(|bytes| link.keep(bytes));
+            self.edits
+                .sections
+                .extend([(section, SectionEdit::Keep), (section, SectionEdit::Contents(pieces))]);
+        }
+    }
+
+    /// Moves each use of dynamic LDS in a kernel's own body to that kernel's base.
+    fn move_dynamic_lds(&mut self, kernel_at: impl Fn(Node) -> Option<KernelId>) {
+        if self.objects.options.lds_layout != LdsLayout::Packed {
+            return;
+        }
+        let layout = &self.analysis.layout;
+        for &(mention, user, variable) in &self.program.references[self.object].dynamic_uses {
+            let Some(kernel) = kernel_at(user) else { continue };
+            let distance = layout.lds_bytes(kernel).wrapping_sub(layout.value(variable, VariableKind::Lds));
+            if distance != 0 && layout.is_own_dynamic(kernel, variable) {
+                self.add_to_addend(mention.section, mention.position as usize, distance);
+            }
+        }
+    }
+
+    /// Gives wild the changed tables, and those in forms that it can't read itself.
+    fn hand_over_relocations(&mut self) {
+        for (section, converted) in
+            self.summary.file.relocations.iter().filter(|(_, it)| matches!(it, Cow::Owned(_)))
+        {
+            self.relocations.entry(*section).or_insert_with(|| converted.to_vec());
+        }
+        let tables = std::mem::take(&mut self.relocations).into_iter();
+        self.edits.sections.extend(tables.map(|(section, it)| (section, SectionEdit::Relocations(it))));
+    }
+
+    fn write_entries(&self) -> Entries<'data> {
+        let (mut pieces, mut count) = (Pieces::default(), 0);
+        for (position, entry) in (0..).zip(&self.summary.metadata.entries) {
+            if let Some(id) = self.program.kernel_of_entry(self.object, position) {
+                entry.write(
+                    &kernel::metadata(entry, &self.analysis.resources[id], &self.objects.target),
+                    &mut pieces,
+                );
+                count += 1;
+            }
+        }
+        (count, pieces.finish(|bytes| self.objects.link.keep(bytes)))
+    }
+}
+
+/// The merged note takes the place of the first. Notes of other kinds stay where they are.
+fn replace_notes<'data>(
+    objects: &Objects<'_, 'data>,
+    entries: &[Entries<'data>],
+    edits: &mut IdVec<ObjectId, ObjectEdits<'data>>,
+) -> Result {
+    let count = entries.iter().map(|(count, _)| count).sum();
+    let mut merged =
+        merged_note::wrap(objects, count, entries.iter().flat_map(|(_, pieces)| pieces).copied())?;
+    for (object, summary) in objects.summaries.with_ids() {
+        for (section, other_notes) in
+            summary.metadata.sections.iter().filter(|(it, _)| objects.is_linked(object, *it))
+        {
+            let mut pieces = std::mem::take(&mut merged);
+            pieces.extend(other_notes);
+            let edit = if pieces.is_empty() { SectionEdit::Discard } else { SectionEdit::Contents(pieces) };
+            edits[object].sections.push((*section, edit));
+        }
+    }
+    Ok(())
+}
+
+/// Wild takes a common symbol's alignment from the largest declaration only.
+fn align_commons(program: &Program, edits: &mut IdVec<ObjectId, ObjectEdits>) {
+    let (link, mut alignments) = (program.objects.link, BTreeMap::new());
+    for (object, found) in program.references.with_ids() {
+        for &(winner, index) in
+            found.larger_declarations.iter().filter(|(winner, _)| link.symbol(*winner).is_common())
+        {
+            let alignment = alignments.entry(winner).or_insert(link.symbol(winner).value());
+            *alignment = link.symbol(SymbolRef { object, index }).value().max(*alignment);
+        }
+    }
+    for (winner, alignment) in alignments {
+        edits[winner.object].symbols.push((winner.index, SymbolEdit::Align(alignment)));
+    }
+}

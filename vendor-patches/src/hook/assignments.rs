@@ -1,0 +1,95 @@
+//! What the hook can read of the symbols that the command line and linker scripts name.
+
+use super::{Definition, Link, SymbolRef};
+use crate::elf::Elf64;
+use crate::grouping::Group;
+use crate::linker_script::Expression;
+use crate::parsing::{InternalSymDefInfo, SymbolPlacement};
+use crate::symbol::UnversionedSymbolName;
+use crate::symbol_db::SymbolId;
+
+/// A longer chain of assignments is taken for a cycle.
+const LONGEST_CHAIN: usize = 64;
+
+impl<'link, 'data> Link<'link, 'data> {
+    /// If `--defsym` or a script gives a symbol's name the address of an object's symbol plus a
+    /// constant, that symbol and the constant.
+    pub fn assigned(&self, symbol: SymbolRef) -> Option<(SymbolRef, i64)> {
+        let (mut id, mut offset) = (self.id(symbol), 0i64);
+        for _ in 0..LONGEST_CHAIN {
+            let SymbolPlacement::Redirect(redirect) = &self.internal_definition(id)?.placement else {
+                return None;
+            };
+            let (name, addend) = symbol_and_addend(&redirect.expression)?;
+            id = self.symbol_db.get_unversioned(&UnversionedSymbolName::prehashed(name))?;
+            offset = offset.wrapping_add(addend);
+            if let Definition::Object(target) = self.resolve(id) {
+                return Some((target, offset));
+            }
+        }
+        None
+    }
+
+    /// The definitions that `-u` and `-e` ask for, and those that an assignment mentions.
+    pub fn named_by_options(&self) -> Vec<SymbolRef> {
+        let mut names: Vec<&[u8]> = self.symbol_db.entry_symbol_name().into_iter().collect();
+        for definition in self.symbol_db.groups.iter().flat_map(internal_definitions) {
+            match &definition.placement {
+                SymbolPlacement::ForceUndefined => names.push(definition.name),
+                SymbolPlacement::Redirect(redirect) => redirect.expression.visit_expressions(&mut |part| {
+                    if let Expression::Symbol(name) = part {
+                        names.push(name);
+                    }
+                    true
+                }),
+                _ => {}
+            }
+        }
+        let definition = |name| match self.lookup(name)? {
+            Definition::Object(symbol) => Some(symbol),
+            Definition::Undefined(_) | Definition::Elsewhere => None,
+        };
+        names.into_iter().filter_map(definition).collect()
+    }
+
+    fn internal_definition(&self, id: SymbolId) -> Option<&'link InternalSymDefInfo<'data, Elf64>> {
+        let id = self.symbol_db.definition(id);
+        let file = self.symbol_db.file_id_for_symbol(id);
+        match &self.symbol_db.groups[file.group()] {
+            Group::Prelude(prelude) => Some(prelude.symbol_def(id)),
+            Group::LinkerScripts(scripts) => {
+                let script = &scripts[file.file()];
+                script.parsed.symbol_defs.get(script.symbol_id_range.id_to_offset(id))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn internal_definitions<'a, 'data>(
+    group: &'a Group<'data, Elf64>,
+) -> Vec<&'a InternalSymDefInfo<'data, Elf64>> {
+    match group {
+        Group::Prelude(prelude) => prelude.symbol_definitions.iter().collect(),
+        Group::LinkerScripts(scripts) => scripts.iter().flat_map(|it| &it.parsed.symbol_defs).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn symbol_and_addend<'data>(expression: &Expression<'data>) -> Option<(&'data [u8], i64)> {
+    let plus = |base: &Expression<'data>, number: u64| {
+        symbol_and_addend(base).map(|(name, addend)| (name, addend.wrapping_add_unsigned(number)))
+    };
+    match expression {
+        Expression::Symbol(name) => Some((name, 0)),
+        Expression::Add(left, right) => match (&**left, &**right) {
+            (base, Expression::Number(number)) | (Expression::Number(number), base) => plus(base, *number),
+            _ => None,
+        },
+        Expression::Subtract(base, right) => match **right {
+            Expression::Number(number) => plus(base, number.wrapping_neg()),
+            _ => None,
+        },
+        _ => None,
+    }
+}
