@@ -3,8 +3,8 @@
 use crate::base::codegen::Codegen;
 use crate::base::error::{Error, Warning};
 use crate::base::options::LdsLayout;
-use crate::base::options::{Explain, IndirectCalls, Options, OutputKind, Unresolved};
-use crate::driver::{self, Destination, InMemory};
+use crate::base::options::{IndirectCalls, Options, OutputKind, ReportOptions, Unresolved};
+use crate::driver::{self, Destination, Finished, InMemory};
 use crate::report::Report;
 use libwild::embed::{InputMode, InputName};
 use std::path::PathBuf;
@@ -55,7 +55,8 @@ impl Default for Link {
 impl Link {
     /// A link with no inputs yet.
     pub fn new() -> Self {
-        let options = Options { kind: OutputKind::Shared, report: Some(Explain::All), ..Options::default() };
+        let report = ReportOptions { is_returned: true, returns_causes: true, ..ReportOptions::default() };
+        let options = Options { kind: OutputKind::Shared, report, ..Options::default() };
         Self { options, in_memory: InMemory::default(), whole_archive: false }
     }
 
@@ -107,7 +108,7 @@ impl Link {
 
     /// Whether sections that nothing refers to are left out. Kernels always stay.
     pub fn gc_sections(mut self, enabled: bool) -> Self {
-        self.options.gc_sections = enabled;
+        self.options.wild.gc_sections = enabled;
         self
     }
 
@@ -125,7 +126,14 @@ impl Link {
 
     /// Whether the report has [causes](crate::report::Kernel::causes). It does by default.
     pub fn explain(mut self, enabled: bool) -> Self {
-        self.options.report = Some(if enabled { Explain::All } else { Explain::None });
+        self.options.report.returns_causes = enabled;
+        self
+    }
+
+    /// Has the report [compare](crate::report::Report::comparison) the kernels with those of an earlier
+    /// JSON report, or of any code object.
+    pub fn baseline(mut self, path: impl Into<PathBuf>) -> Self {
+        self.options.report.baseline = Some(path.into());
         self
     }
 
@@ -143,12 +151,16 @@ impl Link {
 
     /// Links.
     pub fn run(&self) -> Result<Linked, Error> {
-        let finished = driver::link(self.options.clone(), &self.in_memory, Destination::default())?;
-        Ok(Linked {
-            code_object: finished.output.expect("the options ask for a code object").into_bytes(),
-            report: finished.report.expect("the options ask for a report"),
-            warnings: finished.warnings,
-            remarks: [finished.messages.notes, finished.messages.remarks].concat(),
-        })
+        let Finished { output, warnings, report, messages, .. } =
+            driver::link(self.options.clone(), &self.in_memory, Destination::default());
+        match output {
+            Ok(output) => Ok(Linked {
+                code_object: output.expect("the options ask for a code object").into_bytes(),
+                report: report.expect("the options ask for a report"),
+                warnings,
+                remarks: [messages.notes, messages.remarks].concat(),
+            }),
+            Err(error) => Err(error.with_findings(warnings, report)),
+        }
     }
 }

@@ -33,6 +33,7 @@ mod memory;
 mod model;
 mod partial;
 pub mod report;
+mod scripts;
 
 pub use api::{Link, Linked};
 pub use base::codegen::{Cache, Codegen, Imports};

@@ -1,10 +1,10 @@
 //! Runs one link on the current rayon pool. Wild's `Linker` is generic over its file system; using
 //! it with just one type, here, keeps the whole linker from being compiled again in each user.
 
-use crate::args::elf::ElfArgs;
 use crate::args::{self, Args, Experiment, InputSpec, Modifiers};
 use crate::error::Result;
 use crate::hook::{Hook, Installed, Stop};
+use crate::settings::Settings;
 use crate::{FileSystem, FileType, InputFileData, Linker, OutputFileData, OutputOptions};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -34,7 +34,6 @@ pub trait Files: Send + Sync {
     fn open(&self, path: &Path) -> Result<Box<dyn Input>, Stop>;
     fn exists(&self, path: &Path) -> bool;
     fn create_output(&self, size: u64) -> Result<Box<dyn Output>, Stop>;
-    fn write_other(&self, path: &Path, contents: &[u8]) -> Result<(), Stop>;
 }
 
 pub trait Input: Send + Sync {
@@ -51,8 +50,7 @@ pub trait Output: Send {
 }
 
 pub struct Job<'job> {
-    /// Options for wild's own parser.
-    pub options: &'job [String],
+    pub settings: &'job Settings,
     pub inputs: &'job [(InputName, InputMode)],
     pub output: &'job Path,
     /// Names the linker in the output's `.comment`.
@@ -70,16 +68,34 @@ pub fn print_timings() {
     let _ = crate::timing::init_tracing(&[]);
 }
 
-pub fn link(job: Job) -> Result<(), String> {
-    run(job).map_err(|error| error.to_string())
+/// One reason why wild could not link.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Problem {
+    pub cause: Cause,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    BadInput,
+    DuplicateSymbol,
+    UndefinedSymbol,
+    Other,
+}
+
+/// The problems are sorted, since threads find them in any order.
+pub fn link(job: Job) -> Result<(), Vec<Problem>> {
+    run(job).map_err(|error| {
+        let mut problems = error.into_problems();
+        problems.sort();
+        problems.dedup();
+        problems
+    })
 }
 
 fn run(job: Job) -> Result {
-    let mut args = ElfArgs::default();
-    args.arch = crate::arch::Architecture::Amdgpu;
-    args.gc_sections = false;
+    let mut args = job.settings.to_args();
     args.common.warning_callback = Box::new(move |warning| (job.on_warning)(warning.warning()));
-    args::elf::parse(&mut args, job.options.iter())?;
 
     let common = &mut args.common;
     common.output = job.output.into();
@@ -156,8 +172,8 @@ impl FileSystem for Adapter {
         Ok(self.0.create_output(options.size)?)
     }
 
-    fn write_auxiliary(&self, path: &Path, bytes: &[u8]) -> Result {
-        Ok(self.0.write_other(path, bytes)?)
+    fn write_auxiliary(&self, path: &Path, _: &[u8]) -> Result {
+        crate::bail!("no setting asks for {}", path.display())
     }
 }
 

@@ -17,3 +17,5 @@ pub mod ids;
 pub mod prefetch;
 #[warn(unused, clippy::all)]
 pub mod relocation_types;
+#[warn(unused, clippy::all)]
+pub mod settings;

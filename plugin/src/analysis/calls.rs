@@ -117,8 +117,7 @@ fn mixed(graph: &CallGraph, pair: Traits, what: &str, labels: [&str; 2]) -> Vec<
     let mut explainer = None;
     program.objects.options.describe(roots, |&root| {
         let explainer = explainer.get_or_insert_with(|| Explainer::new(graph));
-        explainer.search_from(root);
-        let callee = explainer.nearest(|node| !kind(node).is_empty() && kind(node) != kind(root)).unwrap_or(root);
+        let callee = explainer.search([root], |_| true, |node| !kind(node).is_empty() && kind(node) != kind(root)).unwrap_or(root);
         let caller = explainer.callers_of(callee).find(|&node| !kind(node).is_empty()).unwrap_or(root);
         format!(
             "{what} mismatch in call from '{}' ({}) to '{}' ({})\n  reached by {}\n  compile both with the same {what}",

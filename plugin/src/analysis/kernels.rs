@@ -52,8 +52,7 @@ impl Kernel {
     }
 
     pub fn mode(&self, objects: &Objects) -> Mode {
-        let incoming = self.descriptor(objects);
-        objects.target.mode(incoming.get(descriptor::WAVE32) == 1, incoming.get(descriptor::WGP_MODE) == 0)
+        self.descriptor(objects).mode(&objects.target)
     }
 
     /// The kernel and its file, for messages.

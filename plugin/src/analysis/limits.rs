@@ -1,12 +1,13 @@
 //! Checks each kernel's resources against what the GPU has.
 
 use super::Analysis;
+use super::blame::Blame;
 use super::call_graph::CallGraph;
 use super::explain::Explainer;
-use super::layout::Layout;
 use super::resources::Resources;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::schema::Variable;
+use crate::base::ids::Id as _;
+use crate::base::schema::{Causes, Excess, Variable};
 use crate::base::{lines as text, phase};
 use crate::elf::arguments;
 use crate::gpu::{Agprs, occupancy};
@@ -47,26 +48,73 @@ enum Problem {
     UnstatedDynamicStack,
 }
 
-pub fn check(Analysis { graph, layout, resources }: &Analysis, warnings: &mut Vec<String>) -> Result {
-    phase!("Check limits");
-    let program = graph.program;
-    let found = (resources.par_with_ids().with_min_len(256)).flat_map_iter(|(id, resources)| {
-        problems(graph, id, resources).into_iter().map(move |problem| (id, problem))
-    });
-    let (doubts, errors): (Vec<_>, Vec<_>) = found.partition(|(_, problem)| {
-        matches!(problem, Problem::SmallerWorkgroup | Problem::UnstatedDynamicStack)
-    });
+impl Problem {
+    fn is_only_a_doubt(self) -> bool {
+        matches!(self, Self::SmallerWorkgroup | Self::UnstatedDynamicStack)
+    }
+}
 
-    let mut explainer = None;
+fn all_problems(Analysis { graph, resources, .. }: &Analysis) -> Vec<(KernelId, Problem)> {
+    let of_kernel =
+        |(id, resources)| problems(graph, id, resources).into_iter().map(move |problem| (id, problem));
+    resources.par_with_ids().with_min_len(256).flat_map_iter(of_kernel).collect()
+}
+
+pub fn check(analysis: &Analysis, warnings: &mut Vec<String>) -> Result {
+    phase!("Check limits");
+    let (graph, program) = (&analysis.graph, analysis.graph.program);
+    let (doubts, errors): (Vec<_>, Vec<_>) =
+        all_problems(analysis).into_iter().partition(|(_, it)| it.is_only_a_doubt());
+    let mut blame = None;
     let mut describe = |(id, problem): (KernelId, Problem)| {
-        let explainer = explainer.get_or_insert_with(|| Explainer::new(graph));
-        let (what, lines, way_out) = describe(graph, explainer, layout, id, &resources[id], problem);
+        let (blame, explainer) = blame.get_or_insert_with(|| (Blame::new(analysis), Explainer::new(graph)));
+        let causes = blame.causes(explainer, id).unwrap_or_default();
+        let (what, lines, way_out) = describe(graph, &causes, &analysis.resources[id], problem);
         let lines: String = lines.iter().map(|line| format!("\n  {line}")).collect();
         format!("{} {what}{lines}\n  {way_out}", program.kernel_label(id))
     };
     let options = program.objects.options;
     warnings.extend(options.describe(doubts, &mut describe));
     Error::unless_empty(ErrorKind::ResourceLimit, options.describe(errors, describe))
+}
+
+/// Every limit that a kernel is over, the furthest first.
+pub fn excesses(analysis: &Analysis) -> Vec<Excess> {
+    let gpu = &analysis.graph.program.objects.target.gpu;
+    let excess = |(id, problem): (KernelId, Problem)| {
+        let resources = &analysis.resources[id];
+        let (resource, needed, limit) = match problem {
+            Problem::Lds { limit } | Problem::LdsForOccupancy { limit, .. } => {
+                ("lds_bytes", resources.lds, limit)
+            }
+            Problem::FixedDynamicLds => {
+                ("lds_bytes", resources.lds, analysis.graph.program.kernel(id).reserved_lds.into())
+            }
+            Problem::Occupancy { waves } => ("waves_per_eu", waves.into(), gpu.max_waves_per_eu.into()),
+            Problem::Barriers => (
+                "named_barriers",
+                resources.highest_barrier,
+                if gpu.named_barriers { MAX_BARRIER } else { 0 },
+            ),
+            Problem::Vgprs => ("vgprs", resources.vgprs.into(), gpu.max_vgprs.into()),
+            Problem::Sgprs => ("sgprs", resources.sgprs.into(), gpu.addressable_sgprs.into()),
+            Problem::Scratch { limit } => ("scratch_bytes", resources.scratch, limit),
+            Problem::RequiredWorkgroup { size } => (
+                "workgroup_size",
+                size.into(),
+                occupancy::largest_workgroup(&resources.mode, resources.vgprs).into(),
+            ),
+            Problem::SmallerWorkgroup | Problem::UnstatedDynamicStack => return None,
+        };
+        let (message, ..) = describe(&analysis.graph, &Causes::default(), resources, problem);
+        Some((
+            needed as f64 / limit.max(1) as f64,
+            Excess { kernel: id.index(), resource: resource.into(), limit, message },
+        ))
+    };
+    let mut excesses: Vec<_> = all_problems(analysis).into_iter().filter_map(excess).collect();
+    excesses.sort_by(|a, b| b.0.total_cmp(&a.0));
+    excesses.into_iter().map(|(_, it)| it).collect()
 }
 
 fn problems(graph: &CallGraph, id: KernelId, resources: &Resources) -> Vec<Problem> {
@@ -125,9 +173,7 @@ fn problems(graph: &CallGraph, id: KernelId, resources: &Resources) -> Vec<Probl
 /// What is wrong, the lines that say why, and what to do.
 fn describe(
     graph: &CallGraph,
-    explainer: &mut Explainer,
-    layout: &Layout,
-    id: KernelId,
+    causes: &Causes,
     resources: &Resources,
     problem: Problem,
 ) -> (String, Vec<String>, &'static str) {
@@ -137,7 +183,6 @@ fn describe(
     let program = graph.program;
     let target = &program.objects.target;
     let (gpu, name) = (&target.gpu, target.name);
-    let causes = explainer.causes(layout, id);
     let Resources { lds, vgprs, agprs, scratch, highest_barrier, max_workgroup_size, .. } = *resources;
     let lds_lines = || largest(&causes.lds_variables, text::lds_variable);
     let vgpr_lines = || {

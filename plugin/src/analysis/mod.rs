@@ -4,6 +4,7 @@
 //! summary -> objects -> program -> call graph -> LDS layout -> resources -> checks
 //! ```
 
+pub mod blame;
 pub mod call_graph;
 mod calls;
 mod comdat;
@@ -11,7 +12,7 @@ pub mod definitions;
 pub mod explain;
 pub mod kernels;
 pub mod layout;
-mod limits;
+pub mod limits;
 pub mod merged_note;
 pub mod objects;
 pub mod program;

@@ -6,8 +6,9 @@ use super::layout::Layout;
 use super::objects::Objects;
 use crate::base::ids::IdVec;
 use crate::base::phase;
+use crate::elf::arguments;
 use crate::elf::descriptor::{self as kd, Descriptor};
-use crate::elf::metadata::Key;
+use crate::elf::metadata::{Entry, Key};
 use crate::gpu::{Agprs, Mode, Target, occupancy};
 use crate::model::KernelId;
 use crate::model::needs::{Needs, Traits};
@@ -43,49 +44,54 @@ pub fn add_up(graph: &CallGraph, typed: Option<&CallGraph>, layout: &Layout) -> 
 }
 
 impl Resources {
-    fn of(graph: &CallGraph, typed: Option<&CallGraph>, layout: &Layout, id: KernelId) -> Self {
-        let (objects, kernel) = (graph.program.objects, graph.program.kernel(id));
-        let (target, entry) = (&objects.target, kernel.metadata(objects));
-        let (incoming, mode) = (kernel.descriptor(objects), kernel.mode(objects));
-        let stated_workgroup_size = entry.and_then(|it| it.number(Key::MaxWorkgroupSize));
-        let max_workgroup_size = stated_workgroup_size.unwrap_or(occupancy::MAX_WORKGROUP_SIZE);
-        let required_workgroup_size = entry.map(|it| it.required_workgroup_size).filter(|&size| size != 0);
-
-        let Some(root) = graph.roots[id] else {
-            let Counts { vgprs, agprs, sgprs } = stated_counts(objects, kernel);
-            let barrier_blocks = if target.gpu.named_barriers { incoming.get(kd::BARRIER_BLOCKS) } else { 0 };
-            return Self {
-                mode,
-                needs: None,
-                lds: incoming.get(kd::LDS_BYTES).into(),
-                scratch: incoming.get(kd::SCRATCH_BYTES).into(),
-                dynamic_stack: incoming.get(kd::DYNAMIC_STACK) == 1,
-                vgprs,
-                agprs,
-                sgprs,
-                highest_barrier: (barrier_blocks * kd::BARRIERS_PER_BLOCK).into(),
-                stated_workgroup_size,
-                max_workgroup_size,
-                required_workgroup_size,
-            };
-        };
-        let mut needs = *graph.total(root);
-        needs.stack = needs.stack.max(typed.map_or(0, |it| it.total(root).stack));
-        let vgprs = total_vgprs(target, &needs);
+    /// What a descriptor and its metadata say, with nothing added.
+    pub fn as_stated(target: &Target, incoming: &Descriptor, entry: Option<&Entry>) -> Self {
+        let (mode, stated) = (incoming.mode(target), |key: Key| entry.and_then(|it| it.number(key)));
+        let barrier_blocks = if target.gpu.named_barriers { incoming.get(kd::BARRIER_BLOCKS) } else { 0 };
         Self {
             mode,
+            needs: None,
+            lds: incoming.get(kd::LDS_BYTES).into(),
+            scratch: incoming.get(kd::SCRATCH_BYTES).into(),
+            dynamic_stack: incoming.get(kd::DYNAMIC_STACK) == 1,
+            vgprs: stated(Key::Vgprs).unwrap_or(claimed_vgprs(incoming, &mode)),
+            agprs: stated(Key::Agprs).unwrap_or(0),
+            sgprs: stated(Key::Sgprs).unwrap_or(claimed_sgprs(incoming)),
+            highest_barrier: (barrier_blocks * kd::BARRIERS_PER_BLOCK).into(),
+            stated_workgroup_size: stated(Key::MaxWorkgroupSize),
+            max_workgroup_size: stated(Key::MaxWorkgroupSize).unwrap_or(occupancy::MAX_WORKGROUP_SIZE),
+            required_workgroup_size: entry.map(|it| it.required_workgroup_size).filter(|&size| size != 0),
+        }
+    }
+
+    fn of(graph: &CallGraph, typed: Option<&CallGraph>, layout: &Layout, id: KernelId) -> Self {
+        let (objects, kernel) = (graph.program.objects, graph.program.kernel(id));
+        let stated = Self::as_stated(&objects.target, &kernel.descriptor(objects), kernel.metadata(objects));
+        let Some(root) = graph.roots[id] else { return stated };
+        let mut needs = *graph.total(root);
+        needs.stack = needs.stack.max(typed.map_or(0, |it| it.total(root).stack));
+        let vgprs = total_vgprs(&objects.target, &needs);
+        Self {
             needs: Some(needs),
             lds: layout.lds_bytes(id),
             scratch: needs.stack,
             dynamic_stack: needs.traits.contains(Traits::DYNAMIC_STACK),
             vgprs,
             agprs: needs.agprs,
-            sgprs: total_sgprs(target, &needs),
+            sgprs: total_sgprs(&objects.target, &needs),
             highest_barrier: layout.highest_barrier(id),
-            stated_workgroup_size,
-            max_workgroup_size: max_workgroup_size.min(occupancy::largest_workgroup(&mode, vgprs)),
-            required_workgroup_size,
+            max_workgroup_size: stated
+                .max_workgroup_size
+                .min(occupancy::largest_workgroup(&stated.mode, vgprs)),
+            ..stated
         }
+    }
+
+    /// The kernel's list of arguments, if it needs a printf buffer added. The compiler asks for one only
+    /// in the kernels of the file that prints.
+    pub fn added_arguments(&self, entry: Option<&Entry>) -> Option<Vec<u8>> {
+        self.needs.filter(|it| it.traits.contains(Traits::PRINTF))?;
+        arguments::with_printf_buffer(&arguments::read(entry?.arguments()?).ok()?)
     }
 
     pub fn is_workgroup_size_lowered(&self) -> bool {
@@ -96,7 +102,8 @@ impl Resources {
 /// What the compiler states that a kernel without records needs, as if it were one function.
 pub fn stated_needs(objects: &Objects, kernel: &Kernel) -> Needs {
     let (target, incoming) = (&objects.target, kernel.descriptor(objects));
-    let Counts { vgprs, agprs, sgprs } = stated_counts(objects, kernel);
+    let Resources { vgprs, agprs, sgprs, .. } =
+        Resources::as_stated(target, &incoming, kernel.metadata(objects));
     let mut traits = Traits::VCC | Traits::FLAT_SCRATCH;
     traits.set(Traits::DYNAMIC_STACK, incoming.get(kd::DYNAMIC_STACK) == 1);
     let extra_sgprs =
@@ -111,23 +118,6 @@ pub fn stated_needs(objects: &Objects, kernel: &Kernel) -> Needs {
         agprs,
         traits,
         stack: incoming.get(kd::SCRATCH_BYTES).into(),
-    }
-}
-
-/// Register totals, as the metadata gives them.
-struct Counts {
-    vgprs: u32,
-    agprs: u32,
-    sgprs: u32,
-}
-
-fn stated_counts(objects: &Objects, kernel: &Kernel) -> Counts {
-    let incoming = kernel.descriptor(objects);
-    let stated = |key: Key| kernel.metadata(objects).and_then(|entry| entry.number(key));
-    Counts {
-        vgprs: stated(Key::Vgprs).unwrap_or(claimed_vgprs(&incoming, &kernel.mode(objects))),
-        agprs: stated(Key::Agprs).unwrap_or(0),
-        sgprs: stated(Key::Sgprs).unwrap_or(claimed_sgprs(&incoming)),
     }
 }
 

@@ -59,7 +59,7 @@ pub fn check(graph: &CallGraph, warnings: &mut Vec<String>) -> Result {
             };
             let caller = reached.filter(|_| is_known_function() || mention.is_called(summary));
             let is_refused = (options.unresolved != Unresolved::Allow || must_be_linked.contains(&name))
-                && (!options.gc_sections || reached.is_some());
+                && (!options.wild.gc_sections || reached.is_some());
             // Without records, an address that is called can go by ways that we don't follow.
             let may_be_called = || {
                 let user = mention.user.filter(|&it| {

@@ -1,5 +1,7 @@
 //! The options for compiling bitcode.
 
+use super::error::{Error, ErrorKind, Result};
+use super::words;
 use std::path::PathBuf;
 
 /// How LLVM bitcode inputs are compiled. The default suits most links.
@@ -26,6 +28,11 @@ pub struct Codegen {
     pub cache: Cache,
     /// The size beyond which the entries that were used longest ago are removed.
     pub cache_bytes: u64,
+    /// A command that starts a worker elsewhere, such as `srun -n1 --unbuffered`, as its words. The
+    /// worker's own command line is added to it. By default `WILD_AMDGPU_CODEGEN_LAUNCHER`.
+    pub launcher: Vec<String>,
+    /// The number of workers. By default `WILD_AMDGPU_CODEGEN_JOBS`, or else that of threads.
+    pub jobs: Option<std::num::NonZeroUsize>,
     /// The level of code generation, where it differs from that of optimisation.
     pub(crate) backend_level: Option<u8>,
     /// Options for libLLVM that `program` must not get, since they steer inlining across modules.
@@ -87,6 +94,8 @@ impl Default for Codegen {
             arguments: Vec::new(),
             cache: Cache::default(),
             cache_bytes: 2 << 30,
+            launcher: Vec::new(),
+            jobs: None,
             backend_level: None,
             lto_arguments: Vec::new(),
             passes: None,
@@ -98,6 +107,37 @@ impl Default for Codegen {
             show_progress: false,
         }
     }
+}
+
+const LAUNCHER_VARIABLE: &str = "WILD_AMDGPU_CODEGEN_LAUNCHER";
+const JOBS_VARIABLE: &str = "WILD_AMDGPU_CODEGEN_JOBS";
+pub const MAX_JOBS: usize = 4096;
+
+impl Codegen {
+    /// Fills in the launcher and the number of workers from the environment, where they are not given.
+    pub(crate) fn with_environment(mut self) -> Result<Self> {
+        let bad =
+            |variable: &str, problem: &str| Error::new(ErrorKind::Usage, format!("{variable}: {problem}"));
+        let text =
+            |variable: &str| Some(path_from_environment(variable)?.to_string_lossy().trim().to_owned());
+        if let Some(command) = text(LAUNCHER_VARIABLE).filter(|_| self.launcher.is_empty()) {
+            self.launcher = words::split_text(&command)
+                .ok_or_else(|| bad(LAUNCHER_VARIABLE, "a quote is never closed"))?;
+        }
+        if let Some(count) = text(JOBS_VARIABLE).filter(|_| self.jobs.is_none()) {
+            let jobs = count.parse().ok().filter(|it: &std::num::NonZeroUsize| it.get() <= MAX_JOBS);
+            self.jobs = Some(jobs.ok_or_else(|| {
+                bad(JOBS_VARIABLE, &format!("'{count}' is not a number from 1 to {MAX_JOBS}"))
+            })?);
+        }
+        Ok(self)
+    }
+}
+
+/// The folder of the default cache.
+pub fn user_cache() -> Option<PathBuf> {
+    let configured = path_from_environment("XDG_CACHE_HOME").filter(|it| it.is_absolute());
+    Some(configured.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("wild-amdgpu"))
 }
 
 /// The value of an environment variable, unless it is unset or empty.

@@ -2,9 +2,9 @@
 
 use super::error::{Error, Result};
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write as _};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt as _;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 /// Modes before the umask.
 pub const EXECUTABLE: u32 = 0o777;
@@ -16,26 +16,47 @@ pub fn write_whole(path: &Path, contents: &[u8]) -> Result {
 }
 
 pub fn write_with_mode(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
-    if path == Path::new("-") {
-        return io::stdout().write_all(contents).and_then(|()| io::stdout().flush());
+    stream_with_mode(path, mode, |file| file.write_all(contents))
+}
+
+/// For contents that are too large to hold at once.
+pub fn stream(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result {
+    stream_with_mode(path, PLAIN, write).map_err(|cause| Error::io("write", path, cause))
+}
+
+fn stream_with_mode(
+    path: &Path,
+    mode: u32,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    if ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|it| path == Path::new(it)) {
+        return write(&mut io::stdout()).and_then(|()| io::stdout().flush());
     }
     let Some(target) = replaceable(path) else {
-        return File::create(path)?.write_all(contents);
+        // An open descriptor may already hold what others have written.
+        let is_open = is_descriptor(path);
+        return write(
+            &mut File::options().create(true).write(true).append(is_open).truncate(!is_open).open(path)?,
+        );
     };
     let mut file =
         temporary_names().permissions(Permissions::from_mode(mode)).tempfile_in(folder_of(&target))?;
-    file.as_file_mut().write_all(contents)?;
+    write(file.as_file_mut())?;
     file.persist(target).map(drop).map_err(|error| error.error)
 }
 
 /// The regular file that a path leads to, or would. A device or a pipe is written to instead.
 pub fn replaceable(path: &Path) -> Option<PathBuf> {
     match fs::symlink_metadata(path) {
-        _ if path == Path::new("-") => None,
+        _ if path == Path::new("-") || is_descriptor(path) => None,
         Ok(link) if link.is_symlink() => path.canonicalize().ok().filter(|target| target.is_file()),
         Ok(other) if !other.is_file() => None,
         _ => Some(path.to_owned()),
     }
+}
+
+fn is_descriptor(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it))
 }
 
 pub fn folder_of(path: &Path) -> &Path {
@@ -57,4 +78,17 @@ pub fn in_memory() -> io::Result<File> {
         -1 => Err(io::Error::last_os_error()),
         descriptor => Ok(unsafe { std::os::fd::FromRawFd::from_raw_fd(descriptor) }),
     }
+}
+
+/// An absolute path without its root, and with each `..` taken as it is written.
+pub fn below_root(path: &Path) -> PathBuf {
+    let mut relative = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::Normal(name) => relative.push(name),
+            Component::ParentDir => _ = relative.pop(),
+            _ => {}
+        }
+    }
+    relative
 }

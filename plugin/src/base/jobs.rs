@@ -12,6 +12,8 @@ const JOBSERVER_POLL: Duration = Duration::from_millis(20);
 
 pub struct Jobs {
     requested: Option<usize>,
+    /// `--codegen-jobs`, if the workers are on this machine.
+    workers: Option<usize>,
     jobserver: Option<Client>,
     /// The size of wild's pool.
     threads: usize,
@@ -27,6 +29,11 @@ impl Jobs {
     pub fn new(options: &Options, is_small: bool) -> Self {
         let mut jobs = Self {
             requested: options.threads,
+            workers: options
+                .codegen
+                .jobs
+                .filter(|_| options.codegen.launcher.is_empty())
+                .map(NonZeroUsize::get),
             jobserver: options.jobserver.clone(),
             threads: 1,
             tokens: Mutex::default(),
@@ -49,6 +56,11 @@ impl Jobs {
         self.requested.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get))
     }
 
+    /// The processes that can run here at once without asking the jobserver for more.
+    pub fn granted(&self) -> usize {
+        if self.jobserver.is_some() { self.threads } else { self.limit() }
+    }
+
     /// Whether worker number `worker`, counting from zero, may start a process now. Wild's threads
     /// are idle while processes run, so their tokens count.
     fn try_permit(&self, worker: usize) -> Option<Permit> {
@@ -67,7 +79,7 @@ impl Jobs {
         items: &[T],
         work: impl Fn(&T) -> std::result::Result<R, E> + Sync,
     ) -> std::result::Result<Vec<R>, Vec<E>> {
-        map_with(self.limit(), |worker| self.try_permit(worker), items, work)
+        map_with(self.workers.unwrap_or(self.limit()), |worker| self.try_permit(worker), items, work)
     }
 
     /// Runs `link` on a rayon pool of its own.

@@ -9,6 +9,7 @@ pub mod options;
 pub mod schema;
 pub mod text;
 pub mod units;
+pub mod words;
 
 /// Dense ids, each kind with its own vectors.
 pub mod ids {

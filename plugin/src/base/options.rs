@@ -3,6 +3,7 @@
 use crate::base::codegen::Codegen;
 use crate::base::text::text;
 use libwild::embed::{InputMode, InputName};
+use libwild::settings::Settings;
 use std::path::PathBuf;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -45,12 +46,39 @@ pub enum IndirectCalls {
     Typed,
 }
 
-/// Which kernels the report explains, besides counting their resources.
-#[derive(Debug, Clone)]
-pub enum Explain {
-    None,
-    Matching(Vec<glob::Pattern>),
-    All,
+/// What is wanted of the kernel report. In a path, `{gpu}` stands for the target.
+#[derive(Debug, Clone, Default)]
+pub struct ReportOptions {
+    /// Each gets the form that its extension asks for.
+    pub files: Vec<PathBuf>,
+    /// The kernels to explain on standard output.
+    pub why: Vec<glob::Pattern>,
+    pub baseline: Option<PathBuf>,
+    /// The caller gets the report as a value.
+    pub is_returned: bool,
+    /// That value has the kernels' causes.
+    pub returns_causes: bool,
+}
+
+impl ReportOptions {
+    pub fn is_wanted(&self) -> bool {
+        self.is_returned || !self.files.is_empty() || !self.why.is_empty() || self.baseline.is_some()
+    }
+}
+
+/// What the link is to tell of its own work.
+#[derive(Debug, Clone, Default)]
+pub struct Listings {
+    pub map: bool,
+    pub collected_sections: bool,
+    /// `--trace`
+    pub inputs: bool,
+    /// `--trace-symbol`
+    pub symbols: Vec<String>,
+    /// `--why-extract`
+    pub extractions: bool,
+    /// The files that it reads.
+    pub files: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -58,15 +86,21 @@ pub struct Options {
     pub inputs: Vec<(InputName, InputMode)>,
     pub output: PathBuf,
     pub kind: OutputKind,
-    /// Options that only wild needs to understand.
-    pub for_wild: Vec<String>,
+    /// What wild itself acts on. The driver fills in what follows from the other fields.
+    pub wild: Settings,
+    /// Those of `inputs` that `-T` names.
+    pub linker_scripts: Vec<PathBuf>,
+    pub version_scripts: Vec<PathBuf>,
+    /// The files of `--dynamic-list` and `--export-dynamic-symbol-list`.
+    pub export_lists: Vec<PathBuf>,
+    /// The patterns of `--export-dynamic-symbol`.
+    pub exported: Vec<String>,
+    /// For replaying `--reproduce`: where the root of the file system is, and the working folder in it.
+    pub chroot: Option<(PathBuf, PathBuf)>,
     pub unresolved: Unresolved,
     /// Clang's old HIP driver passes an empty file for each object that has no device code.
     /// From anyone else, an empty file is one that was cut short.
     pub allows_empty_inputs: bool,
-    pub gc_sections: bool,
-    pub strip_all: bool,
-    pub strip_debug: bool,
     pub lds_layout: LdsLayout,
     /// By default it follows from the layout.
     pub indirect_calls: Option<IndirectCalls>,
@@ -76,12 +110,11 @@ pub struct Options {
     pub codegen: Codegen,
     pub threads: Option<usize>,
     pub jobserver: Option<jobserver::Client>,
-    pub demangle: bool,
     pub fatal_warnings: bool,
     /// Zero for no limit.
     pub error_limit: usize,
-    pub report: Option<Explain>,
-    pub wants_map: bool,
+    pub report: ReportOptions,
+    pub listings: Listings,
     /// The process ends after this link, so nothing need be freed.
     pub is_last_link: bool,
 }
@@ -92,12 +125,14 @@ impl Default for Options {
             inputs: Vec::new(),
             output: "a.out".into(),
             kind: OutputKind::default(),
-            for_wild: Vec::new(),
+            wild: Settings::default(),
+            linker_scripts: Vec::new(),
+            version_scripts: Vec::new(),
+            export_lists: Vec::new(),
+            exported: Vec::new(),
+            chroot: None,
             unresolved: Unresolved::Error,
             allows_empty_inputs: false,
-            gc_sections: false,
-            strip_all: false,
-            strip_debug: false,
             lds_layout: LdsLayout::default(),
             indirect_calls: None,
             lds_limit: None,
@@ -105,11 +140,10 @@ impl Default for Options {
             codegen: Codegen::default(),
             threads: None,
             jobserver: None,
-            demangle: true,
             fatal_warnings: false,
             error_limit: 20,
-            report: None,
-            wants_map: false,
+            report: ReportOptions::default(),
+            listings: Listings::default(),
             is_last_link: false,
         }
     }
@@ -126,7 +160,7 @@ impl Options {
     /// A symbol's name as users wrote it.
     pub fn readable(&self, name: &[u8]) -> String {
         let name = text(name);
-        if !self.demangle {
+        if self.wild.no_demangle {
             return name.into_owned();
         }
         // The compiler gathers a function's own LDS into one variable named after the function.

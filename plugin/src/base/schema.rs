@@ -10,8 +10,88 @@ pub struct Report {
     pub schema_version: u32,
     /// The GPU and the features that the code depends on, such as `gfx90a:xnack-`.
     pub target: String,
+    /// The name of the code object's file.
+    pub output: String,
+    /// Why the link failed, if a kernel is over a limit.
+    pub failure: Option<Failure>,
+    /// What has changed since the baseline, if one was given.
+    pub comparison: Option<Comparison>,
     /// In input order.
     pub kernels: Vec<Kernel>,
+}
+
+/// Why a link wrote no code object.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Each limit that a kernel is over, the furthest first.
+    pub excesses: Vec<Excess>,
+}
+
+/// A limit that a kernel is over.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Excess {
+    /// A position in the report's kernels.
+    pub kernel: usize,
+    /// The kernel's field that is too large, such as `lds_bytes`.
+    pub resource: String,
+    /// The most that it may be.
+    pub limit: u64,
+    /// What is wrong, as the rest of a sentence that starts with the kernel's name.
+    pub message: String,
+}
+
+/// How the kernels differ from those of a baseline. They are matched by their mangled names.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The baseline's path.
+    pub baseline: String,
+    /// The worst first.
+    pub changed: Vec<KernelChange>,
+    /// The demangled names of the kernels that only this link has.
+    pub added: Vec<String>,
+    /// The demangled names of the kernels that only the baseline has.
+    pub removed: Vec<String>,
+    /// The number of kernels that are the same in both.
+    pub unchanged: usize,
+}
+
+/// How one kernel differs from the baseline.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct KernelChange {
+    /// A position in the report's kernels.
+    pub kernel: usize,
+    /// The mangled name.
+    pub name: String,
+    /// The name as written in the source.
+    pub demangled_name: String,
+    /// Whether any of its changes is a regression.
+    pub is_regression: bool,
+    /// The figures that differ.
+    pub changes: Vec<Change>,
+    /// The hidden arguments that only this link gives it.
+    pub hidden_arguments_added: Vec<String>,
+    /// The hidden arguments that only the baseline gives it.
+    pub hidden_arguments_removed: Vec<String>,
+}
+
+/// One figure of a kernel that differs from the baseline.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// The kernel's field, such as `vgprs`. `dynamic_stack` counts as 0 or 1.
+    pub resource: String,
+    /// In the baseline.
+    pub before: u64,
+    /// In this link.
+    pub after: u64,
+    /// The kernel loses a wave, gets a smaller workgroup limit, or starts to use scratch.
+    pub is_regression: bool,
+    /// For a change for the worse, the function or the variables behind it, where the link knows.
+    pub cause: Option<String>,
 }
 
 /// One kernel's resources. The counts are those in the code object's metadata.
@@ -58,12 +138,29 @@ pub struct Kernel {
     pub limited_by: Vec<Limit>,
     /// Absent if no saving would raise `waves_per_eu`.
     pub to_gain_a_wave: Option<Savings>,
+    /// Its hidden arguments, such as `hidden_hostcall_buffer`, without those for the launch's geometry.
+    pub hidden_arguments: Vec<String>,
+    /// For a kernel of a closed unit, the LDS variables that its source code reaches. The compiler
+    /// has laid them out, and may have removed some.
+    pub declared_lds: Vec<Declaration>,
     /// Absent for a whole-program kernel, or if explanations were not asked for.
     pub causes: Option<Causes>,
 }
 
+/// An LDS variable as the source declares it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+#[non_exhaustive]
+pub struct Declaration {
+    /// Demangled.
+    pub name: String,
+    /// Its source file.
+    pub object: String,
+    /// In bytes.
+    pub size: u64,
+}
+
 /// Something that limits occupancy.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Limit {

@@ -18,3 +18,8 @@ pub fn printable(line: &str) -> impl Display {
         })
     })
 }
+
+/// Windows editors start a UTF-8 file with one.
+pub fn without_byte_order_mark(contents: &[u8]) -> &[u8] {
+    contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(contents)
+}

@@ -5,15 +5,15 @@
 //! optimisation when an edit missed what the unit takes from a file. The third, on the optimised
 //! bitcode and the promises about its callees, skips code generation.
 
+use super::connection::{Done, Failure};
 use super::graph::Graph;
-use super::llvm::Llvm;
+use super::llvm::{Llvm, launched_workers};
 use super::plan::Unit;
-use super::pool::{Done, Failure};
 use super::progress::Progress;
 use super::promises;
 use super::protocol::{Answer, FunctionFacts, Job, Machine, Promise};
 use crate::base::codegen::{Codegen, Emit};
-use crate::base::jobs::Jobs;
+use crate::base::jobs::{self, Jobs};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
@@ -64,8 +64,9 @@ impl Builder<'_> {
         order.sort_by_key(|&it| Reverse(units[it].work));
         let progress = Progress::new(units.len(), self.codegen.show_progress);
 
-        let first_round = jobs.map(&order, |&index| {
+        let first_round = self.in_parallel(jobs, &order, |&index| {
             let unit = &units[index];
+            progress.start_one();
             let step = || {
                 let halfway = self.optimised(unit, &progress)?;
                 if unit.is_open() {
@@ -85,12 +86,29 @@ impl Builder<'_> {
 
         let facts: Vec<_> = waiting.iter().map(|(_, it)| &it.optimised.facts[..]).collect();
         let waiting: Vec<_> = waiting.iter().zip(promises::derive(&facts)).collect();
-        built.extend(jobs.map(&waiting, |&(&(index, ref halfway), ref promises)| {
+        built.extend(self.in_parallel(jobs, &waiting, |&(&(index, ref halfway), ref promises)| {
             let unit = self.generate(&units[index], halfway, promises, &progress);
             Ok::<_, String>((index, unit.map_err(|failure| self.describe(&units[index], &failure))?))
         })?);
         built.sort_by_key(|(index, _)| *index);
         Ok(built.into_iter().map(|(_, unit)| unit).collect())
+    }
+
+    /// Workers behind a launcher use other machines, so this one's limits don't apply to them.
+    fn in_parallel<T: Sync, R: Send + Sync>(
+        &self,
+        jobs: &Jobs,
+        items: &[T],
+        work: impl Fn(&T) -> Result<R, String> + Sync,
+    ) -> Result<Vec<R>, Vec<String>> {
+        match self.codegen.launcher.is_empty() {
+            true => jobs.map(items, work),
+            false => jobs::map_with(launched_workers(self.codegen, jobs), |_| Some(()), items, work),
+        }
+    }
+
+    fn run(&self, unit: &Unit, job: &Job, blobs: &[&[u8]]) -> Result<Done, Failure> {
+        self.llvm.pool.run_anywhere(job, blobs, &unit.label())
     }
 
     pub fn describe(&self, unit: &Unit, failure: &Failure) -> String {
@@ -120,11 +138,11 @@ impl Builder<'_> {
     pub fn assemble(&self, unit: &Unit) -> Result<Done, Failure> {
         let modules: Vec<_> =
             unit.parts.iter().map(|(module, _)| &self.graph.modules[*module].bitcode[..]).collect();
-        self.llvm.run(&Job::Assemble(unit.recipe.clone()), &modules)
+        self.run(unit, &Job::Assemble(unit.recipe.clone()), &modules)
     }
 
     pub fn optimise(&self, unit: &Unit, assembled: &[u8]) -> Result<Done, Failure> {
-        self.llvm.run(&self.settings(unit), &[assembled])
+        self.run(unit, &self.settings(unit), &[assembled])
     }
 
     fn optimised(&self, unit: &Unit, progress: &Progress) -> Result<Halfway, Failure> {
@@ -173,15 +191,14 @@ impl Builder<'_> {
                 progress.show(&unit.label());
                 let stored = || llvm.store.get(&llvm.key("optimised", &optimised.digest));
                 let done = match bitcode {
-                    Some(bitcode) => llvm.run(&job, &[bitcode])?,
+                    Some(bitcode) => self.run(unit, &job, &[bitcode])?,
                     None => {
                         let again = || Ok(self.optimise(unit, &self.assemble(unit)?.blob)?.blob);
-                        llvm.run(&job, &[&stored().map_or_else(again, Ok)?])?
+                        self.run(unit, &job, &[&stored().map_or_else(again, Ok)?])?
                     }
                 };
                 Ok((done.said, done.blob.into()))
             })?;
-        progress.finish_one();
         Ok(Built {
             code: code.into_vec(),
             said: optimised.said.clone() + &said,

@@ -5,16 +5,16 @@
 //! covers all that decides the contents, and also how they are encoded.
 
 use super::protocol;
-use crate::base::codegen::{Cache, Codegen};
+use crate::base::codegen::{Cache, Codegen, user_cache};
 use crate::base::error::Error;
 use crate::base::files::{self, TEMPORARY_PREFIX};
 use blake3::Hash;
 use serde::{Serialize, de::DeserializeOwned};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
-use std::{env, fs};
 
 const EXTENSION: &str = "v1";
 
@@ -33,11 +33,7 @@ impl Store {
         let folder = match &codegen.cache {
             Cache::Folder(folder) => Some(folder.clone()),
             Cache::Off => None,
-            Cache::User => {
-                let configured =
-                    env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-                configured.or_else(|| Some(env::home_dir()?.join(".cache"))).map(|it| it.join("wild-amdgpu"))
-            }
+            Cache::User => user_cache(),
         };
         Self { folder, limit: codegen.cache_bytes, has_grown: false.into(), first_problem: OnceLock::new() }
     }

@@ -30,6 +30,15 @@ pub enum Target {
     Outside(OutsideId),
 }
 
+impl Target {
+    pub fn node(self) -> Option<NodeId> {
+        match self {
+            Self::Node(node) => Some(node),
+            Self::Outside(_) => None,
+        }
+    }
+}
+
 pub struct Outside {
     pub name: Vec<u8>,
     /// Whether a kernel that uses it needs resources that only the final pass can add: it is code

@@ -6,7 +6,7 @@
 
 use crate::base::codegen::{Codegen, path_from_environment};
 use std::cmp::Reverse;
-use std::io::Read as _;
+use std::io::{Read as _, Seek as _, SeekFrom};
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -54,10 +54,38 @@ pub fn candidates(codegen: &Codegen) -> Box<dyn Iterator<Item = PathBuf>> {
     Box::new(paths.filter(move |it| seen.insert(it.clone())))
 }
 
+/// The library that a link would find if this compiler were its parent.
+pub fn used_by_program(compiler: &Path) -> Option<PathBuf> {
+    let listed = std::process::Command::new("ldd").arg(compiler).output().ok()?.stdout;
+    let loaded = String::from_utf8_lossy(&listed)
+        .split_whitespace()
+        .map(PathBuf::from)
+        .find(|it| it.is_absolute() && is_library_name(it));
+    let beside = || {
+        in_folders(compiler.canonicalize().ok()?.parent().map(|bin| bin.join("../lib"))).into_iter().next()
+    };
+    loaded.or_else(beside)?.canonicalize().ok()
+}
+
 /// Something that changes when the library does.
 pub fn identity(library: &Path) -> std::io::Result<String> {
     let file = library.metadata()?;
     Ok(format!("{:?}", (library, file.len(), file.mtime(), file.mtime_nsec())))
+}
+
+/// Tells builds apart across machines, where paths and times mean nothing. The two ends of the file hold
+/// its build id, the addresses of its symbols and the sizes of its sections.
+pub fn fingerprint(library: &Path) -> std::io::Result<[u8; blake3::OUT_LEN]> {
+    const SAMPLE_BYTES: u64 = 1 << 20;
+    let (mut file, mut hasher) = (fs::File::open(library)?, blake3::Hasher::new());
+    let size = file.metadata()?.len();
+    for start in [0, size.saturating_sub(SAMPLE_BYTES)] {
+        let mut sample = Vec::new();
+        file.seek(SeekFrom::Start(start))?;
+        file.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+        hasher.update(&sample);
+    }
+    Ok(*hasher.update(&size.to_le_bytes()).finalize().as_bytes())
 }
 
 fn is_library_name(path: &Path) -> bool {

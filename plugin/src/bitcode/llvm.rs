@@ -1,11 +1,13 @@
 //! One libLLVM with the link's options: its workers, and the cache of what they have answered.
 
 use super::cache::Store;
+use super::connection::{Done, Failure};
 use super::library;
-use super::pool::{Done, Failure, Pool};
+use super::pool::Pool;
 use super::protocol::{self, Answer, Job, REVISION, Setup};
 use super::summary::Summary;
 use crate::base::codegen::Codegen;
+use crate::base::jobs::Jobs;
 use blake3::Hash;
 use serde::Serialize;
 use std::path::PathBuf;
@@ -17,17 +19,28 @@ pub struct Llvm {
     pub options: Vec<String>,
     pub store: Arc<Store>,
     pub has_object_linking: bool,
-    pool: Pool,
+    pub pool: Pool,
+}
+
+pub fn launched_workers(codegen: &Codegen, jobs: &Jobs) -> usize {
+    codegen.jobs.map_or(jobs.limit(), std::num::NonZeroUsize::get)
 }
 
 impl Llvm {
     /// The error says why the library won't do.
-    pub fn open(path: PathBuf, codegen: &Codegen, store: Arc<Store>) -> Result<Self, String> {
+    pub fn open(path: PathBuf, codegen: &Codegen, store: Arc<Store>, jobs: &Jobs) -> Result<Self, String> {
         let identity = library::identity(&path).map_err(|cause| cause.to_string())?;
         let options = [&codegen.arguments[..], &codegen.lto_arguments].concat();
-        let pool = Pool::new(Setup { library: path.clone(), options: options.clone() });
+        let pool = Pool::new(
+            Setup { library: path.clone(), fingerprint: None, options: options.clone() },
+            &codegen.launcher,
+            jobs.granted(),
+            launched_workers(codegen, jobs),
+        );
         let mut llvm = Self { path, identity, options, store, has_object_linking: false, pool };
-        let probe = || Ok(matches!(llvm.run(&Job::Probe, &[])?.answer, Answer::HasObjectLinking(true)));
+        let probe = || {
+            Ok(matches!(llvm.pool.run_here(&Job::Probe, &[], "LLVM")?.answer, Answer::HasObjectLinking(true)))
+        };
         llvm.has_object_linking =
             llvm.store.memoise(&llvm.key("probe", &()), probe).map_err(|it: Failure| it.to_string())?;
         Ok(llvm)
@@ -38,20 +51,16 @@ impl Llvm {
         blake3::hash(&protocol::encode(&(REVISION, &self.identity, &self.options, step, inputs)))
     }
 
-    pub fn run(&self, job: &Job, blobs: &[&[u8]]) -> Result<Done, Failure> {
-        self.pool.run(job, blobs)
-    }
-
     pub fn cached_summary(&self, hash: &Hash) -> Option<Summary> {
         self.store.get_value(&self.key("summary", hash.as_bytes()))
     }
 
-    pub fn summarise(&self, bitcode: &[u8], hash: &Hash) -> Result<Summary, Failure> {
+    pub fn summarise(&self, bitcode: &[u8], hash: &Hash, input: &str) -> Result<Summary, Failure> {
         self.store.memoise(&self.key("summary", hash.as_bytes()), || {
-            match self.run(&Job::Summarise, &[bitcode])? {
+            match self.pool.run_here(&Job::Summarise, &[bitcode], input)? {
                 // This is how LLVM meets the debug information of another vendor's LLVM.
                 Done { said, .. } if said.contains("ignoring invalid debug info") => {
-                    Err(Failure { cause: "it would drop the debug information".into(), said: String::new() })
+                    Err(Failure::new("it would drop the debug information"))
                 }
                 Done { answer: Answer::Summary(summary), .. } => Ok(summary),
                 _ => unreachable!("a summary was asked for"),
@@ -62,7 +71,8 @@ impl Llvm {
     /// The options that LLVM's own list lacks. It would ignore them in silence.
     pub fn unknown_options(&self) -> Vec<String> {
         let find = || {
-            let list = self.run(&Job::ListOptions, &[]).map_or_else(|it| it.said, |it| it.said);
+            let list =
+                self.pool.run_here(&Job::ListOptions, &[], "options").map_or_else(|it| it.said, |it| it.said);
             let name = |option: &str| {
                 option.trim_start().trim_start_matches('-').split(['=', ' ', '[']).next().map(str::to_owned)
             };

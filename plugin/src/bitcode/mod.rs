@@ -6,6 +6,7 @@
 
 mod build;
 mod cache;
+mod connection;
 mod fallback;
 mod graph;
 mod header;
@@ -13,6 +14,7 @@ mod history;
 mod library;
 mod llvm;
 mod messages;
+mod origins;
 mod plan;
 mod pool;
 mod progress;
@@ -24,6 +26,7 @@ mod stub;
 mod summary;
 mod worker;
 
+pub use library::{candidates as libraries, used_by_program};
 pub use messages::Messages;
 
 use crate::base::error::{Error, ErrorKind, Result};
@@ -115,7 +118,7 @@ impl Bitcode {
             if self.rejected.iter().any(|(rejected, _)| *rejected == path) {
                 continue;
             }
-            let llvm = Llvm::open(path.clone(), &options.codegen, store.clone());
+            let llvm = Llvm::open(path.clone(), &options.codegen, store.clone(), jobs);
             let summarised = llvm.and_then(|llvm| match summarise(&llvm, &mut modules, jobs) {
                 Ok(()) => Ok(llvm),
                 Err((module, problem)) => {
@@ -176,7 +179,7 @@ impl Bitcode {
         let graph = graph.map_err(|problem| Error::new(ErrorKind::InvalidInput, problem))?;
 
         let outcome = split::link(&graph, &llvm, options, jobs, &mut self.messages);
-        self.messages.warnings.extend(llvm.store.finish());
+        self.messages.warnings.extend(llvm.pool.take_warnings().into_iter().chain(llvm.store.finish()));
         let objects = match outcome? {
             Outcome::Objects(objects) => objects,
             Outcome::Emitted => return Ok(Next::Finish),
@@ -225,6 +228,12 @@ impl Bitcode {
     }
 }
 
+/// Whether a libLLVM has object linking, or else why it cannot be used.
+pub fn probe(library: PathBuf, options: &Options) -> std::result::Result<bool, String> {
+    let store = Arc::new(Store::new(&options.codegen));
+    Ok(Llvm::open(library, &options.codegen, store, &Jobs::new(options, true))?.has_object_linking)
+}
+
 /// The modules are copied, so that what is compiled is what was hashed, whatever happens to the files.
 fn read_modules(members: &[Member], options: &Options) -> Result<Vec<Module>> {
     let read = |(member, Member { name, data, .. }): (usize, &Member)| match header::read(data) {
@@ -264,7 +273,7 @@ fn summarise(llvm: &Llvm, modules: &mut [Module], jobs: &Jobs) -> std::result::R
     let missing: Vec<_> = cached.filter(|(_, hit)| hit.is_none()).map(|(position, _)| position).collect();
     let summaries = jobs.map(&missing, |&position| {
         let module = &modules[position];
-        llvm.summarise(&module.bitcode, &module.hash)
+        llvm.summarise(&module.bitcode, &module.hash, &module.input)
             .map_err(|failure| (position, format!("cannot read {}: {failure}", module.input)))
     });
     for (position, summary) in missing.iter().zip(summaries.map_err(|mut failures| failures.swap_remove(0))?)

@@ -1,135 +1,212 @@
 //! The worker processes of one link. They start when a job needs one, and end with the link.
+//!
+//! With a launcher, a job takes whichever worker is ready first, so one that waits in a cluster's
+//! queue holds nothing up. A job whose worker is lost goes to another, and at last runs here.
 
-use super::protocol::{self, Answer, Job, REVISION, Reply, Setup, WORKER_ARGUMENT};
-use super::worker;
-use crate::base::files;
-use crate::base::text::text;
-use std::fs::File;
-use std::io::{self, BufRead as _, BufReader, BufWriter, Read as _, Seek as _};
-use std::os::unix::process::ExitStatusExt as _;
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use super::connection::{Connection, Done, Failure, Process};
+use super::library;
+use super::protocol::{Job, Setup};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// How often a job is sent through the launcher before it runs here.
+const LAUNCHED_TRIES: usize = 2;
+/// If the launcher has given no worker at all for this long, jobs run here until it does.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Pool {
     setup: Setup,
-    idle: Mutex<Vec<Worker>>,
+    launcher: Vec<String>,
+    most_local: usize,
+    most_launched: usize,
+    shared: Arc<Shared>,
 }
 
-/// What a job gave.
-pub struct Done {
-    pub answer: Answer,
-    pub blob: Vec<u8>,
-    /// LLVM's warnings and remarks.
-    pub said: String,
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
 }
 
-/// Why a job gave nothing.
-pub struct Failure {
-    pub cause: String,
-    /// What LLVM printed.
-    pub said: String,
+#[derive(Default)]
+struct State {
+    local: Workers,
+    launched: Workers,
+    /// Launches whose worker has not answered yet, and the jobs that wait for one.
+    starting: usize,
+    waiting: usize,
+    first_launch: Option<Instant>,
+    /// A launch has failed, so no more are tried.
+    is_launcher_broken: bool,
+    processes: Vec<Process>,
+    warnings: Vec<String>,
+    is_over: bool,
 }
 
-impl std::fmt::Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}", self.cause.trim_end().replace('\n', "\n  "))?;
-        self.said.lines().try_for_each(|line| write!(f, "\n  {line}"))
+#[derive(Default)]
+struct Workers {
+    idle: Vec<Connection>,
+    busy: usize,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn wait<'a>(&self, state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        self.changed.wait_timeout(state, Duration::from_secs(1)).unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    /// Starts a process, and lists it so that the end of the link can stop it.
+    fn connect(&self, launcher: &[String], setup: &Setup) -> Result<Connection, Failure> {
+        let mut state = self.lock();
+        if state.is_over {
+            return Err(Failure::new("the link is over"));
+        }
+        let mut connection = Connection::spawn(launcher, state.processes.len() + 1)?;
+        state.processes.push(connection.process.clone());
+        drop(state);
+        connection.greet(setup).inspect_err(|_| connection.process.terminate())?;
+        Ok(connection)
     }
 }
 
 impl Pool {
-    pub fn new(setup: Setup) -> Self {
-        Self { setup, idle: Mutex::default() }
+    /// Without a launcher, the callers' threads are what limits the workers.
+    pub fn new(setup: Setup, launcher: &[String], most_local: usize, most_launched: usize) -> Self {
+        let most_local = if launcher.is_empty() { usize::MAX } else { most_local };
+        Self { setup, launcher: launcher.into(), most_local, most_launched, shared: Arc::default() }
     }
 
-    /// The caller's thread waits, so the number of threads that call this limits the workers.
-    pub fn run(&self, job: &Job, blobs: &[&[u8]]) -> Result<Done, Failure> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let available = idle().pop();
-        let mut worker = available.map_or_else(|| Worker::start(&self.setup), Ok)?;
-        let done = worker.exchange(job, blobs)?;
-        idle().push(worker);
-        Ok(done)
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.shared.lock().warnings)
     }
-}
 
-struct Worker {
-    child: Child,
-    jobs: BufWriter<ChildStdin>,
-    replies: BufReader<ChildStdout>,
-    /// Its standard error.
-    printed: File,
-}
-
-impl Worker {
-    fn start(setup: &Setup) -> Result<Self, Failure> {
-        let cannot_start = |cause: io::Error| Failure {
-            cause: format!("cannot start a worker: {cause}"),
-            said: String::new(),
-        };
-        let mut worker = Self::spawn().map_err(cannot_start)?;
-        let mut greeting = String::new();
-        if worker.replies.read_line(&mut greeting).is_err() || greeting.is_empty() {
-            return Err(worker.post_mortem());
+    /// Runs a job on this machine. `subject` names it in `--time-trace`.
+    pub fn run_here(&self, job: &Job, blobs: &[&[u8]], subject: &str) -> Result<Done, Failure> {
+        let mut state = self.shared.lock();
+        while state.local.busy >= self.most_local {
+            state = self.shared.wait(state);
         }
-        if greeting.trim_end() != REVISION {
-            return Err(cannot_start(io::Error::other(format!(
-                "it is {}, and not {REVISION}",
-                greeting.trim_end()
-            ))));
-        }
-        // LLVM complains here of an option with a bad value.
-        match worker.exchange(setup, &[])?.said {
-            said if said.is_empty() => Ok(worker),
-            said => Err(Failure { cause: "it refused an option".into(), said }),
-        }
+        state.local.busy += 1;
+        let idle = state.local.idle.pop();
+        drop(state);
+        let connection = idle.map_or_else(|| self.shared.connect(&[], &self.setup), Ok);
+        self.exchange(connection, |state| &mut state.local, job, blobs, subject)
     }
 
-    fn spawn() -> io::Result<Self> {
-        let program =
-            if worker::is_in_executable() { std::env::current_exe()? } else { "wild-amdgpu".into() };
-        let printed = files::in_memory()?;
-        let mut command = Command::new(program);
-        command
-            .arg(WORKER_ARGUMENT)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(printed.try_clone()?);
-        let mut child = command.spawn()?;
-        let (jobs, replies) = (child.stdin.take().zip(child.stdout.take())).expect("both are pipes");
-        Ok(Self { child, jobs: BufWriter::new(jobs), replies: BufReader::new(replies), printed })
-    }
-
-    fn exchange(&mut self, message: &impl serde::Serialize, blobs: &[&[u8]]) -> Result<Done, Failure> {
-        let received = protocol::send(&mut self.jobs, message, blobs)
-            .and_then(|()| protocol::receive(&mut self.replies));
-        let (Reply { answer, said }, mut blobs) = received.map_err(|_| self.post_mortem())?;
-        match answer {
-            Ok(answer) => Ok(Done { answer, blob: blobs.pop().unwrap_or_default(), said }),
-            Err(cause) => Err(Failure { cause, said }),
-        }
-    }
-
-    /// Says how a worker that has stopped answering ended.
-    fn post_mortem(&mut self) -> Failure {
-        let _ = self.child.kill();
-        let status = self.child.wait();
-        let mut said = Vec::new();
-        let _ = self.printed.rewind().and_then(|()| self.printed.read_to_end(&mut said));
-        let cause = match status {
-            Ok(status) if status.signal() == Some(libc::SIGKILL) => {
-                "the worker was killed, perhaps for lack of memory; try a lower --threads".into()
+    /// Runs a job through the launcher, if there is one.
+    pub fn run_anywhere(&self, job: &Job, blobs: &[&[u8]], subject: &str) -> Result<Done, Failure> {
+        for connection in (0..LAUNCHED_TRIES).map_while(|_| self.launched_worker()) {
+            match self.exchange(Ok(connection), |state| &mut state.launched, job, blobs, subject) {
+                Err(failure) if failure.is_lost => {
+                    let warning = format!(
+                        "a worker started by {} was lost, so {subject} is compiled elsewhere: {failure}",
+                        self.launcher[0]
+                    );
+                    self.shared.lock().warnings.push(warning);
+                }
+                outcome => return outcome,
             }
-            Ok(status) if status.signal().is_some() => format!("the worker crashed ({status})"),
-            _ => "it stopped".into(),
+        }
+        self.run_here(job, blobs, subject)
+    }
+
+    /// The worker has been counted as busy. It is idle again afterwards, unless the job failed.
+    fn exchange(
+        &self,
+        connection: Result<Connection, Failure>,
+        workers: fn(&mut State) -> &mut Workers,
+        job: &Job,
+        blobs: &[&[u8]],
+        subject: &str,
+    ) -> Result<Done, Failure> {
+        let outcome = connection.and_then(|mut connection| {
+            let _span =
+                tracing::debug_span!("job", worker = connection.number, step = job.name(), subject).entered();
+            connection.exchange(job, blobs).map(|done| (connection, done))
+        });
+        let mut state = self.shared.lock();
+        workers(&mut state).busy -= 1;
+        self.shared.changed.notify_all();
+        outcome.map(|(connection, done)| {
+            workers(&mut state).idle.push(connection);
+            done
+        })
+    }
+
+    /// `None` if there is no prospect of one.
+    fn launched_worker(&self) -> Option<Connection> {
+        let mut state = self.shared.lock();
+        state.waiting += 1;
+        let connection = loop {
+            if let Some(connection) = state.launched.idle.pop() {
+                state.launched.busy += 1;
+                break Some(connection);
+            }
+            let may_launch = !self.launcher.is_empty() && !state.is_launcher_broken;
+            if may_launch
+                && state.starting < state.waiting
+                && state.starting + state.launched.busy < self.most_launched
+            {
+                state.starting += 1;
+                state.first_launch.get_or_insert_with(Instant::now);
+                self.launch();
+            }
+            let is_overdue = state.first_launch.is_some_and(|it| it.elapsed() > LONGEST_WAIT);
+            if state.launched.busy == 0 && (state.starting == 0 || is_overdue) {
+                break None;
+            }
+            state = self.shared.wait(state);
         };
-        Failure { cause, said: text(&said).into_owned() }
+        state.waiting -= 1;
+        connection
+    }
+
+    /// The thread stays until the link is over, since its launcher is told to end when it does.
+    fn launch(&self) {
+        let (shared, launcher, mut setup) = (self.shared.clone(), self.launcher.clone(), self.setup.clone());
+        std::thread::spawn(move || {
+            setup.fingerprint = Some(library::fingerprint(&setup.library).unwrap_or_default());
+            let connection = shared.connect(&launcher, &setup);
+            let mut state = shared.lock();
+            state.starting -= 1;
+            match connection {
+                Ok(connection) if !state.is_over => state.launched.idle.push(connection),
+                Err(failure) if !state.is_over && !std::mem::replace(&mut state.is_launcher_broken, true) => {
+                    let warning = format!(
+                        "--codegen-launcher gave no usable worker, so the units are compiled by the other workers, or here: {failure}"
+                    );
+                    state.warnings.push(warning);
+                }
+                _ => {}
+            }
+            shared.changed.notify_all();
+            while !state.is_over {
+                state = shared.wait(state);
+            }
+        });
     }
 }
 
-impl Drop for Worker {
+impl Drop for Pool {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        let mut state = self.shared.lock();
+        state.is_over = true;
+        // A worker ends when its pipe closes. A launcher that is still in the queue has to be told.
+        let answering: Vec<_> =
+            [std::mem::take(&mut state.local.idle), std::mem::take(&mut state.launched.idle)]
+                .into_iter()
+                .flatten()
+                .map(|it| it.number)
+                .collect();
+        let (processes, since) = (std::mem::take(&mut state.processes), Instant::now());
+        (1..)
+            .zip(&processes)
+            .filter(|(number, _)| !answering.contains(number))
+            .for_each(|(_, it)| it.terminate());
+        processes.iter().for_each(|it| _ = it.reap(since));
+        self.shared.changed.notify_all();
     }
 }

@@ -10,30 +10,27 @@ const NAME_WIDTH: usize = 36;
 
 pub struct Progress {
     total: usize,
-    finished: AtomicUsize,
+    started: AtomicUsize,
     is_wanted: bool,
     is_shown: AtomicBool,
 }
 
 impl Progress {
     pub fn new(total: usize, is_wanted: bool) -> Self {
-        Self { total, finished: 0.into(), is_wanted, is_shown: false.into() }
+        Self { total, started: 0.into(), is_wanted, is_shown: false.into() }
     }
 
     pub fn show(&self, unit: &str) {
         if self.is_wanted {
             self.is_shown.store(true, Relaxed);
             let name = printable(&unit[unit.ceil_char_boundary(unit.len().saturating_sub(NAME_WIDTH))..]);
-            draw(&format!(
-                "wild-amdgpu: {} of {} done, compiling {name}",
-                self.finished.load(Relaxed),
-                self.total
-            ));
+            draw(&format!("wild-amdgpu: compiling {}/{}: {name}", self.started.load(Relaxed), self.total));
         }
     }
 
-    pub fn finish_one(&self) {
-        self.finished.fetch_add(1, Relaxed);
+    /// Counts a unit, whether or not it turns out to be in the cache.
+    pub fn start_one(&self) {
+        self.started.fetch_add(1, Relaxed);
     }
 }
 

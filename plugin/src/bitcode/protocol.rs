@@ -14,9 +14,11 @@ pub const WORKER_ARGUMENT: &str = "--wild-amdgpu-worker";
 pub const REVISION: &str = concat!("wild-amdgpu ", env!("CARGO_PKG_VERSION"), ", workers 1");
 
 /// The first message to a worker.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Setup {
     pub library: PathBuf,
+    /// A worker on another machine must find the same library at that path.
+    pub fingerprint: Option<[u8; blake3::OUT_LEN]>,
     /// LLVM's own options, which hold for the whole process.
     pub options: Vec<String>,
 }
@@ -44,6 +46,18 @@ pub enum Job {
     Optimise { machine: Machine, passes: String, vectorises: bool },
     /// Takes optimised bitcode, and gives an object or assembly.
     Generate { machine: Machine, promises: Vec<Promise>, as_assembly: bool },
+}
+
+impl Job {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Probe | Self::ListOptions => "Probe",
+            Self::Summarise => "Summarise",
+            Self::Assemble(_) => "Assemble",
+            Self::Optimise { .. } => "Optimise",
+            Self::Generate { .. } => "Generate code for",
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,18 +2,17 @@
 
 use super::build::{Builder, Built};
 use super::graph::{Graph, Target};
-use super::history;
 use super::llvm::Llvm;
 use super::plan::{self, Policy, Unit};
-use super::summary::{Kind, Linkage};
+use super::summary::Kind;
 use super::{Compiled, Messages};
+use super::{history, origins};
 use crate::base::codegen::{Codegen, Emit, Imports};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::jobs::Jobs;
 use crate::base::options::Options;
 use crate::base::phase;
-use crate::base::units::CompiledUnit;
 
 pub const LACKS_OBJECT_LINKING: &str = "it lacks object linking";
 
@@ -78,8 +77,11 @@ pub fn link(
         save_temps(&builder, &units, &built, options)?;
     }
     let objects = units.iter().zip(built).map(|(unit, built)| {
-        let compiled =
-            Compiled { name: unit.source.clone(), object: built.code, unit: describe(graph, unit) };
+        let compiled = Compiled {
+            name: unit.source.clone(),
+            object: built.code,
+            unit: origins::describe(graph, unit, options),
+        };
         (graph.modules[unit.position].member, compiled)
     });
     Ok(Outcome::Objects(objects.collect()))
@@ -219,28 +221,4 @@ fn save_temps(builder: &Builder, units: &[Unit], built: &[Built], options: &Opti
         }
     }
     Ok(())
-}
-
-fn describe(graph: &Graph, unit: &Unit) -> CompiledUnit {
-    let imported = unit.parts.iter().filter(|(module, _)| graph.modules[*module].source() != unit.source);
-    let nodes = imported
-        .flat_map(|(_, nodes)| nodes)
-        .filter(|&&it| matches!(graph.kind(it), Kind::Function | Kind::Kernel | Kind::Lds));
-    let names = nodes.flat_map(|&node| {
-        let symbol = graph.nodes[node].symbol;
-        let promoted = (symbol.linkage == Linkage::Local).then(|| graph.unique_name(node));
-        std::iter::once(symbol.name.clone())
-            .chain(promoted)
-            .map(move |name| (name, graph.source(node).to_owned()))
-    });
-    let edges = unit.parts.iter().flat_map(|(_, nodes)| nodes).flat_map(|&node| graph.edges(node));
-    let outside_variables = edges.filter_map(|(_, own, target)| match target {
-        Target::Outside(name) if graph.kind(own) != Kind::Function => Some(graph.outside[name].name.clone()),
-        _ => None,
-    });
-    CompiledUnit {
-        is_closed: !unit.is_open(),
-        outside_variables: outside_variables.collect(),
-        sources: names.collect(),
-    }
 }

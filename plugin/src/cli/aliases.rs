@@ -1,6 +1,7 @@
 //! `--install-aliases`: the names that compiler drivers look for, and the stand-in for `llc`.
 
 use crate::base::error::{Error, Result};
+use crate::base::files;
 use crate::driver::output::Draft;
 use std::path::Path;
 use std::{env, fs};
@@ -24,11 +25,11 @@ pub fn install(folder: &Path) -> Result {
             other.display()
         )));
     }
-    for alias in aliases {
-        let removed = if is_ours(&alias) { fs::remove_file(&alias) } else { Ok(()) };
-        removed
-            .and_then(|()| std::os::unix::fs::symlink(target, &alias))
-            .map_err(|cause| Error::io("create", &alias, cause))?;
+    for alias in aliases.iter().filter(|alias| !fs::read_link(alias).is_ok_and(|old| old == target)) {
+        // A rename replaces a link in one step, so that builds can share the folder.
+        let linked =
+            files::temporary_names().make_in(folder, |name| std::os::unix::fs::symlink(target, name));
+        linked.and_then(|it| Ok(it.persist(alias)?)).map_err(|cause| Error::io("create", alias, cause))?;
     }
     Draft::InMemory(TRITON_LLC.into()).commit(&folder.join("wild-amdgpu-llc"), true)
 }

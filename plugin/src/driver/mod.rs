@@ -1,24 +1,27 @@
 //! Runs one link: starts wild, with our hook and our files, and gathers what comes of it.
 
 mod input;
+mod listings;
 mod map;
 mod nameless;
 pub mod output;
 mod session;
+mod settings;
 mod summaries;
 
 pub use input::InMemory;
+pub use listings::Listed;
 pub use output::Destination;
 
 use crate::base::error::{Error, ErrorKind, Result, Warning};
 use crate::base::jobs::Jobs;
-use crate::base::options::{Options, OutputKind, Unresolved};
+use crate::base::options::Options;
 use crate::base::phase;
 use crate::bitcode::{Messages, Next};
 use crate::memory::Heap;
 use crate::report::Report;
 use input::Size;
-use libwild::embed;
+use libwild::embed::{self, Cause, Problem};
 use output::Draft;
 use session::{Session, lock};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -29,31 +32,49 @@ pub const VERSION: &str = concat!("wild-amdgpu ", env!("CARGO_PKG_VERSION"));
 const TOO_SMALL_FOR_THREADS: Size = Size { files: 32, bytes: 1 << 20 };
 const TOO_SMALL_FOR_HUGE_PAGES: Size = Size { files: 100, bytes: 4 << 20 };
 
+/// All that comes of a link, whether or not it succeeded.
 pub struct Finished {
-    /// Complete, but not yet where the user will look for it. Absent if the options asked for
+    /// Complete, but not yet where the user will look for it. `None` if the options asked for
     /// assembly or bitcode instead.
-    pub output: Option<Draft>,
-    /// What compiling bitcode had to say, other than warnings.
-    pub messages: Messages,
+    pub output: Result<Option<Draft>>,
     pub warnings: Vec<Warning>,
     pub report: Option<Report>,
-    pub map: Option<String>,
+    /// What compiling bitcode had to say, other than warnings.
+    pub messages: Messages,
+    pub listed: Listed,
 }
 
-pub fn link(mut options: Options, in_memory: &InMemory, destination: Destination) -> Result<Finished> {
+pub fn link(options: Options, in_memory: &InMemory, destination: Destination) -> Finished {
+    match start(options, in_memory, destination) {
+        Ok(session) => run(&Arc::new(session)),
+        Err(error) => Finished {
+            output: Err(error),
+            warnings: Vec::new(),
+            report: None,
+            messages: Messages::default(),
+            listed: Listed::default(),
+        },
+    }
+}
+
+fn start(mut options: Options, in_memory: &InMemory, destination: Destination) -> Result<Session> {
     if options.inputs.is_empty() {
         return Err(Error::new(ErrorKind::Usage, "no input files"));
     }
-    let sources = input::Sources::new(&mut options.inputs, in_memory);
+    options.codegen = options.codegen.with_environment()?;
+    let sources = input::Sources::new(&mut options, in_memory);
+    let scripts = settings::Scripts::new(&mut options, &sources)?;
     let is_within = |limit| sources.are_within(&options.inputs, limit);
     let is_small = is_within(TOO_SMALL_FOR_THREADS);
     if !is_small && !is_within(TOO_SMALL_FOR_HUGE_PAGES) {
         Heap::use_huge_pages();
     }
     let jobs = Jobs::new(&options, is_small);
-    let session = Arc::new(Session::new(options, sources, destination, jobs));
+    Ok(Session::new(options, sources, scripts, destination, jobs))
+}
 
-    let outcome = catch_unwind(AssertUnwindSafe(|| session.jobs.run(|| run_until_linked(&session))));
+fn run(session: &Arc<Session>) -> Finished {
+    let outcome = catch_unwind(AssertUnwindSafe(|| session.jobs.run(|| run_until_linked(session))));
     session.jobs.release();
     let outcome = outcome.unwrap_or_else(|panic| Err(internal_error(&*panic)));
     let results = session.take_results();
@@ -76,10 +97,8 @@ pub fn link(mut options: Options, in_memory: &InMemory, destination: Destination
         _ if session.options.fatal_warnings && !warnings.is_empty() => Err(fatal_warnings()),
         (None, output, _) => Ok(output),
     };
-    match output {
-        Ok(output) => Ok(Finished { output, warnings, report, map: results.map, messages }),
-        Err(error) => Err(error.with_findings(warnings, report)),
-    }
+    let listed = Listed { files: session.sources.opened(), ..results.listed.unwrap_or_default() };
+    Finished { output, warnings, report, messages, listed }
 }
 
 pub fn fatal_warnings() -> Error {
@@ -90,7 +109,7 @@ fn run_until_linked(session: &Arc<Session>) -> Result {
     phase!("Whole link");
     loop {
         let outcome = run_wild(session);
-        if !session.wants_another_run() {
+        if !session.prepare_another_run() {
             return outcome;
         }
     }
@@ -98,20 +117,9 @@ fn run_until_linked(session: &Arc<Session>) -> Result {
 
 fn run_wild(session: &Arc<Session>) -> Result {
     let options = &session.options;
-    let mut for_wild = options.for_wild.clone();
-    let implied = [
-        ("-shared", options.kind == OutputKind::Shared),
-        ("--gc-sections", options.gc_sections),
-        ("--strip-debug", options.strip_debug),
-        ("--strip-all", options.strip_all),
-        ("--no-demangle", !options.demangle),
-        (if options.unresolved == Unresolved::Error { "-zdefs" } else { "-zundefs" }, true),
-    ];
-    for_wild.extend(implied.iter().filter(|(_, applies)| *applies).map(|(option, _)| option.to_string()));
-
     let listener = session.clone();
     let job = embed::Job {
-        options: &for_wild,
+        settings: &session.settings()?,
         inputs: &options.inputs,
         output: &options.output,
         version: concat!("0.10.0, in wild-amdgpu ", env!("CARGO_PKG_VERSION")),
@@ -120,17 +128,23 @@ fn run_wild(session: &Arc<Session>) -> Result {
         on_warning: Box::new(move |warning| listener.warn(warning.to_owned())),
         leak: options.is_last_link,
     };
-    embed::link(job).map_err(|message| match message.strip_prefix("Duplicate symbols detected: ") {
-        Some(duplicates) => {
-            let describe =
-                |line: &str| format!("duplicate symbol: {line}; remove one, or make them static or inline");
-            Error::several(ErrorKind::DuplicateSymbol, options.describe(duplicates.lines(), describe))
-        }
-        None if message.starts_with("Undefined symbol") => Error::new(ErrorKind::UndefinedSymbol, message),
-        None if message.starts_with("Failed to read archive") => {
-            Error::new(ErrorKind::InvalidInput, message.trim_end())
-        }
-        None => Error::new(ErrorKind::Link, message.trim_end()),
+    embed::link(job).map_err(|problems| {
+        let kind = match problems[0].cause {
+            Cause::BadInput => ErrorKind::InvalidInput,
+            Cause::DuplicateSymbol => ErrorKind::DuplicateSymbol,
+            Cause::UndefinedSymbol => ErrorKind::UndefinedSymbol,
+            Cause::Other => ErrorKind::Link,
+        };
+        let describe = |Problem { cause, message }| match (cause, message.trim_end()) {
+            (Cause::DuplicateSymbol, symbol) => {
+                format!("duplicate symbol: {symbol}; remove one, or make them static or inline")
+            }
+            (Cause::UndefinedSymbol, message) => {
+                format!("{message}\n  add the object or library that defines it to the link")
+            }
+            (_, message) => message.to_owned(),
+        };
+        Error::several(kind, options.describe(problems, describe))
     })
 }
 

@@ -1,23 +1,26 @@
 //! Our side of a link in progress: what wild calls, and where the results collect.
 
-use super::input::Sources;
+use super::input::{Loaded, Sources};
+use super::listings::{self, Listed};
 use super::map;
 use super::output::{Destination, Draft};
+use super::settings::Scripts;
 use super::summaries::EarlySummaries;
 use crate::analysis::objects::Objects;
 use crate::analysis::program::Program;
 use crate::analysis::summary::Summary;
 use crate::analysis::{self, Verdict};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
 use crate::base::jobs::Jobs;
 use crate::base::options::{Options, OutputKind};
+use crate::base::text::text;
 use crate::bitcode::{Bitcode, Next};
-use crate::elf::screen::screen;
+use crate::elf::screen::{is_code, is_text, screen};
 use crate::report::{self, Report};
 use crate::{edits, partial};
 use libwild::embed::{Files, Input, Output};
-use libwild::hook::{Edits, Header, Hook, Link, Member, PlacedSection, Stop, Substitute};
+use libwild::hook::{Edits, Header, Hook, Link, Member, Place, PlacedSection, Stop, Substitute};
+use libwild::settings::Settings;
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -29,7 +32,8 @@ pub struct Session {
     pub options: Options,
     pub jobs: Jobs,
     pub bitcode: Mutex<Bitcode>,
-    sources: Sources,
+    pub sources: Sources,
+    scripts: Mutex<Scripts>,
     summaries: EarlySummaries,
     destination: Arc<Destination>,
     results: Arc<Mutex<Results>>,
@@ -43,7 +47,8 @@ pub struct Results {
     /// Wild's, which arrive from many threads.
     pub unordered_warnings: Vec<String>,
     pub report: Option<Report>,
-    pub map: Option<String>,
+    /// Absent until symbols have been resolved.
+    pub listed: Option<Listed>,
     pub output: Option<Draft>,
     /// Set if the hook stopped wild on purpose.
     pub next: Option<Next>,
@@ -54,14 +59,40 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Session {
-    pub fn new(options: Options, sources: Sources, destination: Destination, jobs: Jobs) -> Self {
+    pub fn new(
+        options: Options,
+        sources: Sources,
+        scripts: Scripts,
+        destination: Destination,
+        jobs: Jobs,
+    ) -> Self {
         let (bitcode, summaries, results) = Default::default();
-        Self { options, jobs, bitcode, sources, summaries, destination: destination.into(), results }
+        Self {
+            options,
+            jobs,
+            bitcode,
+            sources,
+            scripts: scripts.into(),
+            summaries,
+            destination: destination.into(),
+            results,
+        }
     }
 
-    /// Whether wild was stopped so that it can run again, on the objects that bitcode has become.
-    pub fn wants_another_run(&self) -> bool {
-        lock(&self.results).next.take_if(|next| *next == Next::RunAgain).is_some()
+    pub fn settings(&self) -> Result<Settings> {
+        lock(&self.scripts).settings(&self.options, &self.sources)
+    }
+
+    /// Whether wild was stopped so that it can run again, with what has been learnt or compiled.
+    /// Anything else that failed in that run will have another chance.
+    pub fn prepare_another_run(&self) -> bool {
+        let mut results = lock(&self.results);
+        let is_wanted = results.next.take_if(|next| *next == Next::RunAgain).is_some();
+        if is_wanted {
+            results.failures.clear();
+            self.summaries.clear();
+        }
+        is_wanted
     }
 
     pub fn take_results(&self) -> Results {
@@ -82,7 +113,7 @@ impl Session {
 
     /// Gives a thread something to do while the pass is serial.
     fn prepare_output(&self, least_size: u64) {
-        if self.destination.is_file() && rayon::current_num_threads() > 1 && !self.options.gc_sections {
+        if self.destination.is_file() && rayon::current_num_threads() > 1 && !self.options.wild.gc_sections {
             let destination = self.destination.clone();
             rayon::spawn(move || destination.prepare(least_size));
         }
@@ -92,6 +123,7 @@ impl Session {
     fn run_pass<'data>(&self, link: &Link<'_, 'data>) -> Result<Option<Edits<'data>>> {
         let (options, summaries, mut bitcode) =
             (&self.options, self.summaries.take(link), lock(&self.bitcode));
+        lock(&self.results).listed.get_or_insert_with(|| listings::after_resolution(link, options));
         let next = bitcode.after_resolution(link, options, &self.jobs)?;
         if next != Next::Proceed {
             lock(&self.results).next = Some(next);
@@ -100,6 +132,8 @@ impl Session {
         // A program with no device code at all still goes through a device link.
         let has_no_code = options.allows_empty_inputs || bitcode.has_modules;
         if summaries.is_empty() && has_no_code && options.kind == OutputKind::Shared {
+            let mut results = lock(&self.results);
+            results.report = Some(report::publish_empty(options, &mut results.warnings)?);
             return Ok(Some(Edits { header: Header::default(), objects: Default::default() }));
         }
         let edits = Objects::new(link, options, summaries, &bitcode.units).and_then(|objects| {
@@ -124,7 +158,7 @@ impl Session {
     /// The pass of a final link.
     fn finish<'data>(&self, objects: &Objects<'_, 'data>) -> Result<Option<Edits<'data>>> {
         let mut warnings = Vec::new();
-        if self.options.strip_all {
+        if self.options.wild.strip_all {
             warnings.push(
                 "--strip-all removes .symtab, so AMD's loader will find no kernels; use --strip-debug".into(),
             );
@@ -132,11 +166,14 @@ impl Session {
         let program = Program::new(objects, &mut warnings)?;
         self.prepare_output(objects.summaries.iter().map(|it| it.loaded_bytes).sum());
         let Verdict { analysis, error, warnings: doubts } = analysis::run(&program);
-        let report = analysis.as_ref().and_then(report::build);
-        let mut results = lock(&self.results);
-        (results.warnings, results.report) = ([warnings, doubts].concat(), report);
-        drop(results);
-        let edits = error.map_or_else(|| analysis.as_ref().map(edits::make).transpose(), Err);
+        warnings.extend(doubts);
+        let published = analysis.as_ref().map_or(Ok(None), |it| report::publish(it, &mut warnings));
+        lock(&self.results).warnings = warnings;
+        let published = self.or_stop(published).map(|report| lock(&self.results).report = report);
+        let edits = match (error, analysis.as_ref().filter(|_| published.is_ok())) {
+            (Some(error), _) => Err(error),
+            (None, analysis) => analysis.map(edits::make).transpose(),
+        };
         self.leak_if_last(analysis);
         self.leak_if_last(program);
         edits
@@ -150,20 +187,25 @@ impl Session {
 }
 
 impl Hook for Session {
-    fn screen(&self, name: &dyn Display, data: &[u8], is_optional: bool) -> std::result::Result<(), Stop> {
+    fn screen(&self, name: &dyn Display, data: &[u8], place: Place) -> std::result::Result<bool, Stop> {
+        if place.is_in_archive && !is_code(data) {
+            self.warn(format!(
+                "{name}: this member of the archive is neither an object nor LLVM bitcode, and is left out"
+            ));
+            return Ok(false);
+        }
         if data.is_empty() && self.options.allows_empty_inputs {
-            return Ok(());
+            return Ok(true);
         }
         let file = self.or_stop(
             screen(data).map_err(|problem| Error::new(ErrorKind::InvalidInput, format!("{name}: {problem}"))),
         )?;
         // Most of an archive may never be needed, so its members wait until they are.
-        if let Some(file) = file.filter(|_| !is_optional) {
-            // SAFETY: wild keeps its inputs until the run ends, and a run that is followed by
-            // another has called `edit`, which takes the summaries.
+        if let Some(file) = file.filter(|_| !place.is_optional) {
+            // SAFETY: wild keeps its inputs until the run ends, and the summaries are cleared before another.
             unsafe { self.summaries.put(data, Summary::read(file, &self.options).map(Box::new)) };
         }
-        Ok(())
+        Ok(true)
     }
 
     fn substitute(&self, members: &[Member]) -> std::result::Result<Vec<Substitute>, Stop> {
@@ -175,30 +217,42 @@ impl Hook for Session {
     }
 
     fn wants_placement(&self) -> bool {
-        self.options.wants_map
+        self.options.listings.map || self.options.listings.collected_sections
     }
 
-    fn placed(&self, sections: &[PlacedSection]) {
-        lock(&self.results).map = Some(map::format(sections, &self.options));
+    fn placed(&self, sections: &[PlacedSection], collected: &[(String, &[u8])]) {
+        let mut results = lock(&self.results);
+        let listed = results.listed.get_or_insert_default();
+        listed.map = self.options.listings.map.then(|| map::format(sections, &self.options));
+        listed.collected_sections = collected
+            .iter()
+            .map(|(file, name)| format!("removing unused section {file}:({})", text(name)))
+            .collect();
     }
 }
 
 impl Files for Session {
     fn open(&self, path: &Path) -> std::result::Result<Box<dyn Input>, Stop> {
-        self.or_stop(self.sources.open(path))
+        let input = self.or_stop(self.sources.open(path))?;
+        if !is_text(input.bytes()) || !self.sources.may_be_linker_script(path) {
+            return Ok(input);
+        }
+        let (script, changes_settings) =
+            self.or_stop(lock(&self.scripts).add(path, input.bytes(), &self.options, &self.sources))?;
+        if changes_settings {
+            lock(&self.results).next = Some(Next::RunAgain);
+            return Err(Stop);
+        }
+        Ok(Box::new(Loaded(script)))
     }
 
     fn exists(&self, path: &Path) -> bool {
-        path.exists()
+        self.sources.exists(path)
     }
 
     fn create_output(&self, size: u64) -> std::result::Result<Box<dyn Output>, Stop> {
         let draft = self.or_stop(self.destination.create_draft(size))?;
         Ok(Box::new(Writing { draft, results: self.results.clone() }))
-    }
-
-    fn write_other(&self, path: &Path, contents: &[u8]) -> std::result::Result<(), Stop> {
-        if self.destination.is_file() { self.or_stop(files::write_whole(path, contents)) } else { Ok(()) }
     }
 }
 

@@ -15,12 +15,16 @@ pub struct EarlySummaries(Mutex<Vec<(usize, Read<'static>)>>);
 
 impl EarlySummaries {
     /// # Safety
-    /// `data` must stay where it is until the next call of `take`, and `summary` must borrow from
+    /// `data` must stay where it is until the next call of `take` or `clear`, and `summary` must borrow from
     /// nothing else.
     pub unsafe fn put<'data>(&self, data: &'data [u8], summary: Read<'data>) {
         // SAFETY: only the lifetime changes. Dropping a summary reads nothing that it borrows.
         let summary = unsafe { std::mem::transmute::<Read<'data>, Read<'static>>(summary) };
         self.0.lock().unwrap_or_else(PoisonError::into_inner).push((data.as_ptr().addr(), summary));
+    }
+
+    pub fn clear(&self) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
     /// The summary of each object of the link, if there is one. Any others are dropped.

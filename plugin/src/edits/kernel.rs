@@ -2,11 +2,9 @@
 //! passed the checks, so every value fits its field.
 
 use crate::analysis::resources::Resources;
-use crate::elf::arguments;
 use crate::elf::descriptor::{self as kd, Descriptor};
 use crate::elf::metadata::{Entry, Key, Value, Values};
 use crate::gpu::{Agprs, Target};
-use crate::model::needs::Traits;
 
 pub fn patch_descriptor(mut descriptor: Descriptor, resources: &Resources, target: &Target) -> Descriptor {
     let Some(needs) = resources.needs else { return descriptor };
@@ -35,7 +33,9 @@ pub fn patch_descriptor(mut descriptor: Descriptor, resources: &Resources, targe
 
 pub fn metadata(entry: &Entry, resources: &Resources, target: &Target) -> Values {
     let mut values = Values::default();
-    let Some(needs) = resources.needs else { return values };
+    if resources.needs.is_none() {
+        return values;
+    }
     values.set(Key::Lds, Value::Number(resources.lds));
     values.set(Key::Scratch, Value::Number(resources.scratch));
     values.set(Key::Vgprs, Value::Number(resources.vgprs.into()));
@@ -49,11 +49,7 @@ pub fn metadata(entry: &Entry, resources: &Resources, target: &Target) -> Values
     if resources.is_workgroup_size_lowered() {
         values.set(Key::MaxWorkgroupSize, Value::Number(resources.max_workgroup_size.into()));
     }
-    // The compiler asks for the buffer only in the kernels of the file that prints.
-    if needs.traits.contains(Traits::PRINTF)
-        && let Some(Ok(listed)) = entry.arguments().map(arguments::read)
-        && let Some(encoded) = arguments::with_printf_buffer(&listed)
-    {
+    if let Some(encoded) = resources.added_arguments(Some(entry)) {
         values.set(Key::Arguments, Value::Encoded(encoded));
     }
     values

@@ -34,6 +34,17 @@ pub fn read(encoded: &[u8]) -> Parsed<Vec<Argument<'_>>> {
     (0..count).map(argument).collect()
 }
 
+/// The hidden arguments that the runtime has to provide for, and that a kernel can do without.
+pub fn optional_hidden(encoded: Option<&[u8]>) -> Vec<String> {
+    const GEOMETRY: [&[u8]; 6] =
+        [b"block_count", b"group_size", b"remainder", b"global_offset", b"grid_dims", b"none"];
+    let is_optional = |kind: &&[u8]| {
+        kind.strip_prefix(b"hidden_").is_some_and(|name| !GEOMETRY.iter().any(|it| name.starts_with(it)))
+    };
+    let arguments = encoded.and_then(|it| read(it).ok()).unwrap_or_default();
+    arguments.iter().map(|it| it.kind).filter(is_optional).map(|it| super::text(it).into_owned()).collect()
+}
+
 /// The list with a printf buffer in its place. `None` if it has one already, or has no hidden
 /// arguments at all, in which case the kernel's callees cannot read any.
 pub fn with_printf_buffer(arguments: &[Argument]) -> Option<Vec<u8>> {

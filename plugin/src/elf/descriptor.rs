@@ -1,6 +1,8 @@
 //! The 64-byte kernel descriptor, which the hardware reads at launch:
 //! <https://llvm.org/docs/AMDGPUUsage.html#kernel-descriptor>.
 
+use crate::gpu::{Mode, Target};
+
 pub const SIZE: usize = 64;
 pub const SUFFIX: &[u8] = b".kd";
 /// Where the offset from the descriptor to the kernel's code is.
@@ -45,6 +47,10 @@ impl Descriptor {
         assert!(value <= field.max().into(), "{value} overflows a descriptor field");
         let word = self.word(field) & !(field.max() << field.shift) | (value as u32) << field.shift;
         self.0[field.offset..][..4].copy_from_slice(&word.to_le_bytes());
+    }
+
+    pub fn mode(&self, target: &Target) -> Mode {
+        target.mode(self.get(WAVE32) == 1, self.get(WGP_MODE) == 0)
     }
 
     pub fn raise(&mut self, field: Field, value: u32) {

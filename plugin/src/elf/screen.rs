@@ -15,21 +15,19 @@ const MAX_LDS_BYTES: u64 = u32::MAX as u64;
 const MAX_COMPRESSION_RATIO: u64 = 4096;
 
 pub const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+const BUNDLE_MAGICS: &[&[u8]] = &[b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"];
 const RECOMPILE: &str = "the file is damaged or unsupported: compile it again";
 
 /// Returns the opened file if it is a relocatable object. The error says what to do.
 pub fn screen(data: &[u8]) -> Parsed<Option<ObjectFile<'_>>> {
     require!(!data.is_empty(), "the file is empty: compile it again");
     require!(
-        !data.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") && !data.starts_with(b"CCOB"),
+        !BUNDLE_MAGICS.iter().any(|magic| data.starts_with(magic)),
         "this is an offload bundle; compile with --no-gpu-bundle-output, or unbundle it with clang-offload-bundler"
     );
     if !data.starts_with(&elf::ELFMAG) {
-        let is_known =
-            [&b"!<arch>\n"[..], b"!<thin>\n", BITCODE_MAGIC].iter().any(|magic| data.starts_with(magic));
-        let may_be_script = || data.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
         require!(
-            is_known || may_be_script(),
+            is_archive(data) || data.starts_with(BITCODE_MAGIC) || is_text(data),
             "not an ELF object, an archive, LLVM bitcode or a linker script"
         );
         return Ok(None);
@@ -43,6 +41,25 @@ pub fn screen(data: &[u8]) -> Parsed<Option<ObjectFile<'_>>> {
         header.e_machine.get(LE).0
     );
     check_tables(header, data).map_err(|problem| format!("{problem}; {RECOMPILE}"))
+}
+
+fn is_archive(data: &[u8]) -> bool {
+    data.starts_with(b"!<arch>\n") || data.starts_with(b"!<thin>\n")
+}
+
+/// Whether this can only be a script. Names and comments in one can be in any encoding.
+pub fn is_text(data: &[u8]) -> bool {
+    let has_word = data.iter().any(u8::is_ascii_graphic) || data.iter().all(u8::is_ascii_whitespace);
+    !data.is_empty()
+        && !is_archive(data)
+        && !data.starts_with(BITCODE_MAGIC)
+        && data.iter().all(|it| !it.is_ascii_control() || it.is_ascii_whitespace())
+        && has_word
+}
+
+/// Whether a member of an archive is code of some kind, as opposed to a file that was stored with it.
+pub fn is_code(data: &[u8]) -> bool {
+    [&elf::ELFMAG[..], BITCODE_MAGIC].iter().chain(BUNDLE_MAGICS).any(|magic| data.starts_with(magic))
 }
 
 /// Whether this is the start of an ELF file that is not for AMDGPU.

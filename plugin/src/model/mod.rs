@@ -6,6 +6,7 @@ pub mod graph;
 pub mod groups;
 pub mod needs;
 pub mod place;
+pub mod routes;
 pub mod rows;
 pub mod usage;
 pub mod walk;

@@ -77,7 +77,7 @@ fn number_sections(objects: &Objects) -> SectionNumbers {
             // Whatever else links to the symbol table holds indexes into it, which are about to change.
             let is_table = matches!(header.sh_type(LE), elf::SHT_NULL | elf::SHT_SYMTAB | elf::SHT_STRTAB)
                 || header.sh_link(LE) != 0 && header.sh_link(LE) as usize == file.symbol_table.section().0;
-            let is_stripped = objects.options.strip_debug && name.starts_with(b".debug_");
+            let is_stripped = objects.options.wild.strip_debug && name.starts_with(b".debug_");
             !is_rewritten && !is_table && !is_stripped && !objects.is_dropped(object, section)
         };
         let mut stays: IdVec<SectionId, _> = file.all_sections().map(|(it, _)| is_content(it)).collect();

@@ -1,20 +1,31 @@
 //! What each kernel costs, and why. These types are the JSON format, field for field.
 
-mod build;
-pub(crate) mod html;
-pub(crate) mod text;
+mod baseline;
+mod compare;
+mod figures;
+mod html;
+mod publish;
+mod text;
 
 pub use crate::base::schema::*;
-pub(crate) use build::build;
+pub(crate) use publish::{publish, publish_empty};
+
+const SCHEMA_VERSION: u32 = 1;
 
 impl Report {
     /// What `--kernel-report=FILE.json` writes.
     pub fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a report holds only strings, numbers and lists")
+        json(self)
     }
 
     /// What `--kernel-report=FILE.html` writes.
     pub fn to_html(&self) -> String {
-        html::page(self)
+        let mut tables = html::Tables::default();
+        self.kernels.iter().for_each(|it| tables.add(it, it.causes.as_ref()));
+        tables.page(self)
     }
+}
+
+fn json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).expect("a report holds only strings, numbers and lists")
 }

@@ -4,9 +4,10 @@ use super::{Definition, Link, SymbolRef};
 use crate::elf::Elf64;
 use crate::grouping::Group;
 use crate::linker_script::Expression;
-use crate::parsing::{InternalSymDefInfo, SymbolPlacement};
+use crate::parsing::{InternalSymDefInfo, RedirectKind, SymbolPlacement};
+use crate::platform::Platform;
 use crate::symbol::UnversionedSymbolName;
-use crate::symbol_db::SymbolId;
+use crate::symbol_db::{SymbolDb, SymbolId};
 
 /// A longer chain of assignments is taken for a cycle.
 const LONGEST_CHAIN: usize = 64;
@@ -17,7 +18,9 @@ impl<'link, 'data> Link<'link, 'data> {
     pub fn assigned(&self, symbol: SymbolRef) -> Option<(SymbolRef, i64)> {
         let (mut id, mut offset) = (self.id(symbol), 0i64);
         for _ in 0..LONGEST_CHAIN {
-            let SymbolPlacement::Redirect(redirect) = &self.internal_definition(id)?.placement else {
+            let SymbolPlacement::Redirect(redirect) =
+                &internal_definition(self.symbol_db, self.symbol_db.definition(id))?.placement
+            else {
                 return None;
             };
             let (name, addend) = symbol_and_addend(&redirect.expression)?;
@@ -51,18 +54,27 @@ impl<'link, 'data> Link<'link, 'data> {
         };
         names.into_iter().filter_map(definition).collect()
     }
+}
 
-    fn internal_definition(&self, id: SymbolId) -> Option<&'link InternalSymDefInfo<'data, Elf64>> {
-        let id = self.symbol_db.definition(id);
-        let file = self.symbol_db.file_id_for_symbol(id);
-        match &self.symbol_db.groups[file.group()] {
-            Group::Prelude(prelude) => Some(prelude.symbol_def(id)),
-            Group::LinkerScripts(scripts) => {
-                let script = &scripts[file.file()];
-                script.parsed.symbol_defs.get(script.symbol_id_range.id_to_offset(id))
-            }
-            _ => None,
+/// Whether a definition comes from `--defsym` or from an assignment in a script. `PROVIDE` doesn't count.
+#[inline]
+pub(crate) fn is_assignment<P: Platform>(symbol_db: &SymbolDb<P>, id: SymbolId) -> bool {
+    let placement = internal_definition(symbol_db, id).map(|it| &it.placement);
+    matches!(placement, Some(SymbolPlacement::Redirect(redirect)) if redirect.kind != RedirectKind::Provide)
+}
+
+fn internal_definition<'a, 'data, P: Platform>(
+    symbol_db: &'a SymbolDb<'data, P>,
+    id: SymbolId,
+) -> Option<&'a InternalSymDefInfo<'data, P>> {
+    let file = symbol_db.file_id_for_symbol(id);
+    match symbol_db.groups.get(file.group())? {
+        Group::Prelude(prelude) => Some(prelude.symbol_def(id)),
+        Group::LinkerScripts(scripts) => {
+            let script = &scripts[file.file()];
+            script.parsed.symbol_defs.get(script.symbol_id_range.id_to_offset(id))
         }
+        _ => None,
     }
 }
 

@@ -7,6 +7,7 @@ mod placement;
 mod substitute;
 mod view;
 
+pub(crate) use assignments::is_assignment;
 pub use edits::{Edits, Header, ObjectEdits, SectionEdit, SymbolEdit};
 pub(crate) use edits::{FileEdits, Pieces};
 pub(crate) use placement::after_layout;
@@ -36,10 +37,18 @@ impl Display for Stop {
     }
 }
 
+/// Where an input comes from.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub is_in_archive: bool,
+    /// It is linked only if something needs it.
+    pub is_optional: bool,
+}
+
 pub trait Hook: Send + Sync {
     /// Sees every input and archive member before wild parses it. The bytes stay where they are until
-    /// the link ends. An optional input is linked only if something needs it.
-    fn screen(&self, name: &dyn Display, data: &[u8], is_optional: bool) -> Result<(), Stop>;
+    /// the link ends. Returns whether to keep it, which only a member of an archive need not be.
+    fn screen(&self, name: &dyn Display, data: &[u8], place: Place) -> Result<bool, Stop>;
 
     /// Says what to link in place of each member. Called once, if any of them is compiler IR.
     fn substitute(&self, members: &[Member]) -> Result<Vec<Substitute>, Stop>;
@@ -49,8 +58,9 @@ pub trait Hook: Send + Sync {
 
     fn wants_placement(&self) -> bool;
 
-    /// Receives the output's sections after layout, if wanted.
-    fn placed(&self, sections: &[PlacedSection]);
+    /// Receives the output's sections after layout, if wanted, and the input sections that garbage
+    /// collection removed, each as its object's name and its own.
+    fn placed(&self, sections: &[PlacedSection], collected: &[(String, &[u8])]);
 }
 
 /// A hook, and what it has handed to wild for the length of the link.
@@ -66,11 +76,17 @@ impl Installed {
     }
 }
 
-pub(crate) fn screen(args: &crate::args::CommonArgs, input: &crate::input_data::InputRef) -> Result {
+pub(crate) fn screen(
+    args: &crate::args::CommonArgs,
+    input: &crate::input_data::InputRef,
+    is_in_archive: bool,
+) -> Result<bool> {
     let is_optional = input.has_archive_semantics() && !input.file.modifiers.whole_archive;
     match &args.hook {
-        Some(installed) => Ok(installed.hook.screen(input, input.data(), is_optional)?),
-        None => Ok(()),
+        Some(installed) => {
+            Ok(installed.hook.screen(input, input.data(), Place { is_in_archive, is_optional })?)
+        }
+        None => Ok(true),
     }
 }
 

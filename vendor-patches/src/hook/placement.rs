@@ -36,8 +36,14 @@ pub(crate) fn after_layout(layout: &Layout<Elf64>) {
         return;
     };
     let mut inputs: HashMap<OutputSectionId, Vec<PlacedInput>> = HashMap::new();
+    let mut collected = Vec::new();
     for file in layout.group_layouts.iter().flat_map(|group| &group.files) {
         if let FileLayout::Object(object) = file {
+            let unloaded = (object.object.enumerate_sections())
+                .filter(|(index, _)| matches!(object.sections[index.0], SectionSlot::Unloaded(_)));
+            collected.extend(unloaded.filter_map(|(index, _)| {
+                Some((object.input.to_string(), object.object.section_name(index).ok()?))
+            }));
             for (output, input) in placed_inputs(object, layout).into_iter().flatten() {
                 inputs.entry(output).or_default().push(input);
             }
@@ -61,7 +67,7 @@ pub(crate) fn after_layout(layout: &Layout<Elf64>) {
         .collect();
     sections.sort_by_key(|(index, _)| *index);
     let sections: Vec<_> = sections.into_iter().map(|(_, section)| section).collect();
-    hook.placed(&sections);
+    hook.placed(&sections, &collected);
 }
 
 /// Indexed like the object's sections.

@@ -73,6 +73,12 @@ impl<'link, 'data> Link<'link, 'data> {
         self.objects[object]
     }
 
+    /// Whether it was linked only because something needed it.
+    pub fn is_optional(&self, object: ObjectId) -> bool {
+        let input = self.objects[object].common.input;
+        input.has_archive_semantics() && !input.file.modifiers.whole_archive
+    }
+
     /// The whole file, as it was read.
     #[inline]
     pub fn object_data(&self, object: ObjectId) -> &'data [u8] {

@@ -47,6 +47,7 @@ pub fn compile(
     order.sort_by_key(|(_, module)| std::cmp::Reverse(module.bitcode.len()));
     let progress = Progress::new(modules.len(), codegen.show_progress);
     let compiled = jobs.map(&order, |&(position, module)| {
+        progress.start_one();
         let key = generator.key(&module.bitcode);
         // What the generator said is an entry of its own, so that the object's entry holds only the object.
         let said_key = blake3::hash(key.as_bytes());
@@ -62,7 +63,6 @@ pub fn compile(
                 (object, said, true)
             }
         };
-        progress.finish_one();
         Ok((position, object, said, is_new))
     });
     drop(progress);

@@ -6,7 +6,7 @@
 //! unit. An edit can then split or join only the leaf that it touches.
 
 use super::Policy;
-use super::profile::{Profile, node_of};
+use super::profile::Profile;
 use crate::base::codegen::Imports;
 use crate::base::ids::{IdVec, ids};
 use crate::bitcode::graph::{Graph, ModuleId, NodeId, Target, stable_hash};
@@ -81,7 +81,7 @@ impl Homes {
         if !profile.structors.is_empty() {
             let unit = homes.leaf(if policy.is_whole { Scope::Whole } else { Scope::Structors }, 0);
             homes.structor_unit = Some(unit);
-            for function in profile.structors.iter().filter_map(|it| node_of(graph.nodes[it.2].target)) {
+            for function in profile.structors.iter().filter_map(|it| graph.nodes[it.2].target.node()) {
                 homes.of_node[graph.base(function)] = Some(unit);
             }
         }
@@ -125,7 +125,7 @@ impl Homes {
     fn place(&self, graph: &Graph, node: NodeId) -> (Scope, u64) {
         let (module, kind) = (graph.nodes[node].module, graph.kind(node));
         let is_function =
-            |target: Target| node_of(target).is_some_and(|it| graph.kind(graph.base(it)) == Kind::Function);
+            |target: Target| target.node().is_some_and(|it| graph.kind(graph.base(it)) == Kind::Function);
         let is_code = matches!(kind, Kind::Function | Kind::Kernel);
         if self.policy.is_whole {
             (Scope::Whole, 0)

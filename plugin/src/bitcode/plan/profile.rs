@@ -51,12 +51,12 @@ impl Profile {
         let mut nodes: IdVec<NodeId, _> = graph.nodes.iter().map(|_| Facts::default()).collect();
         let structors = structors(graph);
         let mut roots: Vec<_> = graph.nodes.ids().filter(|&node| is_root(graph, node)).collect();
-        roots.extend(structors.iter().filter_map(|it| node_of(graph.nodes[it.2].target)));
+        roots.extend(structors.iter().filter_map(|it| graph.nodes[it.2].target.node()));
         let live = mark_live(graph, &roots, &mut nodes);
 
         let brought = live.iter().flat_map(|&user| {
             let edges =
-                graph.edges(user).filter_map(|(reference, _, target)| Some((reference, node_of(target)?)));
+                graph.edges(user).filter_map(|(reference, _, target)| Some((reference, target.node()?)));
             edges
                 .filter(|&(reference, used)| is_brought(graph, reference, used))
                 .map(move |(_, used)| (user, used))
@@ -81,7 +81,7 @@ impl Profile {
                 let (mut work, mut own_work) = (body.size, body.size);
                 for (reference, _, target) in graph.edges(node).filter(|(reference, ..)| reference.calls != 0)
                 {
-                    let Some(callee) = node_of(target) else { continue };
+                    let Some(callee) = target.node() else { continue };
                     let facts = &self.nodes[callee];
                     if facts.is_inlined {
                         let inlined = facts.work.saturating_mul(reference.calls.into());
@@ -126,20 +126,13 @@ impl Profile {
 
     fn note_mentions(&mut self, graph: &Graph) {
         for (own, node) in graph.nodes.with_ids() {
-            let Some(winner) = node_of(node.target).filter(|&it| self.nodes[it].is_live) else { continue };
+            let Some(winner) = node.target.node().filter(|&it| self.nodes[it].is_live) else { continue };
             let (defined, facts) = (&graph.nodes[winner], &mut self.nodes[winner]);
             facts.has_identity |= node.symbol.unnamed_addr == UnnamedAddr::None
                 && defined.symbol.unnamed_addr != UnnamedAddr::Global;
             facts.is_needed_abroad |=
                 node.module != defined.module && !(facts.is_inlined && graph.is_twin(own, winner));
         }
-    }
-}
-
-pub fn node_of(target: Target) -> Option<NodeId> {
-    match target {
-        Target::Node(node) => Some(node),
-        Target::Outside(_) => None,
     }
 }
 
@@ -178,7 +171,7 @@ fn mark_live(graph: &Graph, roots: &[NodeId], nodes: &mut IdVec<NodeId, Facts>) 
         live.push(node);
         let is_plain_alias = graph.kind(node) == Kind::Alias { is_plain: true };
         for (reference, _, target) in graph.edges(node) {
-            let Some(used) = node_of(target) else { continue };
+            let Some(used) = target.node() else { continue };
             nodes[used].referrers += 1;
             let body = graph.base(used);
             nodes[body].is_taken |=

@@ -60,9 +60,11 @@ pub fn is_in_executable() -> bool {
 
 /// Returns only after a failure. When the linker goes away, so does the worker, even in mid-job.
 fn serve() -> io::Result<()> {
+    make_terminals_raw();
     let mut replies = BufWriter::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
     let mut printed = capture_output()?;
-    writeln!(replies, "{REVISION}")?;
+    // A login script may have left a line unfinished.
+    writeln!(replies, "\n{REVISION}")?;
     replies.flush()?;
 
     let (setup, _) = protocol::receive::<Setup>(&mut io::stdin())?;
@@ -72,12 +74,7 @@ fn serve() -> io::Result<()> {
         // SAFETY: nobody is left to want the results.
         unsafe { libc::_exit(0) }
     });
-    let loaded = api::load(&setup.library).map_err(|error| match error {
-        libloading::Error::DlSym { .. } => {
-            format!("it is older than LLVM 15, or lacks the AMDGPU target ({error})")
-        }
-        _ => error.to_string(),
-    });
+    let loaded = load(&setup);
     if loaded.is_ok() {
         module::initialise();
         // One at a time, so that a bad option cannot hide the rest.
@@ -91,6 +88,38 @@ fn serve() -> io::Result<()> {
         protocol::send(&mut replies, &reply(answer, &mut printed)?, &[&result])?;
     }
     Ok(())
+}
+
+fn load(setup: &Setup) -> Outcome<()> {
+    if let Some(expected) = setup.fingerprint {
+        let found = super::library::fingerprint(&setup.library)
+            .map_err(|cause| format!("{}: {cause}", setup.library.display()))?;
+        crate::elf::require!(
+            found == expected,
+            "its {} is another version than ours",
+            setup.library.display()
+        );
+    }
+    api::load(&setup.library).map_err(|error| match error {
+        libloading::Error::DlSym { .. } => {
+            format!("it is older than LLVM 15, or lacks the AMDGPU target ({error})")
+        }
+        _ => error.to_string(),
+    })
+}
+
+/// A launcher such as `srun --unbuffered` or `ssh -t` gives us a terminal, which would alter some bytes.
+fn make_terminals_raw() {
+    for descriptor in [libc::STDIN_FILENO, libc::STDOUT_FILENO] {
+        // SAFETY: all zeros is a valid `termios`, and the calls only fill it in and read it.
+        unsafe {
+            let mut modes: libc::termios = std::mem::zeroed();
+            if libc::tcgetattr(descriptor, &raw mut modes) == 0 {
+                libc::cfmakeraw(&raw mut modes);
+                libc::tcsetattr(descriptor, libc::TCSANOW, &raw const modes);
+            }
+        }
+    }
 }
 
 /// Sends all that LLVM prints to a file. A linker on this machine supplies one as standard error,

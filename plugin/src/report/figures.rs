@@ -1,76 +1,56 @@
-//! Fills in the report from the analysis.
+//! A kernel's figures and its occupancy, for the report and for a baseline alike.
 
-use super::{Kernel, Limit, Report, Savings};
+use super::{Kernel, Limit, Savings};
 use crate::analysis::Analysis;
-use crate::analysis::explain::Explainer;
 use crate::analysis::resources::{Resources, claimed_sgprs, claimed_vgprs};
-use crate::base::options::Explain;
-use crate::base::phase;
-use crate::elf::{descriptor, text};
+use crate::base::options::Options;
+use crate::elf::descriptor::{self, Descriptor};
+use crate::elf::metadata::Entry;
+use crate::elf::{arguments, text};
 use crate::gpu::{Gpu, occupancy};
 use crate::model::KernelId;
-use rayon::prelude::*;
 
-const SCHEMA_VERSION: u32 = 1;
-
-/// `None`, at no cost, unless the options ask for a report.
-pub fn build(analysis: &Analysis) -> Option<Report> {
-    let objects = analysis.graph.program.objects;
-    let explain = objects.options.report.as_ref()?;
-    phase!("Build report");
-    // An explainer has a table over all functions, so there should be few of them.
-    let batch = analysis.resources.len().div_ceil(rayon::current_num_threads() * 4).max(1);
-    let kernels = (analysis.resources.par_with_ids().with_min_len(batch))
-        .map_init(
-            || None,
-            |explainer, (id, resources)| {
-                let mut kernel = count(analysis, id, resources);
-                if !kernel.whole_program && explain.includes(&kernel) {
-                    kernel.causes = Some(
-                        explainer
-                            .get_or_insert_with(|| Explainer::new(&analysis.graph))
-                            .causes(&analysis.layout, id),
-                    );
-                }
-                kernel
-            },
-        )
-        .collect();
-    Some(Report { schema_version: SCHEMA_VERSION, target: objects.target.id(), kernels })
-}
-
-impl Explain {
-    /// A pattern can match the mangled name, or the demangled one with or without its parameters.
-    pub fn includes(&self, kernel: &Kernel) -> bool {
-        let Self::Matching(patterns) = self else {
-            return matches!(self, Self::All);
-        };
-        let full = kernel.demangled_name.as_str();
-        let bare = full.rsplit_once('(').map_or(full, |(name, _)| name);
-        let names = [&kernel.name, full, bare, bare.strip_prefix("void ").unwrap_or(bare)];
-        patterns
-            .iter()
-            .any(|pattern| names.iter().any(|name| pattern.matches(name) || pattern.as_str() == *name))
-    }
-}
-
-fn count(Analysis { graph, layout, .. }: &Analysis, id: KernelId, resources: &Resources) -> Kernel {
+/// A kernel of the link, without its causes.
+pub fn linked(Analysis { graph, layout, resources }: &Analysis, id: KernelId) -> Kernel {
     let (objects, kernel) = (graph.program.objects, graph.program.kernel(id));
-    let (incoming, name) = (kernel.descriptor(objects), kernel.symbol(objects).kernel_name());
+    let name = kernel.symbol(objects).kernel_name();
+    let mut figures = figures(
+        name,
+        &resources[id],
+        &kernel.descriptor(objects),
+        kernel.metadata(objects),
+        &objects.target.gpu,
+        objects.options,
+    );
+    figures.object = objects.origin(kernel.object, name);
+    figures.lds_used_bytes += layout.lds.used_by(id).map(|slot| layout.lds.shapes[slot].size).sum::<u64>();
+    figures.lds_gap_bytes = figures.lds_bytes - figures.lds_used_bytes;
+    figures.declared_lds =
+        objects.unit(kernel.object).and_then(|it| it.declared_lds.get(name).cloned()).unwrap_or_default();
+    figures
+}
+
+/// What follows from the resources and from what the compiler wrote.
+pub fn figures(
+    name: &[u8],
+    resources: &Resources,
+    incoming: &Descriptor,
+    entry: Option<&Entry>,
+    gpu: &Gpu,
+    options: &Options,
+) -> Kernel {
     let reserved = incoming.get(descriptor::LDS_BYTES).into();
-    let in_variables: u64 = layout.lds.used_by(id).map(|slot| layout.lds.shapes[slot].size).sum();
     let workgroup_size = resources.required_workgroup_size.unwrap_or(resources.max_workgroup_size);
-    let padded = (claimed_vgprs(&incoming, &resources.mode), claimed_sgprs(&incoming));
-    let (waves_per_eu, limited_by, to_gain_a_wave) =
-        occupancy_of(&objects.target.gpu, resources, workgroup_size, padded);
+    let padded = (claimed_vgprs(incoming, &resources.mode), claimed_sgprs(incoming));
+    let (waves_per_eu, limited_by, to_gain_a_wave) = occupancy_of(gpu, resources, workgroup_size, padded);
     Kernel {
         name: text(name).into_owned(),
-        demangled_name: objects.options.readable(name),
-        object: objects.origin(kernel.object, name),
+        demangled_name: options.readable(name),
+        object: String::new(),
         whole_program: resources.needs.is_none(),
         lds_bytes: resources.lds,
-        lds_used_bytes: reserved + in_variables,
-        lds_gap_bytes: resources.lds - reserved - in_variables,
+        lds_used_bytes: reserved,
+        lds_gap_bytes: 0,
         lds_reserved_bytes: reserved,
         vgprs: resources.vgprs,
         agprs: resources.agprs,
@@ -84,6 +64,10 @@ fn count(Analysis { graph, layout, .. }: &Analysis, id: KernelId, resources: &Re
         waves_per_eu,
         limited_by,
         to_gain_a_wave,
+        hidden_arguments: arguments::optional_hidden(
+            resources.added_arguments(entry).as_deref().or(entry.and_then(Entry::arguments)),
+        ),
+        declared_lds: Vec::new(),
         causes: None,
     }
 }

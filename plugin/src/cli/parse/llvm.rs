@@ -1,11 +1,12 @@
 //! The options that drivers pass for LTO.
 
-use super::usage;
+use super::{Parser, Value};
 use crate::base::codegen::{Codegen, Emit};
 use crate::base::error::Result;
+use crate::cli::usage;
 
 /// That driver always passes this, and no other does.
-pub const FROM_OLD_HIP_DRIVER: &str = "-amdgpu-internalize-symbols";
+const FROM_OLD_HIP_DRIVER: &str = "-amdgpu-internalize-symbols";
 
 /// These steer how ld.lld merges, splits, imports or caches modules, which the planner decides, or
 /// ask for what we do anyway.
@@ -29,7 +30,7 @@ const WITHOUT_EFFECT: &[&str] = &[
 /// These go to libLLVM, but a code generator that sees one module at a time would fail on them.
 const FOR_WHOLE_PROGRAMS: &[&str] = &["amdgpu-early-inline-all", "amdgpu-function-calls"];
 /// What ld.lld does through LLVM's C++ interface, and the C interface cannot.
-pub const BEYOND_THE_C_API: &[&str] = &[
+const BEYOND_THE_C_API: &[&str] = &[
     "cs-profile-generate",
     "cs-profile-path",
     "debug-pass-manager",
@@ -44,8 +45,37 @@ pub const BEYOND_THE_C_API: &[&str] = &[
     "stats-file",
 ];
 
+impl Parser {
+    pub(super) fn lto_option(&mut self, name: &str, value: &mut Value) -> Result<bool> {
+        let codegen = &mut self.options.codegen;
+        match name {
+            "plugin-opt" => {
+                let option = value.text()?;
+                self.options.allows_empty_inputs |= option == FROM_OLD_HIP_DRIVER;
+                match option.strip_prefix("time-trace=") {
+                    Some(path) => self.command.time_trace = Some(path.into()),
+                    None => plugin_option(&option, codegen)?,
+                }
+            }
+            "mllvm" => backend_option(&value.text()?, codegen),
+            "lto-O" => codegen.opt_level = Some(opt_level(&value.text()?)?),
+            "lto-CGO" => codegen.backend_level = Some(opt_level(&value.text()?)?),
+            "save-temps" => (codegen.save_temps, value.attached) = (true, None),
+            "lto-emit-asm" => codegen.emit = Emit::Assembly,
+            "lto-emit-llvm" => codegen.emit = Emit::Bitcode,
+            "lto-newpm-passes" => codegen.passes = Some(value.text()?),
+            "lto-debug-pass-manager" | "opt-remarks-with-hotness" => codegen.unsupported.push(name.into()),
+            _ if name.starts_with("opt-remarks-") && BEYOND_THE_C_API.contains(&name) => {
+                codegen.unsupported.push(format!("{name}={}", value.text()?))
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}
+
 /// `-plugin-opt=OPTION`
-pub fn plugin_option(option: &str, codegen: &mut Codegen) -> Result {
+fn plugin_option(option: &str, codegen: &mut Codegen) -> Result {
     let name = option.split('=').next().unwrap_or_default();
     match option {
         "save-temps" => codegen.save_temps = true,
@@ -65,7 +95,7 @@ pub fn plugin_option(option: &str, codegen: &mut Codegen) -> Result {
 }
 
 /// `-mllvm OPTION`
-pub fn backend_option(option: &str, codegen: &mut Codegen) {
+fn backend_option(option: &str, codegen: &mut Codegen) {
     let bare = option.trim_start_matches('-');
     let (name, value) = bare.split_once('=').unwrap_or((bare, ""));
     match name {
@@ -87,7 +117,7 @@ pub fn backend_option(option: &str, codegen: &mut Codegen) {
     }
 }
 
-pub fn opt_level(level: &str) -> Result<u8> {
+fn opt_level(level: &str) -> Result<u8> {
     level
         .parse()
         .ok()

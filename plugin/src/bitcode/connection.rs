@@ -1,0 +1,163 @@
+//! The linker's end of the pipes to one worker, on this machine or behind a launcher.
+
+use super::protocol::{self, Answer, REVISION, Reply, Setup, WORKER_ARGUMENT};
+use super::worker;
+use crate::base::files;
+use crate::base::text::text;
+use std::fs::File;
+use std::io::{self, BufRead as _, BufReader, BufWriter, Read as _, Seek as _};
+use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// A launcher needs a moment to cancel its job, before it is killed.
+const GRACE: Duration = Duration::from_secs(5);
+const EXIT_POLL: Duration = Duration::from_millis(2);
+
+/// What a job gave.
+pub struct Done {
+    pub answer: Answer,
+    pub blob: Vec<u8>,
+    /// LLVM's warnings and remarks.
+    pub said: String,
+}
+
+/// Why a job gave nothing.
+pub struct Failure {
+    pub cause: String,
+    /// What LLVM or the launcher printed.
+    pub said: String,
+    /// The worker went away, as opposed to reporting an error.
+    pub is_lost: bool,
+}
+
+impl Failure {
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), said: String::new(), is_lost: false }
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}", self.cause.trim_end().replace('\n', "\n  "))?;
+        self.said.lines().try_for_each(|line| write!(f, "\n  {line}"))
+    }
+}
+
+/// A worker or its launcher, which any thread can stop.
+#[derive(Clone)]
+pub struct Process(Arc<Mutex<Child>>);
+
+impl Process {
+    /// Asks it to end. `srun` then cancels its job, which it could not do if it were killed.
+    pub fn terminate(&self) {
+        let mut child = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if matches!(child.try_wait(), Ok(None)) {
+            // SAFETY: the child has not been reaped, so the id is still its own.
+            unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGTERM) };
+        }
+    }
+
+    /// Kills it unless it ends by itself before the deadline.
+    pub fn reap(&self, since: Instant) -> io::Result<ExitStatus> {
+        let mut child = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        while child.try_wait()?.is_none() && since.elapsed() < GRACE {
+            std::thread::sleep(EXIT_POLL);
+        }
+        child.kill()?;
+        child.wait()
+    }
+}
+
+pub struct Connection {
+    /// Tells the workers of a link apart in `--time-trace`.
+    pub number: usize,
+    pub process: Process,
+    jobs: BufWriter<ChildStdin>,
+    replies: BufReader<ChildStdout>,
+    /// Its standard error.
+    printed: File,
+}
+
+impl Connection {
+    /// A launcher is told to end when the calling thread does, which covers a link that is killed.
+    pub fn spawn(launcher: &[String], number: usize) -> Result<Self, Failure> {
+        let spawn = || {
+            let program =
+                if worker::is_in_executable() { std::env::current_exe()? } else { "wild-amdgpu".into() };
+            let mut command = Command::new(launcher.first().map_or(program.as_os_str(), AsRef::as_ref));
+            if let [_, arguments @ ..] = launcher {
+                command.args(arguments).arg(&program);
+                // SAFETY: `prctl` is safe to call between `fork` and `exec`.
+                unsafe { command.pre_exec(|| Ok(_ = libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM))) };
+            }
+            let printed = files::in_memory()?;
+            let mut child = command
+                .arg(WORKER_ARGUMENT)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(printed.try_clone()?)
+                .spawn()?;
+            let (jobs, replies) = child.stdin.take().zip(child.stdout.take()).expect("both are pipes");
+            let process = Process(Arc::new(Mutex::new(child)));
+            io::Result::Ok(Self {
+                number,
+                process,
+                jobs: BufWriter::new(jobs),
+                replies: BufReader::new(replies),
+                printed,
+            })
+        };
+        spawn().map_err(|cause| {
+            Failure::new(format!(
+                "cannot start {}: {cause}",
+                launcher.first().map_or("a worker", String::as_str)
+            ))
+        })
+    }
+
+    /// Waits until the worker is ready for jobs. A launcher may print lines of its own before that.
+    pub fn greet(&mut self, setup: &Setup) -> Result<(), Failure> {
+        let mut lines = self.replies.by_ref().split(b'\n').map_while(Result::ok);
+        let Some(greeting) = lines.find(|line| line.starts_with(b"wild-amdgpu ")) else {
+            return Err(self.post_mortem());
+        };
+        if greeting.trim_ascii_end() != REVISION.as_bytes() {
+            return Err(Failure::new(format!(
+                "the worker is another version, '{}', and not '{REVISION}'",
+                text(greeting.trim_ascii_end())
+            )));
+        }
+        // LLVM complains here of an option with a bad value.
+        match self.exchange(setup, &[])?.said {
+            said if said.is_empty() => Ok(()),
+            said => Err(Failure { said, ..Failure::new("it refused an option") }),
+        }
+    }
+
+    pub fn exchange(&mut self, message: &impl serde::Serialize, blobs: &[&[u8]]) -> Result<Done, Failure> {
+        let received = protocol::send(&mut self.jobs, message, blobs)
+            .and_then(|()| protocol::receive(&mut self.replies));
+        let (Reply { answer, said }, mut blobs) = received.map_err(|_| self.post_mortem())?;
+        match answer {
+            Ok(answer) => Ok(Done { answer, blob: blobs.pop().unwrap_or_default(), said }),
+            Err(cause) => Err(Failure { cause, said, is_lost: false }),
+        }
+    }
+
+    /// Says how a worker that has stopped answering ended.
+    fn post_mortem(&mut self) -> Failure {
+        let cause = match self.process.reap(Instant::now()) {
+            Ok(status) if status.signal() == Some(libc::SIGKILL) => {
+                "the worker was killed, perhaps for lack of memory; try a lower --threads".into()
+            }
+            Ok(status) if status.signal().is_some() => format!("the worker crashed ({status})"),
+            Ok(status) => format!("the worker stopped ({status})"),
+            Err(cause) => format!("the worker stopped: {cause}"),
+        };
+        let mut said = Vec::new();
+        let _ = self.printed.rewind().and_then(|()| self.printed.read_to_end(&mut said));
+        Failure { cause, said: text(&said).into_owned(), is_lost: true }
+    }
+}

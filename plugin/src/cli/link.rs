@@ -1,0 +1,126 @@
+//! One link from the command line, with all that it prints and writes besides the code object.
+
+use super::parse::Command;
+use super::response::Expanded;
+use super::time_trace::TimeTrace;
+use super::{exit, joined, print, print_lines, records, run, say};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
+use crate::base::options::{Options, OutputKind};
+use crate::bitcode::Messages;
+use crate::driver::{self, Destination, Finished, Listed};
+use crate::report::{Comparison, KernelChange};
+use libwild::embed::InputName;
+use std::io::IsTerminal as _;
+use std::path::PathBuf;
+
+const REGRESSIONS_SHOWN: usize = 20;
+
+/// Exits if it succeeds in making a code object.
+pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Result {
+    options.is_last_link = true;
+    options.codegen.show_progress = std::io::stderr().is_terminal();
+    let mut warnings = command.warnings.clone();
+    if command.prints_timings {
+        libwild::embed::print_timings();
+    }
+    let trace = command.time_trace.as_ref().and_then(|path| Some((path, TimeTrace::start()?)));
+    if trace.is_none() && command.time_trace.is_some() {
+        warnings.push("--time-trace has no effect together with --time".into());
+    }
+    let Options { kind, fatal_warnings, .. } = options;
+    let (path, explains_recompiles) = (options.output.clone(), options.codegen.explains_recompiles);
+    let named = options.inputs.iter().filter(|_| options.listings.files).filter_map(|(name, _)| match name {
+        InputName::Path(path) => Some(path.clone()),
+        InputName::Library(_) => None,
+    });
+    let named: Vec<_> = named.collect();
+
+    let Finished { output, warnings: from_link, report, messages, listed } =
+        driver::link(options, &Vec::new(), Destination::file(&path));
+    let files_read = files_read(&named, &listed, expanded);
+    warnings.extend(from_link.into_iter().map(|it| it.0));
+    warnings.iter().filter(|_| !command.hides_warnings).for_each(|it| say("warning", it));
+    // These matter most when the link has failed.
+    let described = (|| {
+        tell(command, &messages, &listed, explains_recompiles)?;
+        trace.iter().try_for_each(|(path, it)| files::write_whole(path, it.to_json().as_bytes()))?;
+        command
+            .reproduce
+            .iter()
+            .try_for_each(|it| records::reproduce(it, command, &expanded.arguments, &path, &files_read))
+    })();
+    if let (Err(_), Err(second)) = (&output, &described) {
+        say("error", &second.to_string());
+    }
+
+    let committed = output.and_then(|output| {
+        described?;
+        if fatal_warnings && !warnings.is_empty() {
+            return Err(driver::fatal_warnings());
+        }
+        let rule = || records::dependency_rule(&path, &files_read);
+        command.dependency_file.iter().try_for_each(|it| files::write_whole(it, &rule()))?;
+        command
+            .map
+            .iter()
+            .zip(&listed.map)
+            .try_for_each(|(path, map)| files::write_whole(path, map.as_bytes()))?;
+        let previous = exit::hold_open(&path);
+        output.iter().try_for_each(|it| it.commit(&path, kind != OutputKind::Relocatable))?;
+        Ok((output, previous))
+    });
+    run::count_link(committed.is_ok(), &messages);
+    let leftovers = committed?;
+    report
+        .iter()
+        .filter_map(|it| it.comparison.as_ref())
+        .filter(|_| command.fails_on_regression)
+        .try_for_each(regressions)?;
+    let is_slow_to_free = leftovers.0.as_ref().is_some_and(|it| exit::is_slow_to_free(it.bytes().len()));
+    exit::succeed(command.may_fork && is_slow_to_free, (leftovers, report))
+}
+
+/// Those that the command line names come first, in its order.
+fn files_read(named: &[PathBuf], listed: &Listed, expanded: &Expanded) -> Vec<PathBuf> {
+    let named = named.iter().filter(|it| listed.files.binary_search(it).is_ok());
+    let mut seen = hashbrown::HashSet::new();
+    named.chain(&listed.files).chain(&expanded.files).filter(|it| seen.insert(*it)).cloned().collect()
+}
+
+fn tell(command: &Command, messages: &Messages, listed: &Listed, explains_recompiles: bool) -> Result {
+    messages.notes.iter().filter(|_| !command.hides_warnings).for_each(|note| say("note", note));
+    print_lines(&listed.traced)?;
+    print_lines(&messages.remarks)?;
+    if explains_recompiles {
+        print_lines(&messages.compiled)?;
+        print(&format!("units: {} compiled, {} from the cache\n", messages.compiled.len(), messages.cached))?;
+    }
+    command
+        .collected_sections
+        .iter()
+        .try_for_each(|it| files::write_whole(it, joined(&listed.collected_sections).as_bytes()))?;
+    command
+        .why_extract
+        .iter()
+        .zip(&listed.extractions)
+        .try_for_each(|(path, table)| files::write_whole(path, table.as_bytes()))
+}
+
+fn regressions(comparison: &Comparison) -> Result {
+    let names: Vec<_> =
+        comparison.changed.iter().filter(|it| it.is_regression).map(KernelChange::regression_line).collect();
+    let more = names.len().saturating_sub(REGRESSIONS_SHOWN);
+    let mut lines = vec![format!(
+        "--fail-on-regression: these kernels are worse than in {}; the output was written all the same",
+        comparison.baseline
+    )];
+    lines.extend(
+        names
+            .iter()
+            .take(REGRESSIONS_SHOWN)
+            .cloned()
+            .chain((more != 0).then(|| format!("and {more} more; --kernel-report lists them all"))),
+    );
+    if names.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::ResourceLimit, lines.join("\n  "))) }
+}

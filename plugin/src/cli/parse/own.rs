@@ -1,0 +1,79 @@
+//! The options that ld.lld lacks.
+
+use super::{Action, Parser, Value};
+use crate::base::codegen::{Cache, Imports, MAX_JOBS};
+use crate::base::error::Result;
+use crate::base::options::{IndirectCalls, LdsLayout};
+use crate::base::words;
+use crate::cli::usage;
+use std::num::NonZeroUsize;
+
+impl Parser {
+    pub(super) fn own_option(&mut self, name: &str, value: &mut Value) -> Result<bool> {
+        let (command, options) = (&mut self.command, &mut self.options);
+        match name {
+            "lds-layout" => {
+                options.lds_layout =
+                    value.choice(&[("packed", LdsLayout::Packed), ("frontier", LdsLayout::Frontier)])?
+            }
+            "lds-limit" => options.lds_limit = Some(value.number(1..=u32::MAX.into())?),
+            "barrier-slots" => {
+                let text = value.text()?;
+                let (name, count) = text
+                    .rsplit_once('=')
+                    .map_or((None, text.as_str()), |(name, count)| (Some(name.to_owned()), count));
+                options.barrier_slots.push((name, value.parse_number(count, 1..=u32::MAX.into())? as u32));
+            }
+            "kernel-report" => {
+                options.report.files.push(value.path()?);
+                self.is_output = true;
+            }
+            "kernel-baseline" => options.report.baseline = Some(value.path()?),
+            "fail-on-regression" => command.fails_on_regression = true,
+            "why-kernel" => {
+                let text = value.text()?;
+                // A C++ signature, such as f(int**), is not a valid pattern but can still match itself.
+                let pattern =
+                    glob::Pattern::new(&text).or_else(|_| glob::Pattern::new(&glob::Pattern::escape(&text)));
+                options
+                    .report
+                    .why
+                    .push(pattern.map_err(|cause| usage(format!("--why-kernel={text}: {cause}")))?);
+            }
+            "codegen" => options.codegen.program = Some(value.path()?),
+            "llvm" => options.codegen.llvm = Some(value.path()?),
+            "imports" => {
+                options.codegen.imports = value.choice(&[("auto", Imports::Auto), ("none", Imports::None)])?
+            }
+            "why-recompiled" => options.codegen.explains_recompiles = true,
+            "indirect-calls" => {
+                options.indirect_calls =
+                    Some(value.choice(&[("all", IndirectCalls::All), ("typed", IndirectCalls::Typed)])?)
+            }
+            "codegen-cache" => options.codegen.cache = Cache::Folder(value.path()?),
+            "no-codegen-cache" => options.codegen.cache = Cache::Off,
+            "codegen-cache-size" => options.codegen.cache_bytes = value.number(0..=u64::MAX)?,
+            "codegen-launcher" => {
+                let command = words::split_text(&value.text()?);
+                options.codegen.launcher =
+                    command.ok_or_else(|| usage("--codegen-launcher: a quote is never closed"))?;
+            }
+            "codegen-jobs" => {
+                options.codegen.jobs = NonZeroUsize::new(value.number(1..=MAX_JOBS as u64)? as usize)
+            }
+            "chroot" => options.chroot.get_or_insert_default().0 = value.path()?,
+            "chroot-folder" => options.chroot.get_or_insert_default().1 = value.path()?,
+            "doctor" => command.action = Action::Doctor,
+            "run" => {
+                return Err(usage(
+                    "--run must be followed by a command, and works only under the name wild-amdgpu",
+                ));
+            }
+            "install-aliases" => command.action = Action::InstallAliases(value.path()?),
+            "time" => command.prints_timings = true,
+            "fork" | "no-fork" => command.may_fork = name == "fork",
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,158 @@
+
+// Draws one kernel in the side panel.
+const SHADES = 4;
+const MOST_VARIABLES_LISTED = 200;
+const RESOURCES = {
+  waves_per_eu: "Waves per EU",
+  workgroup_size: "Largest workgroup",
+  vgprs: "VGPRs",
+  agprs: "AGPRs",
+  sgprs: "SGPRs",
+  lds_bytes: "LDS bytes",
+  scratch_bytes: "Scratch bytes",
+  dynamic_stack: "Dynamic stack",
+};
+const NUMBER_FORMAT = new Intl.NumberFormat("en-US");
+const number = (value) => NUMBER_FORMAT.format(value);
+const byId = (id) => document.getElementById(id);
+
+// Strings become text nodes, so a symbol's name is never read as markup.
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+const heading = (text) => element("h3", "", text);
+const paragraph = (...children) => element("p", "", ...children);
+const faint = (text) => element("span", "faint", text);
+const aside = (text) => element("p", "faint", text);
+
+// A kernel's LDS from address 0, with the gaps filled in.
+function ldsRegions(kernel) {
+  const regions = [];
+  let end = 0;
+  const add = (region) => {
+    if (region.address > end) regions.push({ name: "gap", style: "gap", address: end, size: region.address - end });
+    regions.push(region);
+    end = Math.max(end, region.address + region.size);
+  };
+  if (kernel.lds_reserved_bytes) add({ name: "laid out by the compiler", style: "reserved", address: 0, size: kernel.lds_reserved_bytes });
+  readVariables(kernel.lds_variables).forEach((variable, index) =>
+    add({ ...variable, style: variable.size ? "shade" + (index % SHADES) : "dynamic" }));
+  return regions;
+}
+
+const extent = (region) => (region.size ? `${number(region.size)} bytes` : "dynamic,") + ` at ${number(region.address)}`;
+
+// Beyond the most that are listed, the rest are drawn as one block.
+function ldsMap(kernel, scale) {
+  const map = element("div", "map");
+  map.style.width = (100 * kernel.lds_bytes) / scale + "%";
+  const regions = ldsRegions(kernel).filter((region) => region.size);
+  const [rest] = regions.splice(MOST_VARIABLES_LISTED);
+  if (rest) regions.push({ name: "the rest", style: "reserved", address: rest.address, size: kernel.lds_bytes - rest.address });
+  for (const region of regions) {
+    const block = map.appendChild(element("span", region.style));
+    block.style.flexGrow = region.size;
+    block.title = `${region.name}: ${extent(region)}`;
+  }
+  return map;
+}
+
+// One step on each line. A file is named without its folder, which is in the tooltip.
+function chainList(position, kernel, note = () => "") {
+  const { functions, omitted } = readChain(position, kernel);
+  const steps = functions.map((step, index) => {
+    const file = faint(` ${step.object.replace(/^[^(]*\//, "")}${note(step, index === functions.length - 1)}`);
+    file.title = step.object;
+    return element("li", "", index === 0 ? "" : step.indirect ? "⇢ (indirect) " : "→ ", step.name, file);
+  });
+  if (omitted) steps.splice(1, 0, element("li", "faint", `→ (${number(omitted)} more)`));
+  return element("ol", "chain", ...steps);
+}
+
+function userOf(variable, kernel) {
+  if (variable.chain) return [chainList(variable.chain, kernel)];
+  return variable.object ? [aside(`${variable.object}: no record says who uses it, so all kernels do`)] : [];
+}
+
+function changeSection({ change }) {
+  if (!change) return [];
+  const figure = ({ resource }, value) => (resource === "dynamic_stack" ? ["no", "yes"][value] : number(value));
+  const lines = change.changes.map((it) =>
+    element("p", it.is_regression ? "worse" : "", `${RESOURCES[it.resource]}: ${figure(it, it.before)} → ${figure(it, it.after)}`,
+      it.cause ? faint(`, since ${it.cause}`) : ""));
+  for (const [verb, names] of [["added", change.hidden_arguments_added], ["removed", change.hidden_arguments_removed]]) {
+    if (names.length) lines.push(paragraph(`Hidden arguments ${verb}: ${names.join(", ")}`));
+  }
+  return [heading("Since the baseline"), ...lines];
+}
+
+function occupancySection(kernel) {
+  if (kernel.excesses.length) {
+    return [heading("Over a limit"), ...kernel.excesses.map((it) => element("p", "worse", `It ${it.message}.`))];
+  }
+  const amounts = [[kernel.save_lds, "bytes of LDS"], [kernel.save_vgprs, "VGPRs"], [kernel.save_sgprs, "SGPRs"]];
+  const savings = amounts.filter(([amount]) => amount && !report.failure).map(([amount, unit]) => `${number(amount)} ${unit}`);
+  return [
+    heading(`Waves per EU: ${kernel.waves_per_eu}`),
+    paragraph(`Limited by ${kernel.limits}.`, savings.length ? ` To gain a wave, save ${savings.join(" and ")}.` : ""),
+    aside(`Wave${kernel.wave_size}${kernel.cu_mode ? ", CU mode" : ""}, workgroups of ${kernel.workgroup_size}`),
+  ];
+}
+
+function ldsSection(kernel) {
+  const regions = ldsRegions(kernel);
+  const unlisted = regions.splice(MOST_VARIABLES_LISTED).length;
+  const axis = element("div", "axis faint", element("span", "", "0"), element("span", "", number(kernel.lds_bytes)));
+  return [
+    heading(`LDS: ${number(kernel.lds_bytes)} bytes, ${number(kernel.lds_gap_bytes)} lost to gaps`),
+    ...(kernel.lds_bytes ? [ldsMap(kernel, kernel.lds_bytes), axis] : []),
+    ...regions.flatMap((it) => [paragraph(element("span", "swatch " + it.style), it.name, faint(" " + extent(it))), ...userOf(it, kernel)]),
+    ...(unlisted ? [aside(`And ${number(unlisted)} more, which --why-kernel lists.`)] : []),
+    ...readVariables(kernel.declared_lds).map((it) => paragraph(it.name, faint(` ${number(it.size)} bytes in ${it.object}`))),
+  ];
+}
+
+function registerSection(kernel, kind) {
+  const [chain, most] = [kernel[kind + "_chain"], kernel["most_" + kind]];
+  const extra = chain ? kernel[kind] - most : 0;
+  const reasons = {
+    sgprs: `The hardware takes ${extra} more than the code names, for VCC, XNACK and flat scratch.`,
+    vgprs: `The other ${extra} are for the AGPRs, which count as VGPRs too.`,
+  };
+  return [
+    heading(`${RESOURCES[kind]}: ${kernel[kind]}`),
+    ...(chain ? [chainList(chain, kernel, (_, isLast) => (isLast ? `, uses ${most}` : ""))] : []),
+    ...(extra > 0 ? [aside(reasons[kind])] : []),
+  ];
+}
+
+function stackSection(kernel) {
+  const parts = [heading(`Scratch: ${number(kernel.scratch_bytes)} bytes${kernel.dynamic_stack ? ", plus a dynamic stack" : ""}`)];
+  if (kernel.stack_chain) parts.push(chainList(kernel.stack_chain, kernel, (step) => `, ${number(step.frame)} bytes`));
+  if (kernel.cycle) parts.push(paragraph("Recursion:"), chainList(kernel.cycle, kernel));
+  if (kernel.dynamic_chain) parts.push(paragraph(kernel.cycle ? "Reached by:" : "A frame sized at run time:"), chainList(kernel.dynamic_chain, kernel));
+  return parts;
+}
+
+function showDetails(kernel) {
+  const panel = byId("details");
+  panel.replaceChildren();
+  panel.scrollTop = 0;
+  if (!kernel) return;
+  panel.append(
+    element("h2", "", kernel.demangled_name),
+    aside(kernel.object + (kernel.whole_program ? ", compiled whole-program" : "")),
+    ...changeSection(kernel),
+    ...occupancySection(kernel),
+    ...ldsSection(kernel),
+    ...["vgprs", "agprs", "sgprs"].flatMap((kind) => registerSection(kernel, kind)),
+    ...stackSection(kernel),
+    heading(`Named barriers: ${kernel.named_barriers}`),
+    ...readVariables(kernel.barriers).flatMap((it) => [paragraph(it.name, faint(` ${it.size} from id ${it.address}`)), ...userOf(it, kernel)]),
+    heading("Hidden arguments"),
+    aside(strings(kernel.hidden_arguments).join(", ") || "None but those for the launch's geometry"),
+  );
+}

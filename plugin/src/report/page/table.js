@@ -1,0 +1,178 @@
+
+// The banners, and the table with its sorting, filter, pages and keys. The address holds the view.
+const PAGE_SIZE = 100;
+const MOST_NAMES_IN_BANNER = 5;
+const largestLds = kernels.reduce((largest, kernel) => Math.max(largest, kernel.lds_bytes), 1);
+
+// A first click puts the worst first: the largest, unless the column says otherwise.
+const COLUMNS = [
+  { field: "demangled_name", title: "Kernel", style: "name", ascends: true, draw: (kernel) => kernel.label },
+  { field: "waves_per_eu", title: "Waves/EU", style: "number wide", ascends: true },
+  { field: "limits", title: "Limited by", style: "limits", ascends: true, draw: (kernel) => kernel.limits },
+  { field: "lds_bytes", title: "LDS", style: "number" },
+  { field: "lds_gap_bytes", title: "In gaps", style: "number" },
+  { field: "lds_bytes", id: "map", title: "LDS map", style: "drawing", draw: (kernel) => ldsMap(kernel, largestLds) },
+  { field: "vgprs", title: "VGPRs", style: "number" },
+  { field: "agprs", title: "AGPRs", style: "number" },
+  { field: "sgprs", title: "SGPRs", style: "number" },
+  { field: "scratch_bytes", title: "Scratch", style: "number wide", draw: (kernel) => number(kernel.scratch_bytes) + (kernel.dynamic_stack ? "+" : "") },
+  { field: "named_barriers", title: "Barriers", style: "number wide" },
+].map((column) => ({ id: column.field, ...column }));
+
+// `chosen` is the kernel that the user picked. While the filter hides it, another is `shown`.
+const view = { listed: [], first: 0, column: null, descending: false, chosen: null, shown: null };
+const body = document.querySelector("tbody");
+
+function drawCell(kernel, { id, field, style, draw }) {
+  const cell = element("td", style, draw ? draw(kernel) : number(kernel[field]));
+  const change = kernel.change?.changes.find((it) => it.resource === id);
+  if (change) cell.append(element("small", change.is_regression ? "worse" : "faint", `was ${number(change.before)}`));
+  if (kernel.excesses.some((it) => it.resource === id)) cell.classList.add("worse");
+  return cell;
+}
+
+function drawRow(kernel) {
+  const drawn = element("tr", kernel.excesses.length || kernel.change?.is_regression ? "flagged" : "", ...COLUMNS.map((it) => drawCell(kernel, it)));
+  drawn.firstChild.title = kernel.demangled_name;
+  drawn.kernel = kernel;
+  drawn.onclick = () => choose(kernel);
+  return drawn;
+}
+
+// The table is one tab stop: the selected row, or the first if that is on another page.
+function markSelection() {
+  const selected = [...body.rows].find((it) => it.kernel === view.shown);
+  for (const it of body.rows) {
+    it.classList.toggle("selected", it === selected);
+    it.tabIndex = it === (selected ?? body.rows[0]) ? 0 : -1;
+  }
+  return selected;
+}
+
+// Only one page of rows exists at a time, however many kernels there are.
+function showPage(first) {
+  view.first = first;
+  body.replaceChildren(...view.listed.slice(first, first + PAGE_SIZE).map(drawRow));
+  byId("list").scrollTop = 0;
+  const last = first + body.rows.length;
+  byId("count").textContent = last ? `${number(first + 1)}–${number(last)} of ${number(view.listed.length)}` : "No kernels";
+  byId("previous").disabled = first === 0;
+  byId("next").disabled = last === view.listed.length;
+  markSelection();
+}
+
+function show(kernel) {
+  if (kernel !== view.shown) showDetails(kernel);
+  view.shown = kernel;
+}
+
+const pageOf = (kernel) => Math.floor(Math.max(0, view.listed.indexOf(kernel)) / PAGE_SIZE) * PAGE_SIZE;
+
+function choose(kernel) {
+  show((view.chosen = kernel));
+  if (pageOf(kernel) !== view.first) showPage(pageOf(kernel));
+  const selected = markSelection();
+  selected.focus({ preventScroll: true });
+  selected.scrollIntoView({ block: "nearest" });
+  saveView();
+}
+
+function listKernels() {
+  const tests = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean).map(concernedBy);
+  const [field, sign] = [view.column?.field ?? "rank", view.descending ? -1 : 1];
+  view.listed = kernels.filter((kernel) => tests.every((test) => test(kernel)));
+  view.listed.sort((a, b) => sign * ((a[field] > b[field]) - (a[field] < b[field])));
+  for (const { header } of COLUMNS) header.removeAttribute("aria-sort");
+  view.column?.header.setAttribute("aria-sort", view.descending ? "descending" : "ascending");
+  show([view.chosen, view.shown].find((it) => view.listed.includes(it)) ?? view.listed[0]);
+}
+
+function applyFilter() {
+  listKernels();
+  showPage(pageOf(view.shown));
+  markSelection()?.scrollIntoView({ block: "nearest" });
+  saveView();
+}
+
+function saveView() {
+  const sort = view.column ? (view.descending ? "-" : "") + view.column.id : "";
+  // Local kernels can share a name.
+  const nth = view.shown ? kernels.filter((it) => it.name === view.shown.name).indexOf(view.shown) : 0;
+  const state = Object.entries({ kernel: view.shown?.name, nth, sort, filter: byId("filter").value });
+  history.replaceState(null, "", "#" + new URLSearchParams(state.filter(([, value]) => value)));
+}
+
+// What was typed while the page was loading counts for more than the address.
+function loadView(keepsTyping) {
+  const state = new URLSearchParams(location.hash.slice(1));
+  const sort = state.get("sort") ?? "";
+  view.column = COLUMNS.find((it) => it.id === sort.replace(/^-/, ""));
+  view.descending = Boolean(view.column) && sort.startsWith("-");
+  view.chosen = kernels.filter((it) => it.name === state.get("kernel"))[state.get("nth") ?? 0];
+  if (!keepsTyping || !byId("filter").value) byId("filter").value = state.get("filter") ?? "";
+  applyFilter();
+}
+
+function namesLine(title, names, separator) {
+  const more = names.length - MOST_NAMES_IN_BANNER;
+  const shown = names.slice(0, MOST_NAMES_IN_BANNER).join(separator) + (more > 0 ? `, and ${number(more)} more` : "");
+  return names.length ? paragraph(title + shown) : "";
+}
+
+function showBanners() {
+  document.title = `${report.failure ? "Failed: " : ""}${report.output} for ${report.target}: kernel resources`;
+  byId("target").textContent = `${report.output} for ${report.target}`;
+  if (report.failure) {
+    const over = new Set(excesses.map((it) => it.kernel)).size;
+    byId("failure").append(
+      element("h2", "", `The link failed: ${number(over)} ${over === 1 ? "kernel is" : "kernels are"} over a limit`),
+      namesLine("", excesses.map((it) => `${kernels[it.kernel].label} ${it.message}`), "\n"));
+  }
+  if (report.comparison) {
+    const { baseline, added, removed, unchanged } = report.comparison;
+    const worse = changes.filter((it) => it.is_regression).length;
+    const counts = [[changes.length - worse, "changed otherwise"], [unchanged, "unchanged"], [added.length, "added"], [removed.length, "removed"]];
+    byId("comparison").append(
+      paragraph(`Compared with ${baseline}: `, element("strong", worse ? "worse" : "", `${number(worse)} worse`),
+        counts.map(([count, what]) => `, ${number(count)} ${what}`).join("")),
+      namesLine("Added: ", added, ", "),
+      namesLine("Removed: ", removed, ", "));
+  }
+  for (const id of ["failure", "comparison"]) byId(id).hidden = !report[id];
+}
+
+for (const column of COLUMNS) {
+  const button = element("button", "", column.title);
+  column.header = document.querySelector("thead tr").appendChild(element("th", column.style, button));
+  button.onclick = () => {
+    view.descending = view.column === column ? !view.descending : !column.ascends;
+    view.column = column;
+    listKernels();
+    showPage(0);
+    saveView();
+  };
+}
+byId("previous").onclick = () => showPage(view.first - PAGE_SIZE);
+byId("next").onclick = () => showPage(view.first + PAGE_SIZE);
+byId("filter").oninput = applyFilter;
+body.onkeydown = (event) => {
+  const [here, last] = [view.listed.indexOf(event.target.kernel), view.listed.length - 1];
+  const targets = { ArrowUp: here - 1, ArrowDown: here + 1, PageUp: here - PAGE_SIZE, PageDown: here + PAGE_SIZE, Home: 0, End: last, Enter: here };
+  if (!(event.key in targets)) return;
+  event.preventDefault();
+  choose(view.listed[Math.min(Math.max(targets[event.key], 0), last)]);
+  if (event.key === "Enter") byId("details").focus();
+};
+byId("details").onkeydown = (event) => {
+  if (event.key === "Escape" && view.shown) choose(view.shown);
+};
+addEventListener("hashchange", () => loadView(false));
+// The browser may put the filter's text back only after this script has run.
+addEventListener("pageshow", () => setTimeout(() => new URLSearchParams(location.hash.slice(1)).get("filter") !== (byId("filter").value || null) && applyFilter()));
+addEventListener("beforeprint", () => {
+  body.replaceChildren();
+  view.listed.forEach((kernel) => body.append(drawRow(kernel)));
+});
+addEventListener("afterprint", () => showPage(view.first));
+showBanners();
+loadView(true);
