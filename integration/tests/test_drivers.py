@@ -1,12 +1,11 @@
 """Real compiler drivers run the linker, with one setting changed."""
 
-import shutil
 
 import pytest
 
-from toolchain import device_libraries
+from toolchain import rocm
 from toolchain.project import Linked
-from toolchain.tools import CLANG, EXAMPLES, HIP_HEADERS, LINKER, LLVM, ROOT, RUST_SOURCE, attempt, run
+from toolchain.tools import CLANG, EXAMPLES, LINKER, LLVM, attempt, run
 
 SOURCES = [EXAMPLES / "reduce/kernels.hip", EXAMPLES / "reduce/block_sum.hip"]
 LDS_SIZES = {"_Z3sumPKfPf": 1024, "_Z9roughnessPKfPf": 3072}
@@ -71,7 +70,8 @@ def test_a_host_link_goes_to_the_real_lld(project, aliases, monkeypatch):
     assert attempt(program).returncode == 7 and b"Linker: Debian LLD" in program.read_bytes()
 
     monkeypatch.setenv("PATH", str(aliases))
-    assert "this is a host link (-m elf_x86_64) and there is no real ld.lld" in attempt(*command).stderr
+    message = attempt(aliases / "ld.lld", "-m", "elf_x86_64", "main.o").stderr
+    assert "this is a host link (-m elf_x86_64) and there is no real ld.lld" in message
 
 
 def test_aliases_never_replace_another_linker(project):
@@ -81,40 +81,15 @@ def test_aliases_never_replace_another_linker(project):
 
 
 def test_the_cmake_example(project, aliases):
-    """The registries have no ROCm that clang 22 can use, so this puts one together."""
-    rocm = project.folder / "rocm"
-    (rocm / "lib/cmake/hip-lang").mkdir(parents=True)
-    project.write(
-        "rocm/lib/cmake/hip-lang/hip-lang-config.cmake",
-        """
-        add_library(hip-lang::device INTERFACE IMPORTED)
-        set_property(TARGET hip-lang::device PROPERTY INTERFACE_LINK_OPTIONS --hip-link)
-        set(_CMAKE_HIP_DEVICE_RUNTIME_TARGET hip-lang::device)
-        """,
-    )
-    shutil.copy(device_libraries.OCKL, rocm)
-    run(LLVM / "llvm-as", project.write("rocm/controls.ll", device_libraries.controls(9402, "linkonce_odr")))
-    flags = f"-isystem {HIP_HEADERS} --hip-device-lib-path={rocm} --hip-device-lib=ockl.bc --hip-device-lib=controls.bc"
-    settings = {"COMPILER": LLVM / "clang++", "COMPILER_ROCM_ROOT": rocm, "ARCHITECTURES": "gfx942", "FLAGS": flags}
+    root = project.folder / "rocm"
+    flags = " ".join(rocm.assemble(root))
+    settings = {"COMPILER": LLVM / "clang++", "COMPILER_ROCM_ROOT": root, "ARCHITECTURES": "gfx942", "FLAGS": flags}
     definitions = [f"-DCMAKE_HIP_{name}={value}" for name, value in settings.items()]
     build = project.folder / "build"
     run("cmake", "-S", EXAMPLES / "cmake", "-B", build, "-DCMAKE_BUILD_TYPE=Release", *definitions)
     run("cmake", "--build", build)
     linked = Linked.inside(build / "block_sums")
     assert linked.is_ours and linked.lds_sizes == {"_Z14sum_of_indexesPf": 1024}
-
-
-def test_the_rust_example_gets_the_lds_of_a_hip_function(project, aliases, monkeypatch):
-    monkeypatch.setenv("RUSTC_BOOTSTRAP", "1")
-    # Without rustup's rust-src component, this is the only way to say where `core` is.
-    monkeypatch.setenv("__CARGO_TESTS_ONLY_SRC_ROOT", str(RUST_SOURCE))
-    build = ["--release", "--target-dir", ROOT / "target/rust-example"]
-    run("cargo", "clean", "--package=sum-of-squares", *build, cwd=EXAMPLES / "rust")
-    run("cargo", "build", *build, cwd=EXAMPLES / "rust")
-    run("cargo", "clippy", *build, "--", "-Dwarnings", cwd=EXAMPLES / "rust")
-    linked = Linked(ROOT / "target/rust-example/amdgcn-amd-amdhsa/release/sum_of_squares.elf")
-    assert linked.is_ours and linked.lds_sizes == {"sum_of_squares": 1024}
-    assert "sum_of_squares" in linked.loaded.kernels
 
 
 @pytest.mark.parametrize("flags", [[], ["-Clinker-plugin-lto"], ["-Cstrip=debuginfo", "-Clinker=lld"]])

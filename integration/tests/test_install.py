@@ -13,8 +13,9 @@ INSTALL = ["cargo", "install", "--debug", "--target-dir", ROOT / "target/install
 
 
 def assert_links_the_example(project, linker):
-    run(linker, "-shared", *EXAMPLES.glob("reduce/*.o"), "-o", project.output)
-    assert sorted(Linked(project.output).lds_sizes.values()) == [1024, 3072]
+    for pattern in ("reduce/*.o", "reduce/*.bc"):
+        run(linker, "-shared", "-plugin-opt=mcpu=gfx942", *EXAMPLES.glob(pattern), "-o", project.output)
+        assert sorted(Linked(project.output).lds_sizes.values()) == [1024, 3072]
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from toolchain.tools import EXAMPLES, attempt
 
 
 def test_the_crates_own_tests_and_what_it_does_to_the_system(project):
-    assert sum(map(int, re.findall(r"(\d+) passed", embedding.cargo("test")))) == 4
+    assert sum(map(int, re.findall(r"(\d+) passed", embedding.cargo("test")))) == 5
 
     log = project.folder / "log"
     traced = attempt("strace", "-f", "-o", log, "-e", "trace=%file,write", embedding.program("in_memory"))

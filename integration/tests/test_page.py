@@ -1,13 +1,14 @@
 """The HTML report, in headless Chromium."""
 
 import json
+import re
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import workloads
-from assembly import kernel, lds
+from assembly import function, kernel, lds
 from toolchain.tools import LINKER, run
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -15,15 +16,15 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 @pytest.fixture
 def page():
-    """Fails the test if the page has a script error, opens a dialog, or asks for any second file."""
+    """Fails the test if the page has a script error, opens a dialog, or asks for any file but a page."""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET).new_page()
         surprises, requests = [], []
         for event in ("pageerror", "dialog", "console"):
             page.on(event, lambda it: surprises.append(it))
-        page.on("request", lambda it: requests.append(it.url))
+        page.on("request", lambda it: requests.append(it.url.partition("#")[0]))
         yield page
-        assert (surprises, len(requests)) == ([], 1)
+        assert (surprises, {it for it in requests if not it.endswith(".html")}) == ([], set())
 
 
 def column(page, number):
@@ -37,6 +38,8 @@ def test_twelve_thousand_kernels_sort_filter_and_draw(project, page):
     kernels = json.loads((project.folder / "report.json").read_text())["kernels"]
     page.goto((project.folder / "report.html").as_uri())
     expect(page.get_by_role("status")).to_have_text("1–100 of 12,002")
+
+    assert (project.folder / "report.html").stat().st_size < 5e6
 
     sizes = sorted((it["lds_bytes"] for it in kernels), reverse=True)
     page.get_by_role("button", name="LDS", exact=True).click()
@@ -70,3 +73,162 @@ def test_names_stay_text(project, page):
     expect(page.get_by_label("Selected kernel")).to_contain_text(f"{name} <b>.o")
     expect(page.get_by_label("Selected kernel")).to_contain_text(f"lds_{name} 4 bytes at 0")
     assert page.locator("img, b").count() == 0
+
+
+def show(project, page, *arguments, name="report.html"):
+    project.attempt("-shared", *arguments, f"--kernel-report={name}")
+    page.goto((project.folder / name).as_uri())
+    return page.get_by_label("Selected kernel")
+
+
+def selection(page):
+    return page.get_by_label("Selected kernel").locator("h2").text_content()
+
+
+@pytest.fixture
+def many(project):
+    """150 kernels with long names and growing LDS. Every tenth calls a chain of six functions."""
+    source = """
+        __device__ int step0(int);
+        namespace rocprim::detail {
+        template <class T, int N, bool B> struct default_block_reduce_config {};
+        template <class Config, int N> __global__ void block_reduce_kernel(int *p) {
+            __shared__ volatile int tile[N * 100];
+            *p = tile[*p];
+            if constexpr (N % 10 == 0) *p = step0(*p);
+        }
+    """
+    instance = "template __global__ void block_reduce_kernel<default_block_reduce_config<float, 256, true>, {}>(int *);"
+    steps = "__device__ int step5(int n) { return culprit[n]; }"
+    for n in range(4, -1, -1):
+        steps += f"__attribute__((noinline)) __device__ int step{n}(int n) {{ return step{n + 1}(n) + 1; }}"
+    (project.folder / "a/long/path").mkdir(parents=True)
+    steps = project.hip("steps", "__shared__ volatile int culprit[4]; __attribute__((noinline)) " + steps).rename(
+        project.folder / "a/long/path/steps.o"
+    )
+    return [project.hip("kernels", source + "".join(map(instance.format, range(1, 151))) + "}"), steps]
+
+
+def test_a_failed_link_says_so_first(project, page, many):
+    details = show(project, page, *many, "--lds-limit=59300", "--kernel-report=report.json")
+    expect(page.get_by_role("alert")).to_contain_text("The link failed: 2 kernels are over a limit")
+    assert "59300" in page.get_by_role("alert").text_content().replace(",", "")
+    assert column(page, 4)[:3] == ["60,016", "59,600", "400"] and "To gain" not in details.text_content()
+    excesses = json.loads((project.folder / "report.json").read_text())["failure"]["excesses"]
+    assert [(it["kernel"], it["resource"], it["limit"]) for it in excesses] == [
+        (n, "lds_bytes", 59300) for n in (149, 148)
+    ]
+
+
+def test_the_view_survives(project, page, many):
+    details = show(project, page, *many)
+    page.get_by_role("button", name="Waves/EU").click()
+    waves = list(map(int, column(page, 2)))
+    assert waves == sorted(waves) and waves[0] < 8
+    page.get_by_role("searchbox").fill("*true>,?1?>*")
+    assert len(column(page, 1)) == 10
+    page.locator("tbody tr").nth(3).click()
+    chosen, rows = selection(page), column(page, 1)
+    page.reload()
+    assert (selection(page), column(page, 1)) == (chosen, rows)
+    show(project, page, *many, "-o", "other.hsaco", name="other.html")
+    assert page.title() == "other.hsaco for gfx942: kernel resources"
+    page.go_back()
+    expect(page.get_by_role("status")).to_have_text("1–10 of 10")
+
+    page.get_by_role("searchbox").fill("")
+    for button in ("VGPRs", "Next", "Previous"):
+        page.get_by_role("button", name=button, exact=True).click()
+        assert selection(page) == chosen
+    for blamed in ("culprit", "step5"):
+        page.get_by_role("searchbox").fill(blamed)
+        expect(page.get_by_role("status")).to_have_text("1–15 of 15")
+
+    steps = details.locator("ol", has_text="step5").first.locator("li")
+    assert len({it.bounding_box()["y"] for it in steps.all()}) == 7 and "long/path" not in details.text_content()
+    expect(details).to_contain_text("more than the code names, for VCC")
+    details.evaluate("it => it.scrollTop = 200")
+    assert details.evaluate("it => it.scrollTop") > 0
+    page.locator("tbody tr:not(.selected)").first.click()
+    assert details.evaluate("it => it.scrollTop") == 0
+
+
+def test_what_is_typed_while_the_page_loads_is_applied(project, page, many):
+    typist = "new MutationObserver(() => { const box = document.getElementById('filter'); if (box && !box.value)"
+    page.add_init_script(typist + " box.value = 'culprit' }).observe(document, {childList: true, subtree: true})")
+    show(project, page, *many)
+    expect(page.get_by_role("status")).to_have_text("1–15 of 15")
+
+
+def test_keys_widths_and_printing(project, page, many):
+    details = show(project, page, *many)
+    assert page.locator("tbody tr[tabindex='0']").count() == 1
+    page.locator("tbody tr").first.focus()
+    for key in ["ArrowDown"] * 60 + ["ArrowUp"] * 55 + ["Enter"]:
+        page.keyboard.press(key)
+    expect(details).to_be_focused()
+    assert selection(page).endswith(", 6>(int*)")
+    page.keyboard.press("Shift+Tab")
+    row, header = page.locator("tr.selected"), page.locator("th").first.bounding_box()
+    expect(row).to_be_focused()
+    assert row.bounding_box()["y"] >= header["y"] + header["height"] - 1
+
+    for width in (800, 1024, 1440):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.locator("#list").evaluate("it => it.scrollWidth <= it.clientWidth"), width
+        cut_off = "all => all.filter(it => it.scrollWidth > it.clientWidth).map(it => it.outerHTML)"
+        assert page.locator("td").evaluate_all(cut_off) == [], width
+    assert len(set(column(page, 1))) == 100
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert len(column(page, 1)) == 150
+
+
+def test_a_comparison_comes_worst_first(project, page):
+    def inputs(vgprs):
+        kernels = [project.assembly(it, kernel(it, calls=[it + "_f"]), "gfx900") for it in ("calm", "hot")]
+        return [*kernels, project.assembly("f", function("calm_f") + function("hot_f", vgprs=vgprs), "gfx900")]
+
+    project.link(*inputs(8), "--kernel-report=before.json")
+    details = show(project, page, *inputs(60), "--kernel-baseline=before.json")
+    expect(page.get_by_label("Comparison")).to_contain_text("1 worse, 0 changed otherwise, 1 unchanged")
+    assert (column(page, 1), column(page, 7)[0]) == (["hot", "calm"], "60was 8")
+    expect(details).to_contain_text("VGPRs: 8 → 60, since hot_f (f.o) uses 60 VGPRs")
+
+
+def test_each_kind_of_cause(project, page):
+    source = """
+        #define K extern "C" __global__ void
+        #define F extern "C" __attribute__((noinline)) __device__ int
+        F again(int n) { volatile int kept = n; return n ? again(n - 1) ^ kept : 0; }
+        F sized(int n) { volatile int *a = (int *)__builtin_alloca(n); return a[1]; }
+        F target(int n) { __shared__ volatile int tile[4]; return tile[n]; }
+        extern __shared__ int spare[];
+        __device__ int (*slot)(int) = target;
+        extern "C" __device__ int link0(int);
+        K recursive(int *p) { *p = again(*p); }
+        K growing(int *p) { *p = sized(*p); }
+        K indirect(int *p) { *p = slot(*p); }
+        K dynamic(int *p) { *p = spare[*p]; }
+        K lengthy(int *p) { *p = link0(*p); }
+    """
+    chain = "".join(function(f"link{n}", frame=16, calls=[f"link{n + 1}"] * (n < 99)) for n in range(100))
+    whole = project.hip(
+        "w", "__global__ void whole(int *p) { __shared__ volatile int t[8]; *p = t[*p]; }", whole_program=True
+    )
+    details = show(project, page, project.hip("k", source), project.assembly("chain", chain), whole)
+    for name, expected in {
+        "recursive": r"plus a dynamic stack.*Recursion:again.*→ again",
+        "growing": r"A frame sized at run time:growing.*→ sized",
+        "indirect": r"⇢ \(indirect\) target",
+        "dynamic": r"spare dynamic, at 0",
+        "lengthy": r"Scratch: 1,600 bytes.*→ \(\d+ more\).*→ link99",
+        "whole": r"compiled whole-program.*laid out by the compiler 32 bytes at 0",
+    }.items():
+        page.locator("td.name", has_text=name).click()
+        expect(details).to_contain_text(re.compile(expected))
+
+    barrier = "__amdgpu_named_barrier.gate"
+    gated = project.assembly("gated", kernel("gated", uses=[barrier], wave_size=32) + lds(barrier, 32), "gfx1250")
+    expect(show(project, page, gated, name="gated.html")).to_contain_text(
+        re.compile("Named barriers: 2.*gate 2 from id 1")
+    )

@@ -11,18 +11,19 @@ from . import comgr, compiler
 from .compiler import DEFAULT_GPU, WITHOUT_ROCM
 from .elf import Elf
 from .loader import Loaded
-from .tools import LINKER, LLVM, attempt, run
+from .tools import LINKER, LLD_22, LLVM, attempt, run
 
 # The e_flags of the GPUs in these tests that ROCr 6.3.3 knows: gfx900, 908, 1030, 90a, 1100, 1200, 942.
 LOADABLE_GPUS = {0x2C, 0x30, 0x36, 0x3F, 0x41, 0x48, 0x4C}
 
 
 class Linked(Elf):
-    def __init__(self, path: Path, printed: str = "", warnings: str = "") -> None:
+    def __init__(self, path: Path, printed: str = "", warnings: str = "", loads: bool = True) -> None:
+        """With `loads` false, the caller expects a GPU that is too new for AMD's loader."""
         super().__init__(path)
         self.printed = printed
         self.warnings = warnings
-        self._check()
+        self._check(loads)
 
     @classmethod
     def inside(cls, program: Path, gpu: str = DEFAULT_GPU) -> "Linked":
@@ -41,7 +42,7 @@ class Linked(Elf):
     def lds_sizes(self) -> dict[str, int]:
         return {name: kernel.lds for name, kernel in self.kernels.items()}
 
-    def _check(self) -> None:
+    def _check(self, loads: bool) -> None:
         """The hardware reads the descriptor and HIP reads the note, so the two have to agree."""
         assert len(self.metadata_notes) <= 1
         assert not {".amdgpu.info", ".amdgpu.strtab"} & set(self.section_names)
@@ -55,7 +56,10 @@ class Linked(Elf):
         for kernel in self.kernels.values():
             assert kernel.metadata.get(".uses_dynamic_stack", False) == kernel.dynamic_stack
 
-        if self.file["e_type"] == "ET_DYN" and self.file["e_flags"] & 0xFF in LOADABLE_GPUS:
+        if self.file["e_type"] != "ET_DYN":
+            return
+        assert (self.file["e_flags"] & 0xFF in LOADABLE_GPUS) == loads, "set Project.loads to say if the GPU is too new"
+        if loads:
             self.loaded = Loaded(self.data)
             for name, loaded in self.loaded.kernels.items():
                 kernel = self.kernels[name]
@@ -69,14 +73,23 @@ class Project:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.output = folder / "out.hsaco"
+        # A test for a GPU that AMD's loader doesn't know has to say so here.
+        self.loads = True
 
     def write(self, name: str, text: str) -> Path:
         path = self.folder / name
         path.write_text(textwrap.dedent(text))
         return path
 
-    def bitcode(self, name: str, source: str, gpu: str = DEFAULT_GPU, flags: Sequence[str] = ()) -> Path:
-        return compiler.to_bitcode(self.write(f"{name}.hip", source), gpu, [*WITHOUT_ROCM, *flags])
+    def bitcode(
+        self, name: str, source: str, gpu: str = DEFAULT_GPU, flags: Sequence[str] = (), version: int = 22
+    ) -> Path:
+        return compiler.to_bitcode(self.write(f"{name}.hip", source), gpu, [*WITHOUT_ROCM, *flags], version)
+
+    def module(self, name: str, source: str) -> Path:
+        """Bitcode from IR."""
+        run(LLVM / "llvm-as", self.write(f"{name}.ll", source))
+        return self.folder / f"{name}.bc"
 
     def hip(self, name: str, source: str, gpu: str = DEFAULT_GPU, flags: Sequence[str] = (), **options: Any) -> Path:
         module = self.bitcode(name, source, gpu, flags)
@@ -102,7 +115,12 @@ class Project:
         finished = self.attempt(*(["-shared"] if shared else []), *arguments, **options)
         assert finished.returncode == 0, finished.stderr
         assert bool(finished.stderr) == warns, finished.stderr or "there was no warning"
-        return Linked(self.output, finished.stdout, finished.stderr)
+        return Linked(self.output, finished.stdout, finished.stderr, self.loads)
+
+    def lto(self, *arguments: str | Path) -> Elf:
+        """What ld.lld makes of the same arguments."""
+        run(*LLD_22, "-shared", *arguments, "-o", "lto.hsaco", cwd=self.folder)
+        return Elf(self.folder / "lto.hsaco")
 
     def prelink(self, name: str, *arguments: str | Path) -> Path:
         finished = self.attempt("-r", *arguments, "-o", name)

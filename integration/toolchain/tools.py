@@ -13,7 +13,14 @@ LLC = ROOT / "plugin/tools/wild-amdgpu-llc"
 
 LLVM = Path("/usr/lib/llvm-22/bin")
 CLANG = LLVM / "clang"
+CLANGS = {19: Path("/usr/lib/llvm-19/bin/clang"), 22: CLANG, 23: ROOT / ".tools/llvm23/bin/clang-23"}
+LIBLLVMS = {
+    19: Path("/usr/lib/x86_64-linux-gnu/libLLVM.so.19.1"),
+    22: Path("/usr/lib/x86_64-linux-gnu/libLLVM.so.22.1"),
+    23: ROOT / ".tools/llvm23/lib/libLLVM.so.23.1",
+}
 ROCM_LIBRARIES = ROOT / ".tools/conda/lib"
+HIPCC = ROOT / ".tools/hipcc/usr/bin/hipcc"
 RUST_SOURCE = ROOT / ".tools/rust-src/lib/rustlib/src/rust/library"
 
 _PACKAGES = Path(sysconfig.get_path("purelib"))
@@ -21,6 +28,10 @@ TRITON_LIBRARIES = _PACKAGES / "triton/backends/amd/lib"
 HIP_HEADERS = _PACKAGES / "triton/backends/amd/include"
 LLD_22: list[str | Path] = [LLVM / "ld.lld"]
 LLD_24: list[str | Path] = [_PACKAGES / "iree/compiler/_mlir_libs/iree-lld", "-flavor", "gnu"]
+
+# As clang's HIP driver passes them, apart from the GPU and the optimisation level.
+DRIVER_OPTIONS = ["-m", "elf64_amdgpu", "--no-undefined", "-shared", "-plugin-opt=-amdgpu-internalize-symbols"]
+DRIVER_OPTIONS += ["--lto-partitions=8"]
 
 os.environ["WILD_AMDGPU_TRITON_LIB"] = str(TRITON_LIBRARIES / "libtriton_amd_codegen.so")
 

@@ -1,7 +1,7 @@
 //! What a toolchain gets back from a link.
 
 use embedding::{BLOCK_SUM, KERNELS, example};
-use wild_amdgpu::{ErrorKind, Link};
+use wild_amdgpu::{Cache, Codegen, ErrorKind, Link};
 
 #[test]
 fn bytes_and_paths_give_the_same_code_object_and_resources() {
@@ -43,4 +43,18 @@ fn many_threads_link_at_once() {
             });
         }
     });
+}
+
+#[test]
+fn bitcode_in_memory_is_compiled_by_workers_of_this_program() {
+    let modules: [(&str, &[u8]); 2] = [
+        ("kernels.bc", include_bytes!("../../examples/reduce/kernels.bc")),
+        ("block_sum.bc", include_bytes!("../../examples/reduce/block_sum.bc")),
+    ];
+    let link = modules.iter().fold(Link::new(), |link, (name, bytes)| link.bytes(*name, *bytes));
+    let mut codegen = Codegen::default();
+    codegen.cache = Cache::Off;
+    let linked = link.codegen(codegen).run().unwrap();
+    let sizes: Vec<_> = linked.report.kernels.iter().map(|it| (it.object.as_str(), it.lds_bytes)).collect();
+    assert_eq!(sizes, [("kernels.hip", 256 * 4), ("kernels.hip", (256 + 512) * 4)]);
 }

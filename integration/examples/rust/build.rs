@@ -1,5 +1,5 @@
 fn main() {
-    let object = concat!(env!("CARGO_MANIFEST_DIR"), "/../reduce/block_sum.o");
-    println!("cargo::rustc-link-arg={object}");
-    println!("cargo::rerun-if-changed={object}");
+    let module = concat!(env!("CARGO_MANIFEST_DIR"), "/../reduce/block_sum.bc");
+    println!("cargo::rustc-link-arg={module}");
+    println!("cargo::rerun-if-changed={module}");
 }

@@ -40,14 +40,15 @@ pub fn check(graph: &CallGraph, warnings: &mut Vec<String>) -> Result {
 fn missing_records(graph: &CallGraph, chain_to: impl Fn(Node) -> String) -> Vec<String> {
     let (program, objects) = (graph.program, graph.program.objects);
     let is_reached = |node: Node| graph.components.is_reached(node);
-    let in_object = |(object, summary): (_, &Box<super::summary::Summary>)| {
+    let in_object = |object, summary: &super::summary::Summary| {
         let functions = summary.functions.with_ids().filter(|(_, it)| !it.has_records);
         functions
             .map(|(function, _)| program.definitions.node(object, function))
             .filter(|&it| is_reached(it))
             .collect::<Vec<_>>()
     };
-    let mut unrecorded: Vec<_> = objects.summaries.par_with_ids().flat_map_iter(in_object).collect();
+    let mut unrecorded: Vec<_> =
+        objects.summaries.par_with_ids().flat_map_iter(|(id, it)| in_object(id, it)).collect();
     if !unrecorded.is_empty() {
         // A kernel's own function needs none, unless something calls it.
         let called: HashSet<_> =
@@ -133,11 +134,12 @@ fn mixed(graph: &CallGraph, pair: Traits, what: &str, labels: [&str; 2]) -> Vec<
 /// A callee may not use more registers than its caller's occupancy allows.
 fn occupancy_mismatches(graph: &CallGraph) -> Vec<String> {
     let (program, definitions) = (graph.program, &graph.program.definitions);
-    let in_object = |(object, summary): (_, &Box<super::summary::Summary>)| {
+    let in_object = |object, summary: &super::summary::Summary| {
         let stated = summary.functions.with_ids().filter(|(_, it)| it.occupancy != 0);
         stated.map(|(function, it)| (it.occupancy, definitions.node(object, function))).collect::<Vec<_>>()
     };
-    let stated: Vec<_> = program.objects.summaries.par_with_ids().flat_map_iter(in_object).collect();
+    let stated: Vec<_> =
+        program.objects.summaries.par_with_ids().flat_map_iter(|(id, it)| in_object(id, it)).collect();
     if stated.is_empty() {
         return Vec::new();
     }

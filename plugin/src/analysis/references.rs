@@ -19,6 +19,11 @@ use crate::elf::symbol::SymbolExt as _;
 use crate::elf::{Parsed, require};
 use crate::model::Node;
 
+/// The kernels that run constructors load a pointer from one of these and call it, in the same
+/// registers. That looks like a call to the bound itself.
+const TABLE_BOUNDS: [&[u8]; 4] =
+    [b"__init_array_start", b"__init_array_end", b"__fini_array_start", b"__fini_array_end"];
+
 #[derive(Default)]
 pub struct References {
     /// Caller and callee. Either can be a junction.
@@ -287,8 +292,9 @@ impl Reader<'_, '_> {
             _ if matches!(mention.explained, Explained::ByCall | Explained::ByDescriptor) => {}
             Resolved::Function(object, function) => self.follow_function(mention, user, (object, function)),
             Resolved::Elsewhere => {
-                let is_call =
-                    !self.summary.symbols[mention.symbol].is_weak && mention.is_called(self.summary);
+                let is_call = !self.summary.symbols[mention.symbol].is_weak
+                    && !TABLE_BOUNDS.contains(&self.objects.symbol_name(self.here(mention.symbol)))
+                    && mention.is_called(self.summary);
                 self.found.unresolved_calls.extend(
                     user.filter(|_| is_call)
                         .map(|it| (it, SymbolRef { object: self.object, index: mention.symbol })),

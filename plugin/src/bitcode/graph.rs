@@ -222,8 +222,8 @@ fn tags(modules: &IdVec<ModuleId, &Module>, is_partial: bool) -> IdVec<ModuleId,
     };
     let contents = |module: &Module| module.hash.as_bytes().to_vec();
     let position = |module: &Module| module.member.to_le_bytes().to_vec();
-    let steps: [(fn(&Module) -> Vec<u8>, bool); 3] =
-        [(strong_symbol, false), (contents, is_partial), (position, false)];
+    type Detail = fn(&Module) -> Vec<u8>;
+    let steps: [(Detail, bool); 3] = [(strong_symbol, false), (contents, is_partial), (position, false)];
     for (detail, is_for_all) in steps {
         let mut counts = HashMap::<u64, u32>::new();
         tags.iter().for_each(|&tag| *counts.entry(tag).or_default() += 1);

@@ -24,6 +24,11 @@ pub struct Header {
     pub triple: Option<String>,
 }
 
+/// The major version of the LLVM that wrote a file.
+pub fn major_version(data: &[u8]) -> Option<u32> {
+    read(data)?.producer?.strip_prefix("LLVM")?.split('.').next()?.parse().ok()
+}
+
 /// `None` if the file is cut short or damaged.
 pub fn read(data: &[u8]) -> Option<Header> {
     let mut bits = Bits { data: data.strip_prefix(BITCODE_MAGIC)?, position: 0 };

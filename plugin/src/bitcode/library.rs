@@ -6,7 +6,9 @@
 
 use crate::base::codegen::{Codegen, path_from_environment};
 use std::cmp::Reverse;
+use std::ffi::OsStr;
 use std::io::{Read as _, Seek as _, SeekFrom};
+use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -37,7 +39,7 @@ pub fn candidates(codegen: &Codegen) -> Box<dyn Iterator<Item = PathBuf>> {
         return Box::new(std::iter::once(library.canonicalize().unwrap_or(library)));
     }
     let parent = PathBuf::from(format!("/proc/{}", std::os::unix::process::parent_id()));
-    let places: [Box<dyn FnOnce() -> Vec<PathBuf>>; 4] = [
+    let places: [Box<dyn FnOnce() -> Vec<PathBuf>>; 5] = [
         Box::new({
             let maps = parent.join("maps");
             move || mapped_by(&maps)
@@ -48,6 +50,7 @@ pub fn candidates(codegen: &Codegen) -> Box<dyn Iterator<Item = PathBuf>> {
         }),
         Box::new(|| path_from_environment("ROCM_PATH").map(|root| under(&root)).unwrap_or_default()),
         Box::new(on_the_system),
+        Box::new(of_rustc),
     ];
     let mut seen = hashbrown::HashSet::new();
     let paths = places.into_iter().flat_map(|place| place()).filter_map(|it| it.canonicalize().ok());
@@ -102,6 +105,13 @@ fn mapped_by(maps: &Path) -> Vec<PathBuf> {
 
 fn under(root: &Path) -> Vec<PathBuf> {
     in_folders(SUBFOLDERS.map(|folder| root.join(folder)))
+}
+
+/// Whoever has built us has this one.
+fn of_rustc() -> Vec<PathBuf> {
+    let printed = std::process::Command::new("rustc").arg("--print=sysroot").output();
+    let root = printed.ok().filter(|it| it.status.success()).map(|it| it.stdout);
+    root.map(|it| under(Path::new(OsStr::from_bytes(it.trim_ascii_end())))).unwrap_or_default()
 }
 
 fn on_the_system() -> Vec<PathBuf> {

@@ -2,10 +2,10 @@
 
 use super::cache::Store;
 use super::connection::{Done, Failure};
-use super::library;
 use super::pool::Pool;
 use super::protocol::{self, Answer, Job, REVISION, Setup};
 use super::summary::Summary;
+use super::{header, library};
 use crate::base::codegen::Codegen;
 use crate::base::jobs::Jobs;
 use blake3::Hash;
@@ -19,6 +19,7 @@ pub struct Llvm {
     pub options: Vec<String>,
     pub store: Arc<Store>,
     pub has_object_linking: bool,
+    pub major_version: Option<u32>,
     pub pool: Pool,
 }
 
@@ -37,11 +38,13 @@ impl Llvm {
             jobs.granted(),
             launched_workers(codegen, jobs),
         );
-        let mut llvm = Self { path, identity, options, store, has_object_linking: false, pool };
+        let mut llvm =
+            Self { path, identity, options, store, has_object_linking: false, major_version: None, pool };
         let probe = || {
-            Ok(matches!(llvm.pool.run_here(&Job::Probe, &[], "LLVM")?.answer, Answer::HasObjectLinking(true)))
+            let Done { answer, blob, .. } = llvm.pool.run_here(&Job::Probe, &[], "LLVM")?;
+            Ok((matches!(answer, Answer::HasObjectLinking(true)), header::major_version(&blob)))
         };
-        llvm.has_object_linking =
+        (llvm.has_object_linking, llvm.major_version) =
             llvm.store.memoise(&llvm.key("probe", &()), probe).map_err(|it: Failure| it.to_string())?;
         Ok(llvm)
     }

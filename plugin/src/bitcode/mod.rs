@@ -119,11 +119,14 @@ impl Bitcode {
                 continue;
             }
             let llvm = Llvm::open(path.clone(), &options.codegen, store.clone(), jobs);
-            let summarised = llvm.and_then(|llvm| match summarise(&llvm, &mut modules, jobs) {
-                Ok(()) => Ok(llvm),
-                Err((module, problem)) => {
-                    culprit = module;
-                    Err(problem)
+            let summarised = llvm.and_then(|llvm| {
+                match check_age(&llvm, &modules, options).and_then(|()| summarise(&llvm, &mut modules, jobs))
+                {
+                    Ok(()) => Ok(llvm),
+                    Err((module, problem)) => {
+                        culprit = module;
+                        Err(problem)
+                    }
                 }
             });
             match summarised {
@@ -262,6 +265,18 @@ fn read_modules(members: &[Member], options: &Options) -> Result<Vec<Module>> {
         options.describe(modules.iter().filter_map(|it| it.as_ref().err()), String::clone),
     )?;
     Ok(modules.into_iter().flatten().collect())
+}
+
+/// An LLVM can often parse a later one's bitcode, but passes over what is new in it. Only a user can
+/// choose that.
+fn check_age(llvm: &Llvm, modules: &[Module], options: &Options) -> std::result::Result<(), (usize, String)> {
+    let Some(own) = llvm.major_version.filter(|_| library::named(&options.codegen).is_none()) else {
+        return Ok(());
+    };
+    match modules.par_iter().position_first(|it| header::major_version(&it.bitcode) > Some(own)) {
+        Some(newer) => Err((newer, format!("LLVM {own} is older than the bitcode"))),
+        None => Ok(()),
+    }
 }
 
 /// The error has the position of a module that this LLVM cannot read, and the reason.

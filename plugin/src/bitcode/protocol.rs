@@ -23,7 +23,7 @@ pub struct Setup {
     pub options: Vec<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Machine {
     pub gpu: String,
     pub features: String,
@@ -63,6 +63,7 @@ impl Job {
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
     Done,
+    /// The blob is some bitcode, whose header has LLVM's version.
     HasObjectLinking(bool),
     Summary(Summary),
     /// The functions of an open unit.

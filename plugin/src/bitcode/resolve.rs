@@ -180,6 +180,16 @@ impl Resolver<'_, '_, '_> {
                 self.graph.nodes[node].demand |= demand;
             }
         }
+        // LLVM turns OpenCL's printf into calls of this only as it generates code.
+        if self.graph.outside.iter().any(|it| it.name == b"printf") {
+            let allocators = self
+                .graph
+                .nodes
+                .raw
+                .iter_mut()
+                .filter(|it| it.prevails && it.symbol.name == b"__printf_alloc");
+            allocators.for_each(|it| it.demand |= Demand::USED);
+        }
         for (module, contents) in self.graph.modules.clone().with_ids() {
             for &index in &contents.summary.used {
                 let own = self.graph.node(module, index);

@@ -39,7 +39,7 @@ pub fn make<'data>(analysis: &Analysis<'_, 'data>) -> Result<Edits<'data>> {
     });
     let (edits, entries): (Vec<_>, Vec<_>) = {
         phase!("Patch descriptors and metadata");
-        let edit = |(object, summary): (ObjectId, &Box<Summary<'data>>)| {
+        let edit = |object: ObjectId, summary: &Summary<'data>| {
             let mut editor = Editor {
                 analysis,
                 program,
@@ -57,7 +57,7 @@ pub fn make<'data>(analysis: &Analysis<'_, 'data>) -> Result<Edits<'data>> {
             let entries = editor.write_entries();
             (editor.edits, entries)
         };
-        objects.summaries.par_with_ids().map(edit).unzip()
+        objects.summaries.par_with_ids().map(|(id, it)| edit(id, it)).unzip()
     };
 
     phase!("Merge notes");

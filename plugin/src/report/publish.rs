@@ -92,7 +92,10 @@ fn write_all(
                 finder.for_batches(
                     &all,
                     |_, causes| causes,
-                    |(_, kernel), causes| Ok(tables.add(kernel, causes.as_ref())),
+                    |(_, kernel), causes| {
+                        tables.add(kernel, causes.as_ref());
+                        Ok(())
+                    },
                 )?;
                 out.write_all(tables.page(&report).as_bytes())
             }
@@ -123,7 +126,14 @@ fn write_all(
 
     let mut causes = Vec::new();
     if wanted.returns_causes {
-        let _ = finder.for_batches(&all, |_, causes| causes, |_, found| Ok(causes.push(found)));
+        let _ = finder.for_batches(
+            &all,
+            |_, causes| causes,
+            |_, found| {
+                causes.push(found);
+                Ok(())
+            },
+        );
     }
     report.kernels = kernels;
     report.kernels.iter_mut().zip(causes).for_each(|(kernel, causes)| kernel.causes = causes);

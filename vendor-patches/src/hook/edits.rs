@@ -5,7 +5,6 @@ use crate::elf::{Class64, Elf64, ElfClass, Rela, SymtabEntry};
 use crate::error::Result;
 use crate::ids::{Id as _, IdVec};
 use crate::platform::ObjectFile as _;
-use crate::prefetch::prefetch;
 use crate::resolution::{ResolvedObject, SectionSlot};
 use crate::symbol_db::SymbolDb;
 use crate::value_flags::{AtomicPerSymbolFlags, AtomicValueFlags, ValueFlags};
@@ -122,7 +121,6 @@ pub(super) fn apply<'data>(
         |arena, (object, edits)| {
             let range = object.common.symbol_id_range;
             let mut symbols = object.common.object.symbols.symbols();
-            prefetch(symbols);
             if !edits.symbols.is_empty() {
                 let copy = arena.alloc_slice_copy(symbols);
                 for (index, edit) in edits.symbols {

@@ -6,11 +6,11 @@
 //! becomes local and nameless, so it is neither linked nor even read. Once all parts are in, each
 //! definition gets its final linkage.
 
-use super::module::{Context, Module, Outcome, PRINTF_FORMATS};
+use super::module::{Context, Module, Outcome, PRINTF_FORMATS, TargetMachine};
 use super::summarise::{WAVES_PER_EU, WORKGROUP_SIZE};
 use super::value::{Value, linkage};
 use crate::base::text::text;
-use crate::bitcode::protocol::{Definition, Part, Recipe, Role};
+use crate::bitcode::protocol::{Definition, Machine, Part, Recipe, Role};
 use crate::bitcode::summary::{Bounds, Visibility};
 use hashbrown::HashMap;
 use std::ffi::c_int;
@@ -27,6 +27,8 @@ pub fn run(context: &Context, recipe: &Recipe, modules: &[Vec<u8>]) -> Outcome<V
     let mut originals = Vec::new();
     for (part, bitcode) in recipe.parts.iter().zip(modules) {
         let module = context.read_lazily(bitcode)?;
+        // Device libraries from an older LLVM spell the data layout otherwise, and it would warn of that.
+        TargetMachine::new(&module, &Machine::default())?;
         originals.extend(prepare(&module, part));
         unit.link_in(module)?;
     }

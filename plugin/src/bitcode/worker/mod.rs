@@ -154,7 +154,10 @@ fn reply(answer: Outcome<Answer>, printed: &mut File) -> io::Result<Reply> {
 
 fn run(context: &Context, job: Job, blobs: Vec<Vec<u8>>, result: &mut Vec<u8>) -> Outcome<Answer> {
     match job {
-        Job::Probe => return compile::has_object_linking(context).map(Answer::HasObjectLinking),
+        Job::Probe => {
+            *result = context.trial_module().to_bitcode();
+            return compile::has_object_linking(context).map(Answer::HasObjectLinking);
+        }
         Job::ListOptions => module::set_options(&["-help-list-hidden"]),
         Job::Summarise => return summarise::run(context, &blobs[0]).map(Answer::Summary),
         Job::Assemble(recipe) => *result = assemble::run(context, &recipe, &blobs)?,

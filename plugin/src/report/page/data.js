@@ -53,7 +53,7 @@ function shortenNames() {
   const families = new Map();
   for (const kernel of kernels) {
     kernel.label = kernel.demangled_name;
-    if (kernel.label.length <= LONGEST_PLAIN_NAME || !/::|\(/.test(kernel.label)) continue;
+    if (kernel.label.length <= LONGEST_PLAIN_NAME || !/^(void )?[\w(].*(::|\()/.test(kernel.label)) continue;
     const bare = kernel.label.replace(/^void /, "").replace(/(\w+|\(anonymous namespace\))::/g, "");
     const [stem, ...words] = bare.match(/[\w.$]+|[^\w.$]/g);
     const counts = new Map();

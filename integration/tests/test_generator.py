@@ -1,4 +1,4 @@
-"""Bitcode is compiled one module at a time, in parallel, and only if the cache lacks it."""
+"""A code generator compiles one module at a time, in parallel, and only if the cache lacks it."""
 
 import os
 import pty
@@ -48,7 +48,8 @@ class Generator:
 
 
 @pytest.fixture
-def modules(project):
+def modules(project, monkeypatch):
+    monkeypatch.setenv("WILD_AMDGPU_CODEGEN", str(LLC))
     helpers = [project.bitcode(name, HELPER.format(name, size)) for name, size in [("first", 16), ("second", 32)]]
     return [project.bitcode("k", KERNEL), *helpers]
 
@@ -70,7 +71,8 @@ def test_the_key_covers_the_options_and_the_generator(project, modules):
     generator, link = Generator(project), lambda *options: project.link(GPU, *options, modules[1])
     link()
     ((*plain, _, dash_o, _),) = generator.take_runs()
-    assert (plain, dash_o) == (["-mcpu=gfx942", "-filetype=obj", "-amdgpu-enable-object-linking"], "-o")
+    switches = ["-amdgpu-enable-object-linking", "-disable-promote-alloca-to-lds"]
+    assert (plain, dash_o) == (["-mcpu=gfx942", "-filetype=obj", *switches], "-o")
     for option, passed in [
         ("-plugin-opt=O1", "-O1"),
         ("--lto-CGO3", "-O3"),
@@ -172,9 +174,11 @@ def test_finding_a_generator(project, modules, monkeypatch):
     rocm.mkdir(parents=True)
     shutil.move(Generator(project).path, rocm / "llc")
     monkeypatch.delenv("WILD_AMDGPU_CODEGEN")
+    # No libLLVM that the search finds can link bitcode with an object that it calls.
+    modules[1] = project.hip("first", HELPER.format("first", 16))
     message = project.error(GPU, *modules, env={"PATH": str(LLVM)})
     assert "k.bc is LLVM bitcode" in message and "LLVM 22 predates object linking" in message
-    assert "pip install --no-deps triton" in message
+    assert "pip install --no-deps triton" in message and "libLLVM 23 or later" in message
 
     python = str(Path(shutil.which("python3")).parent)
     for found_by in [{"PATH": f"{LLVM}:{rocm}:{python}"}, {"PATH": python, "ROCM_PATH": str(project.folder / "rocm")}]:
@@ -192,3 +196,11 @@ def test_the_stand_in_assembles_an_lds_address_in_a_dual_issue_instruction(proje
     linked = project.link(project.assembly("symbolic", text.format("b@abs32@lo+4") + lds, "gfx1100"))
     expected = project.link(project.assembly("literal", text.format(4100), "gfx1100"))
     assert linked.contents(linked.symbols["f"]) == expected.contents(expected.symbols["f"])
+
+
+def test_a_weak_function_that_another_file_overrides_is_not_inlined(project, modules):
+    weak = """
+        extern "C" __attribute__((weak)) __device__ int first(int) { return 0; }
+        extern "C" __global__ void k(int *p) { *p = first(*p); }
+    """
+    assert project.link(GPU, project.bitcode("weak", weak), modules[1]).lds_sizes == {"k": 64}

@@ -1,0 +1,181 @@
+"""Writes a seeded HIP program of several files, which also compiles for the host.
+
+Every function takes a work-item's own value `x` and a value `u` that the workgroup shares. Control flow
+depends only on `u`, so barriers are safe anywhere. A function holds values in LDS, registers or scratch
+across its calls, so a callee that tramples on them changes the answer.
+"""
+
+import random
+from dataclasses import dataclass, field
+
+# More than one wave on every GPU.
+GROUP_SIZE = 66
+KERNELS = ["first", "second"]
+PARAMETERS = "(unsigned x, unsigned u)"
+# The most calls that one function may lead to, which bounds the time to interpret it.
+MOST_CALLS = 5
+COMMON = f"""\
+#define ME thread_index()
+#define NEXT(n) ((ME + n) % {GROUP_SIZE})
+#ifdef __AMDGCN__
+#define THROUGH_REGISTER(n) asm volatile("v_mov_b32 v" #n ", %0\\nv_mov_b32 %0, v" #n : "+v"(x) : : "v" #n)
+#else
+#define THROUGH_REGISTER(n)
+#endif
+typedef unsigned (*Step){PARAMETERS};
+struct Base {{ __device__ virtual unsigned step{PARAMETERS} const = 0; }};
+extern __shared__ unsigned dynamic[];
+template <int N> __device__ __attribute__((noinline)) unsigned rotate{PARAMETERS} {{
+  static __shared__ unsigned tile[{GROUP_SIZE} + N];
+  tile[ME + N] = x; __syncthreads(); x = tile[NEXT(N) + N] + u; __syncthreads();
+  return x;
+}}
+__device__ inline unsigned &tally() {{ static __device__ unsigned count = 5; return count; }}
+"""
+
+
+@dataclass
+class Program:
+    """The first file has the first kernel, and calls into every other file."""
+
+    files: list[str]
+    levels: list[str]
+    # Bytes. Only a program that uses them gets any, since they would hide a fixed size that is too small.
+    dynamic_lds: int
+
+
+@dataclass
+class _Writer:
+    rng: random.Random
+    files: list[list[str]]
+    has_dynamic_lds: bool
+    header: list[str] = field(default_factory=list)
+    # By name: how many calls a function makes, with its own.
+    costs: dict[str, int] = field(default_factory=dict)
+
+    def number(self) -> int:
+        return self.rng.randrange(1, 200) * 2 + 1
+
+    def anywhere(self) -> list[str]:
+        return self.rng.choice(self.files)
+
+    def callee(self, most: int) -> str | None:
+        names = [name for name, cost in self.costs.items() if cost <= most]
+        return self.rng.choice(names[-4:]) if names else None
+
+    def call(self, name: str, file: list[str]) -> str:
+        """Statements that make a call by one of several means. Adds to the cost of `name`."""
+        left = MOST_CALLS - self.costs.pop(name)
+        first, second = self.callee(left), self.callee(left)
+        spent = max(self.costs[first], self.costs[second]) if first and second else 0
+        self.costs[name] = MOST_CALLS - left + spent
+        if not spent:
+            return f"x = x * {self.number()} + u;"
+        tag = f"{name}_{self.rng.getrandbits(24)}"
+        match self.rng.randrange(6):
+            case 0:
+                self.header.append(f"extern __device__ Step table_{tag}[2];")
+                self.anywhere().append(f"__device__ Step table_{tag}[2] = {{{first}, {second}}};")
+                return f"x = table_{tag}[u & 1](x, u >> 1);"
+            case 1:
+                for kind, callee in (("A", first), ("B", second)):
+                    self.header.append(f"struct {kind}{tag} : Base {{ __device__ unsigned step{PARAMETERS} const; }};")
+                    method = f"__device__ unsigned {kind}{tag}::step{PARAMETERS} const {{ return {callee}(x, u) + 1; }}"
+                    self.anywhere().append(method)
+                choice = "const Base *volatile it = u & 1 ? (Base *)&a : (Base *)&b;"
+                return f"{{ A{tag} a; B{tag} b; {choice} x = it->step(x, u >> 1); }}"
+            case 2:
+                file.append(f"static __device__ unsigned via_{tag}{PARAMETERS} {{ return {first}(x ^ u, u); }}")
+                return f"{{ Step volatile it = via_{tag}; x = it(x, u); }}"
+            case _:
+                return f"x += {first}(x, u + {self.number()});"
+
+    def around(self, name: str, inner: str) -> str:
+        """Statements that keep something alive across `inner`."""
+        tag, size = f"{name}_{self.rng.getrandbits(24)}", GROUP_SIZE + self.rng.randrange(40)
+
+        def through(tile: str) -> str:
+            read = f"x ^= {tile}[NEXT({self.number()})];"
+            return f"{tile}[ME] = x + ME; __syncthreads(); {inner} {read} __syncthreads();"
+
+        match self.rng.randrange(10):
+            case 0:
+                return f"static __shared__ unsigned own_{tag}[{size}]; {through(f'own_{tag}')}"
+            case 1:
+                return through(f"common{self.rng.randrange(2)}")
+            case 2:
+                return through("same_name")
+            case 3 if self.has_dynamic_lds:
+                return through("dynamic")
+            case 4:
+                count = self.rng.randrange(3, 30)
+                array = f"volatile unsigned a_{tag}[{count}]; a_{tag}[{count - 1}] = u; a_{tag}[x % {count}] = x;"
+                return f"{array} {inner} x += a_{tag}[{count - 1}];"
+            case 5:
+                return f"{inner} THROUGH_REGISTER({self.rng.randrange(44, 64)});"
+            case 6:
+                values = ", ".join(str(self.number()) for _ in range(8))
+                space = self.rng.choice(["__device__", "__constant__", "__device__ const"])
+                self.header.append(f"extern {space} unsigned data_{tag}[8];")
+                self.anywhere().append(f"extern {space} unsigned data_{tag}[8] = {{{values}}};")
+                return f"{inner} x += data_{tag}[x & 7];"
+            case 7:
+                return f"{inner} x = rotate<{self.rng.randrange(1, 3)}>(x, u);"
+            case 8:
+                return f"if (ME == 0) tally() += u; __syncthreads(); x += tally(); __syncthreads(); {inner}"
+            case _:
+                return f"{inner} x = same_function(x);"
+
+    def function(self, name: str, file: list[str]) -> None:
+        self.costs[name] = 1
+        body = " ".join(self.around(name, self.call(name, file)) for _ in range(self.rng.randrange(1, 3)))
+        attribute = self.rng.choice(["", "__attribute__((noinline))"])
+        signature = f'extern "C" __device__ {attribute} unsigned {name}{PARAMETERS}'
+        self.header.append(f"{signature};")
+        match self.rng.randrange(7):
+            case 0:
+                self.header.append(f"__device__ unsigned down_{name}{PARAMETERS};")
+                back = f"__device__ unsigned down_{name}{PARAMETERS} {{ return {name}(x + 1, u) * 3; }}"
+                self.anywhere().append(back)
+                keep = f"if (u & 3) {{ volatile unsigned kept = x; x = down_{name}(x, u - 1); return x ^ kept; }}"
+                file.append(f"{signature} {{ {keep} {body} return x; }}")
+            case 1:
+                other = self.rng.choice([it for it in self.files if it is not file])
+                other.append(f'extern "C" __attribute__((weak)) __device__ unsigned {name}{PARAMETERS} {{ return 0; }}')
+                file.append(f"{signature} {{ {body} return x; }}")
+            case 2:
+                file.append(f'extern "C" __device__ unsigned real_{name}{PARAMETERS} {{ {body} return x; }}')
+                file.append(f'{signature} __attribute__((alias("real_{name}")));')
+            case _:
+                file.append(f"{signature} {{ {body} return x; }}")
+
+
+def generate(seed: int) -> Program:
+    rng = random.Random(seed)
+    writer = _Writer(rng, [[] for _ in range(rng.randrange(3, 6))], has_dynamic_lds=rng.random() < 0.4)
+    for number in range(2):
+        writer.header.append(f"extern __shared__ unsigned common{number}[{GROUP_SIZE}];")
+        # Nothing calls the function. Under object linking, LLVM 24 stops at LDS that its own file never uses.
+        user = f"__device__ void unused{number}(unsigned x) {{ common{number}[x] = x; }}"
+        writer.anywhere().append(f"__shared__ unsigned common{number}[{GROUP_SIZE}]; {user}")
+    for file in writer.files:
+        file.append(f"static __shared__ unsigned same_name[{GROUP_SIZE + rng.randrange(9)}];")
+        file.append(f"static __device__ unsigned same_function(unsigned x) {{ return x * {writer.number()} + 1; }}")
+    for number in range(rng.randrange(4, 10)):
+        writer.function(f"f{number}", writer.anywhere())
+
+    # These calls extract every member of an archive.
+    anchors = [f"anchor{number}" for number in range(len(writer.files))]
+    for anchor, file in zip(anchors, writer.files, strict=True):
+        writer.header.append(f"__device__ unsigned {anchor}(unsigned);")
+        file.append(f"__device__ unsigned {anchor}(unsigned x) {{ return same_function(x); }}")
+    functions = list(writer.costs)
+    for kernel, file in zip(KERNELS, [writer.files[0], writer.anywhere()], strict=True):
+        calls = [f"x = {it}(x);" for it in anchors if kernel == KERNELS[0]]
+        calls += [writer.around(kernel, f"x += {it}(x, u);") for it in (rng.choice(functions), functions.pop())]
+        signature = f'extern "C" __global__ void {kernel}(unsigned *out, unsigned u)'
+        file.append(f"{signature} {{ unsigned x = ME; {' '.join(calls)} out[ME] = x; }}")
+
+    levels = [rng.choice(["-O0", "-O1", "-O2", "-O3"]) if seed % 3 == 2 else "-O2" for _ in writer.files]
+    files = ["\n".join([COMMON, *writer.header, *file, ""]) for file in writer.files]
+    return Program(files, levels, 4 * GROUP_SIZE * any("dynamic[ME]" in it for it in files))

@@ -1,0 +1,91 @@
+"""Builds one generated program by each route, and compares what it computes with the host's answer."""
+
+import struct
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+from interpreter import Device
+from toolchain import compiler
+from toolchain.project import Project
+from toolchain.tools import CLANG, DRIVER_OPTIONS, LIBLLVMS, LLC, run
+
+from .generate import GROUP_SIZE, KERNELS, generate
+
+HERE = Path(__file__).parent
+GPUS = ["gfx942", "gfx1100"]
+# What the runtime adds for a kernel with a dynamic stack.
+DYNAMIC_STACK_BYTES = 4096
+
+
+class Case:
+    def __init__(self, seed: int, project: Project) -> None:
+        self.project, self.gpu, self.argument = project, GPUS[seed % 2], seed * 37 + 11
+        self.program = generate(seed)
+        self.options = [*DRIVER_OPTIONS, f"-plugin-opt=mcpu={self.gpu}"]
+        self.modules, self.objects = cache(self._modules), cache(self._objects)
+
+    def _modules(self, version: int) -> list[Path]:
+        files = enumerate(zip(self.program.files, self.program.levels, strict=True))
+        return [self.project.bitcode(f"{version}-{n}", text, self.gpu, [level], version) for n, (text, level) in files]
+
+    def _objects(self, version: int) -> list[Path]:
+        if version == 23:
+            return [compiler.generate_with_23(it, it.with_suffix(".o"), self.gpu) for it in self.modules(23)]
+        return [compiler.generate(it, it.with_suffix(".o"), self.gpu) for it in self.modules(22)]
+
+    @cached_property
+    def expected(self) -> list[list[int]]:
+        sources = [self.project.write(f"host{n}.cpp", text) for n, text in enumerate(self.program.files)]
+        options = ["-w", "-std=c++17", "-fno-rtti", "-fno-exceptions", f"-DGROUP_SIZE={GROUP_SIZE}"]
+        host = self.project.folder / "host"
+        run(CLANG, *options, "-include", HERE / "host.h", HERE / "host.cpp", *sources, "-lstdc++", "-o", host)
+        return [list(map(int, line.split())) for line in run(host, str(self.argument)).splitlines()]
+
+    def interpret(self, code_object: Path) -> list[list[int]]:
+        device, results = Device(code_object), []
+        for kernel in KERNELS:
+            out = device.allocate(bytes(4 * GROUP_SIZE))
+            device.launch(kernel, [out, self.argument], 1, GROUP_SIZE, self.program.dynamic_lds, DYNAMIC_STACK_BYTES)
+            results.append(list(struct.unpack(f"<{GROUP_SIZE}I", device.view(out, 4 * GROUP_SIZE))))
+        return results
+
+    def link(self, *arguments: str | Path) -> Path:
+        """Warnings and notes are allowed, since recursion and merged units have them."""
+        finished = self.project.attempt(*self.options, *arguments)
+        assert finished.returncode == 0, finished.stderr
+        return self.project.output
+
+
+def _bitcode(case: Case, version: int, imports: str = "auto") -> Path:
+    return case.link(f"--llvm={LIBLLVMS[version]}", f"--imports={imports}", *case.modules(version))
+
+
+def _archived(case: Case, files: list[Path], *options: str) -> Path:
+    return case.link(*options, files[0], case.project.archive(f"lib{files[0].name}.a", *files[1:]))
+
+
+def _prelinked(case: Case, files: list[Path], *options: str) -> Path:
+    part = case.project.prelink("part.o", *options, f"-plugin-opt=mcpu={case.gpu}", *files[:2])
+    return case.link(*options, part, *files[2:])
+
+
+_LLVM_23 = f"--llvm={LIBLLVMS[23]}"
+CONTROL = "ld.lld"
+# LLVM 19 is absent because it miscompiles these programs, under ld.lld too.
+ROUTES: dict[str, Callable[[Case], Path]] = {
+    CONTROL: lambda case: case.project.lto(*case.options, *case.modules(22)).path,
+    "objects-23": lambda case: case.link(*case.objects(23)),
+    "objects-24": lambda case: case.link(*case.objects(24)),
+    "objects-archive": lambda case: _archived(case, case.objects(24)),
+    "objects-r": lambda case: _prelinked(case, case.objects(24)),
+    "objects-gc": lambda case: case.link("--gc-sections", *case.objects(24)),
+    "bitcode-22": partial(_bitcode, version=22),
+    "bitcode-22-none": partial(_bitcode, version=22, imports="none"),
+    "bitcode-23": partial(_bitcode, version=23),
+    "bitcode-23-none": partial(_bitcode, version=23, imports="none"),
+    "bitcode-archive-gc": lambda case: _archived(case, case.modules(22), "--gc-sections"),
+    "bitcode-r": lambda case: _prelinked(case, case.modules(23), _LLVM_23),
+    "bitcode-and-objects": lambda case: case.link(_LLVM_23, *case.modules(23)[::2], *case.objects(23)[1::2]),
+    "generator": lambda case: case.link(f"--codegen={LLC}", *case.modules(22)),
+}
