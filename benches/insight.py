@@ -1,26 +1,18 @@
-"""What our own output says about a link: how tightly LDS is packed, and where the time goes."""
+"""What our own output says about a link: how tightly LDS is packed, where the time goes, what a report costs."""
 
 import re
 import statistics
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
+from measure import medians, peak_megabytes, seconds
 from speed import link_command
 from toolchain.elf import Elf
 from toolchain.tools import LINKER, run
 from workloads import OURS, Workload
 
-WHOLE_LINK, WHOLE_PASS, PLACEMENT = "Whole link", "Target hook", "Place LDS and barriers"
-# All other time in the pass counts as serial, though parts of it are not.
-PARALLEL_PHASES = [
-    "Parse objects",
-    "Choose COMDAT groups",
-    "Read records and metadata",
-    "Follow references",
-    "Add up kernels",
-    "Patch descriptors and metadata",
-    "Apply edits",
-]
+WHOLE_LINK = "Whole link"
 
 
 def lds_ratios(workload: Workload, output: Path) -> list[float]:
@@ -48,5 +40,14 @@ def phase_milliseconds(workload: Workload, output: Path, rounds: int, *options: 
     return {phase: statistics.median(it[phase] for it in samples) for phase in samples[0]}
 
 
-def serial_milliseconds(phases: dict[str, float]) -> float:
-    return phases[WHOLE_PASS] - sum(phases[it] for it in PARALLEL_PHASES)
+def report_costs(workload: Workload, outputs: Path, rounds: int) -> list[list[str]]:
+    folder, plain = workload.folder / OURS, link_command(workload, outputs / "reported")
+    commands = {"none": plain} | {
+        it: [*plain, f"--kernel-report={outputs}/report.{it}"] for it in ("html", "json", "txt")
+    }
+    times = medians({name: partial(seconds, folder, it) for name, it in commands.items()}, rounds)
+    rows = [[f"report, {workload.name}", "link, ms", "peak, MB", "file, MB"]]
+    for name, command in commands.items():
+        size = "" if name == "none" else f"{(outputs / f'report.{name}').stat().st_size / 1e6:.1f}"
+        rows.append([name, f"{times[name] * 1e3:.0f}", f"{peak_megabytes(folder, [*command, '--no-fork']):.0f}", size])
+    return rows

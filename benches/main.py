@@ -1,9 +1,10 @@
 """Generates projects, links them, checks the output, and prints the tables of docs/performance.md."""
 
 import argparse
+import math
 import tempfile
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import bitcode
@@ -22,6 +23,7 @@ Table = list[list[str]]
 class Suites:
     def __init__(self, disk: Path, tmpfs: Path, options: argparse.Namespace) -> None:
         self.disk, self.tmpfs, self.options = disk, tmpfs, options
+        self.long_rounds = math.ceil(options.rounds / 4)
         self.ordinary = cache(self._ordinary)
 
     def _ordinary(self, count: int, debug: bool = False, helpers: int = 2) -> Workload:
@@ -31,8 +33,8 @@ class Suites:
         self, workload: Workload, outputs: Path | None = None, prepare: Callable[[], None] = lambda: None
     ) -> speed.Comparison:
         # Short links are the noisiest, and the cheapest to repeat.
-        repeats = 5 if len(workload.files) <= 200 else 1
-        return speed.compare(workload, outputs or self.tmpfs, self.options.rounds * repeats, prepare)
+        repeats = 5 if len(workload.files) <= 200 else 1 if len(workload.files) <= 2000 else 0.4
+        return speed.compare(workload, outputs or self.tmpfs, math.ceil(self.options.rounds * repeats), prepare)
 
     def _four_sizes(self) -> list[Workload]:
         return [*map(self.ordinary, (8, 200, 2000)), self.ordinary(2000, debug=True)]
@@ -41,7 +43,7 @@ class Suites:
         return speed.table([self._compare(workloads.from_objects(self.disk / "own", self.options.objects))])
 
     def sizes(self) -> Table:
-        comparisons = [self._compare(it) for it in self._four_sizes()]
+        comparisons = [self._compare(it) for it in [*self._four_sizes(), self.ordinary(20000)]]
         self.options.chart.write_text(chart.draw(comparisons))
         return speed.table(comparisons)
 
@@ -54,13 +56,6 @@ class Suites:
     def shapes(self) -> Table:
         shapes = [workloads.deep(self.disk / "deep", 2000), workloads.collective(self.disk / "collective", 500)]
         return speed.table(map(self._compare, shapes))
-
-    def scale(self) -> Table:
-        return speed.table(self._compare(self.ordinary(count)) for count in (2000, 20000))
-
-    def scale_with_huge_pages(self) -> Table:
-        prepare = partial(touch_huge_pages, megabytes=3072)
-        return speed.table(self._compare(self.ordinary(count), prepare=prepare) for count in (2000, 20000))
 
     def lds(self) -> Table:
         rows = [["project", "helpers in each file", "frontier", "packed"]]
@@ -75,15 +70,22 @@ class Suites:
         arguments = (self.ordinary(2000), self.tmpfs / "phases", self.options.rounds)
         runs = [insight.phase_milliseconds(*arguments, *it) for it in (["--threads=1"], [])]
         rows = [["phase, 2,000 files", "one thread, ms", "share", "all cores, ms", "share"]]
-        for it in runs:
-            it["Serial part of the hook"] = insight.serial_milliseconds(it)
         for phase in (name for name, time in runs[0].items() if time >= runs[0][insight.WHOLE_LINK] / 100):
             cells = [(f"{it[phase]:.1f}", f"{it[phase] / it[insight.WHOLE_LINK]:.1%}") for it in runs]
             rows.append([phase, *cells[0], *cells[1]])
         return rows
 
     def lto(self) -> Table:
-        return bitcode.table(self.disk / "bitcode", 100, rounds=3)
+        return bitcode.generated(self.disk, self.long_rounds)
+
+    def own_bitcode(self) -> Table:
+        return bitcode.from_folder(self.options.bitcode, self.disk / "own", self.long_rounds, self.options.level)
+
+    def planning(self) -> Table:
+        return bitcode.planning(self.disk, self.long_rounds)
+
+    def report(self) -> Table:
+        return insight.report_costs(self.ordinary(2000), self.tmpfs, self.options.rounds)
 
     def library(self) -> Table:
         folder = self.ordinary(8).folder
@@ -100,11 +102,11 @@ SUITES: dict[str, Callable[[Suites], Table]] = {
     "huge-pages": Suites.huge_pages,
     "disk": Suites.on_disk,
     "shapes": Suites.shapes,
-    "scale": Suites.scale,
-    "scale-huge-pages": Suites.scale_with_huge_pages,
     "lds": Suites.lds,
     "phases": Suites.phases,
     "bitcode": Suites.lto,
+    "planning": Suites.planning,
+    "report": Suites.report,
     "library": Suites.library,
 }
 
@@ -113,6 +115,8 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("benches/run", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of: {', '.join(SUITES)} (default: all)")
     parser.add_argument("--objects", nargs="+", type=Path, metavar="FILE", help="link these objects instead")
+    parser.add_argument("--bitcode", type=Path, metavar="FOLDER", help="link this folder's .bc files instead")
+    parser.add_argument("--level", type=int, default=2, help="their optimisation level (default: 2)")
     parser.add_argument("--rounds", type=int, default=11, help="timed runs of each linker (default: 11)")
     parser.add_argument("--chart", type=Path, default=ROOT / "target/speed.svg", help="where `sizes` draws its chart")
     parser.add_argument("--disk", type=Path, default=ROOT / "target", help="a folder with 3 GB free, for the inputs")
@@ -127,7 +131,9 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    chosen = {"objects": Suites.own} if options.objects else {it: SUITES[it] for it in options.suites or SUITES}
+    own: dict[str, Callable[[Suites], Table]] = {"objects": Suites.own, "bitcode": Suites.own_bitcode}
+    chosen = {name: it for name, it in own.items() if getattr(options, name)}
+    chosen = chosen or {it: SUITES[it] for it in options.suites or SUITES}
     with (
         tempfile.TemporaryDirectory(dir=options.disk.resolve()) as disk,
         tempfile.TemporaryDirectory(dir=options.tmpfs.resolve()) as tmpfs,

@@ -4,12 +4,14 @@ import contextlib
 import mmap
 import os
 import random
+import re
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from toolchain.tools import attempt
+from toolchain.tools import attempt, run
 
 Command = Sequence[str | Path]
 
@@ -59,3 +61,31 @@ def peak_megabytes(folder: Path, command: Command) -> float:
     finished = attempt("/usr/bin/time", "--format=%M", *command, cwd=folder)
     finished.check_returncode()
     return int(finished.stderr.split()[-1]) * 1024 / 1e6
+
+
+def cost(folder: Path, command: Command) -> tuple[float, float]:
+    """Seconds of wall time, and of CPU time with all the processes that the command waits for."""
+    before, start = os.times(), time.perf_counter()
+    run(*command, cwd=folder)
+    elapsed, after = time.perf_counter() - start, os.times()
+    return elapsed, after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def _proportional_kilobytes(pid: str) -> int:
+    """Of a process and its descendants. A page that several share is counted once."""
+    try:
+        own = re.findall(r"(?m)^Pss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())
+        children = [child for it in Path(f"/proc/{pid}/task").glob("*/children") for child in it.read_text().split()]
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    return sum(map(int, own)) + sum(map(_proportional_kilobytes, children))
+
+
+def tree_megabytes(folder: Path, command: Command) -> float:
+    """The highest of samples that are 20 ms apart."""
+    peak = 0
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, _proportional_kilobytes(str(process.pid)))
+            time.sleep(0.02)
+    return peak * 1024 / 1e6

@@ -42,6 +42,7 @@ def compiled(project):
 
 
 def test_llvm_24_barriers_get_their_id_and_one_warning(project):
+    project.loads = False
     kernels, helper = compiled(project)
     linked = project.link(kernels, helper, warns=True)
     assert (linked.operands(helper, "helper", ARRAY), linked.operands(kernels, "both", MINE)) == ({1}, {2})
@@ -51,6 +52,7 @@ def test_llvm_24_barriers_get_their_id_and_one_warning(project):
 
 
 def test_barrier_slots_gives_an_array_its_length(project):
+    project.loads = False
     kernels, helper = compiled(project)
     linked = project.link(kernels, helper, "--barrier-slots=array=4", "--barrier-slots=1")
     assert linked.operands(kernels, "both", MINE) == {5}
@@ -70,6 +72,7 @@ def older_form(project, gpu):
 
 
 def test_the_older_form_is_sized_and_gets_an_address(project):
+    project.loads = False
     main, helper = older_form(project, GPU)
     linked = project.link(main, helper)
     assert (linked.operands(helper, "helper", ARRAY), linked.operands(main, "k", MINE)) == ({0x802010}, {0x802050})

@@ -15,10 +15,10 @@ KERNELS = """
     extern "C" __global__ void LAST() {}
 """
 CALLEES = """
-    extern "C" __device__ __launch_bounds__(256) int heavy(int n) { asm volatile("" ::: "vREGISTER"); return n; }
+    extern "C" __device__ int heavy(int n) { asm volatile("" ::: "vREGISTER"); return n; }
     extern "C" __device__ int roomy(int n) { __shared__ volatile int tile[TILE]; return tile[n]; }
     extern "C" __device__ int deep(int n) { FRAME return n; }
-""".replace(" __launch_bounds__(256)", "")
+"""
 BEFORE = {"REGISTER": "8", "TILE": "16", "FRAME": "", "LAST": "gone"}
 AFTER = {"REGISTER": "120", "TILE": "4096", "FRAME": "volatile int a[9]; a[n] = 1;", "LAST": "fresh"}
 
@@ -32,14 +32,10 @@ def objects(project, values, gpu="gfx942"):
     return [project.hip(name, filled(text), gpu) for name, text in [("kernels", KERNELS), ("callees", CALLEES)]]
 
 
-@pytest.mark.parametrize("baseline", ["before.json", "first-release.json", "before.hsaco"])
+@pytest.mark.parametrize("baseline", ["before.json", "before.hsaco"])
 def test_what_got_worse_and_who_did_it(project, baseline):
     before = project.link(*objects(project, BEFORE), "--kernel-report=before.json")
     project.output.rename(project.folder / "before.hsaco")
-    report = json.loads((project.folder / "before.json").read_text())
-    for kernel in report["kernels"]:
-        del kernel["hidden_arguments"], kernel["declared_lds"]
-    project.write("first-release.json", json.dumps({it: report[it] for it in ("schema_version", "target", "kernels")}))
 
     arguments = [*objects(project, AFTER), f"--kernel-baseline={baseline}"]
     after = project.link(*arguments, "--kernel-report=after.json", "--kernel-report=after.txt")

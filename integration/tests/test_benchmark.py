@@ -2,10 +2,12 @@
 
 import pytest
 
+import bitcode
 import insight
 import speed
 import workloads
 from toolchain.elf import Elf
+from toolchain.tools import EXAMPLES
 
 
 def test_packing_wastes_at_most_half_where_the_frontier_wastes_much_more(project):
@@ -29,3 +31,9 @@ def test_a_file_has_the_stated_contents(project):
     clone = Elf(project.folder / workloads.OURS / workload.files[5])
     functions = [it for it in clone.symbols.values() if it.kind == "FUNC"]
     assert (len(functions), len(clone.kernels)) == (16 + 8, 8) and 40_000 < len(clone.data) < 50_000
+
+
+def test_a_folder_of_bitcode(project):
+    heading, theirs, *ours = bitcode.from_folder(EXAMPLES / "reduce", project.folder / "copy", rounds=1, level=2)
+    assert theirs[:2] == ["reduce", "ld.lld 22"] and [it[1] for it in ours] == list(bitcode.MODES)
+    assert [it[heading.index("worse kernels")] for it in ours[:2]] == ["0 of 2"] * 2

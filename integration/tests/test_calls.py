@@ -38,8 +38,10 @@ def test_virtual_calls_destructor_aliases_and_pure_virtuals(project):
     stub = project.hip("stub", 'extern "C" __device__ void __cxa_pure_virtual() { __builtin_trap(); }')
     linked = project.link(shapes, kernels, stub)
     assert linked.symbols["_ZN6SquareD1Ev"].value == linked.symbols["_ZN6SquareD2Ev"].value
-    used = {name: it["lds_used_bytes"] for name, it in project.report(shapes, kernels, stub).items()}
-    assert used == {"measure": 1024, "destroy": 64}
+    # By default, a virtual call can reach the destructors too.
+    for calls, measure in [("all", 1024 + 64), ("typed", 1024)]:
+        report = project.report(f"--indirect-calls={calls}", shapes, kernels, stub)
+        assert {name: it["lds_used_bytes"] for name, it in report.items()} == {"measure": measure, "destroy": 64}
 
 
 def test_an_undefined_function_whose_address_is_taken_adds_nothing(project):
@@ -76,8 +78,10 @@ def test_a_table_of_thousands_of_functions(project):
         extern __device__ int (*table[])(int);
         extern "C" __global__ void dispatch(int *out) { *out = table[*out](*out); }
     """
-    linked = project.link(project.hip("kernel", kernel), project.hip("table", USE + table))
-    assert linked.kernels["dispatch"].lds == 512
+    objects = [project.hip("kernel", kernel), project.hip("table", USE + table)]
+    assert project.link("--indirect-calls=typed", *objects).kernels["dispatch"].lds == 512
+    linked = project.link(*objects)
+    assert linked.kernels["dispatch"].lds == 512 + 4096
     for n in (0, 1000, count - 1):
         entry = linked.loaded.word_at(linked.loaded.variables["table"] + 8 * n)
         assert entry == linked.loaded.base + linked.symbols[f"_ZL{len(str(n)) + 1}f{n}i"].value

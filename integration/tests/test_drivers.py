@@ -1,6 +1,5 @@
 """Real compiler drivers run the linker, with one setting changed."""
 
-
 import pytest
 
 from toolchain import rocm

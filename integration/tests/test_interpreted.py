@@ -37,8 +37,8 @@ HELPER = """
     __shared__ unsigned inner[66];
     extern "C" __device__ unsigned helper(unsigned me) {
         volatile unsigned frame[40];
-        frame[39] = me;
-        inner[me] = frame[39] + 1;
+        frame[39 - me % 40] = me;
+        inner[me] = frame[39 - me % 40] + 1;
         __syncthreads();
         asm volatile("v_mov_b32 v60, 0" ::: "v60");
         return inner[65 - me];

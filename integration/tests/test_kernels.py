@@ -81,10 +81,9 @@ def test_a_whole_program_kernel_is_left_as_it_is(project):
     assert linked.kernels["_Z4scanILi16EEvPi"].lds == 96
 
 
-def test_a_whole_program_kernel_that_calls_out_gets_a_warning(project):
+def test_a_whole_program_kernel_that_calls_out_is_counted(project):
     whole = project.hip("whole", instances(16), whole_program=True)
-    warnings = project.link(whole, project.hip("helper", HELPER), warns=True).warnings
-    assert "(whole.o) was compiled whole-program, but its file refers to 'helper' (helper.o)" in warnings
+    assert project.link(whole, project.hip("helper", HELPER)).lds_sizes == {"_Z4scanILi16EEvPi": 96}
 
 
 def test_an_archive_member_counts_only_if_it_is_pulled_in(project):

@@ -4,6 +4,7 @@ import pytest
 
 from assembly import function, kernel, lds, module_flags
 from toolchain.elf import Elf
+from toolchain.project import LOADABLE_GPUS
 
 UNIFIED = ["accum_offset 4"]
 
@@ -53,6 +54,8 @@ def test_an_lds_overflow_names_the_largest_variables_and_their_callers(project):
     ],
 )
 def test_lds_limits(project, gpu, descriptor, options, limit):
+    project.loads = gpu in LOADABLE_GPUS
+
     def objects(size):
         return pair(project, gpu, descriptor, uses=["a", "b"], declarations=lds("a", size - 100, 1) + lds("b", 100, 1))
 
@@ -93,6 +96,7 @@ def test_a_workgroup_size_that_the_vgprs_rule_out(project):
 @pytest.mark.parametrize("gpu", ["gfx1310", "gfx13-generic"])
 @pytest.mark.parametrize("wave32", [1, 0])
 def test_gfx13_gets_the_descriptor_that_the_assembler_gives(project, gpu, wave32):
+    project.loads = False
     mode = [f"wavefront_size32 {wave32}"]
     barrier = "__amdgpu_named_barrier.b"
     declarations = lds("tile", 300) + lds(barrier, 80)

@@ -7,6 +7,7 @@ import pytest
 
 from assembly import kernel, lds
 from toolchain import compiler
+from toolchain.project import LOADABLE_GPUS
 
 # VGPRs, SGPRs, LDS bytes and workgroup size.
 CASES = [
@@ -49,6 +50,7 @@ def printed_by_llvm(project, source, gpu, features=""):
     ],
 )
 def test_waves_per_eu(project, gpu, features):
+    project.loads = gpu in LOADABLE_GPUS
     # LLVM PR 222615, which Triton's copy predates, corrected the size of gfx13's register file.
     cases = [it for it in CASES if gpu != "gfx1310" or it[0] < 32]
     source = module(cases)
@@ -82,6 +84,7 @@ def test_the_stated_saving_is_the_least_that_gains_a_wave(project, gpu):
 @pytest.mark.parametrize(("wgp_mode", "expected"), [(1, [16, 11, 6]), (0, [15, 11, 5])])
 def test_gfx1310_under_an_lds_limit(project, wgp_mode, expected):
     """The figures are from LLVM PR 229153, which Triton's copy of LLVM predates."""
+    project.loads = False
     mode, size = [f"workgroup_processor_mode {wgp_mode}"], ".reqd_workgroup_size: [96, 1, 1]"
     source = kernel("k", mode, wave_size=32, metadata=size, uses=["tile"]) + lds("tile", 8252)
     source = project.assembly("k", source, "gfx1310")

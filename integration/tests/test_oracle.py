@@ -1,8 +1,11 @@
-"""One module, compiled whole-program and for object linking, gives the same descriptors and metadata."""
+"""A program, compiled whole-program and for object linking, gives the same descriptors and metadata."""
+
+import re
 
 import pytest
 
 from assembly import module_flags
+from toolchain.project import LOADABLE_GPUS
 
 GPUS = [
     "gfx700",
@@ -147,6 +150,7 @@ AGPRS = """
 
 
 def compare(project, source, gpu, features="", version=6, xnack=None):
+    project.loads = gpu in LOADABLE_GPUS
     source += module_flags(
         {"amdhsa_code_object_version": version * 100} | ({} if xnack is None else {"amdgpu.xnack": xnack})
     )
@@ -194,6 +198,33 @@ def test_agprs(project, gpu):
 @pytest.mark.parametrize("version", [4, 5])
 def test_code_object_versions(project, gpu, version):
     compare(project, MODULE + (DYNAMIC_STACK if version > 4 else ""), gpu, version=version)
+
+
+@pytest.mark.parametrize("gpu", ["gfx803", "gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1200", "gfx1250"])
+def test_each_function_in_a_file_of_its_own(project, gpu):
+    """A call to another file takes more SGPRs and hidden arguments, so only the rest is compared."""
+    project.loads = gpu in LOADABLE_GPUS
+    source = MODULE + DYNAMIC_STACK + AGPRS * (gpu in ("gfx908", "gfx90a", "gfx942"))
+    source = source.replace("define internal", "define hidden")
+    whole = project.link(project.ir("whole", source, gpu, whole_program=True))
+    definitions = re.findall(r"(?s)define .*?\n    }\n", source)
+    signatures = [re.search(r"void (@\w+)\(.*?\)", it) for it in definitions]
+    variables = re.findall(r"((@\w+) = internal .*\n)", source)
+    objects = []
+    for number, text in enumerate(definitions):
+        used = [line for line, name in variables if name in text.split()]
+        used += [f"declare hidden {it[0]}\n" for it in signatures if f"call void {it[1]}(" in text]
+        objects.append(project.ir(f"part{number}", "".join(used) + text, gpu))
+    linked = project.link(*objects)
+
+    def needs(code_object):
+        return {
+            name: (it.lds, it.scratch, it.dynamic_stack, it.metadata.get(".agpr_count"), max(it.vgprs, 46))
+            for name, it in code_object.kernels.items()
+        }
+
+    assert len(objects) >= 13 and needs(linked) == needs(whole)
+    assert len({it.kernels["registers"].metadata[".sgpr_count"] for it in (linked, whole)}) == 1
 
 
 def both_ways(project, source, warns=False):

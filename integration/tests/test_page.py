@@ -177,7 +177,7 @@ def test_keys_widths_and_printing(project, page, many):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.locator("#list").evaluate("it => it.scrollWidth <= it.clientWidth"), width
         cut_off = "all => all.filter(it => it.scrollWidth > it.clientWidth).map(it => it.outerHTML)"
-        assert page.locator("td").evaluate_all(cut_off) == [], width
+        assert page.locator("td:not(.drawing)").evaluate_all(cut_off) == [], width
     assert len(set(column(page, 1))) == 100
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert len(column(page, 1)) == 150

@@ -42,7 +42,8 @@ def test_clang(project, monkeypatch, version, flags):
 
 def test_hipcc(project, monkeypatch):
     flags = rocm.assemble(project.folder / "rocm")
-    # Debian's hipcc looks for clang 15 by name.
+    # Debian's hipcc looks for clang 15 by name, and links a host library of which nothing is needed.
+    project.archive("libclang_rt.builtins-x86_64.a")
     (project.folder / "clang++-15").symlink_to(CLANG)
     for name, value in {
         "HIP_CLANG_PATH": project.folder,
@@ -52,7 +53,7 @@ def test_hipcc(project, monkeypatch):
         monkeypatch.setenv(name, str(value))
     monkeypatch.setenv("DEVICE_LIB_PATH", str(project.folder / "rocm/amdgcn/bitcode"))
     sources = [EXAMPLES / "cmake/main.hip", EXAMPLES / "cmake/block_sum.hip"]
-    command = [HIPCC, *flags, "-fgpu-rdc", "--offload-arch=gfx90a", *sources, "-o", "app"]
+    command = [HIPCC, *flags, "-L.", "-fgpu-rdc", "--offload-arch=gfx90a", *sources, "-o", "app"]
     assert build(*command, cwd=project.folder)[0] == 1
     linked = Linked.inside(project.folder / "app", "gfx90a")
     assert linked.is_ours and linked.lds_sizes == {"_Z14sum_of_indexesPf": 1024}
@@ -82,11 +83,11 @@ def test_cmake_with_two_gpus_and_an_edit(project, monkeypatch):
 
 
 def test_openmp_with_a_function_in_another_file(project):
-    declaration = "#pragma omp declare target\nint triple(int){}\n#pragma omp end declare target\n"
+    declaration = "#pragma omp declare target\nint triple(int n){}\n#pragma omp end declare target\n"
     main = "int main(int n, char **v) {\n#pragma omp target parallel for map(n)\n"
     main += "for (int i = 0; i < 1; i++) n = triple(n);\nreturn n; }"
     sources = [project.write("main.c", declaration.format(";") + main)]
-    sources.append(project.write("triple.c", declaration.format("").replace("(int)", "(int n) { return 3 * n; }")))
+    sources.append(project.write("triple.c", declaration.format("{ return 3 * n; }")))
     command = [
         CLANGS[19],
         "-O2",
@@ -120,8 +121,8 @@ def test_opencl_with_printf_in_two_files(project):
     assert build(*command, "-o", project.output)[0] == 1
     linked = Linked(project.output)
     formats = linked.metadata_notes[0]["amdhsa.printf"]
-    assert sorted(it.split(":")[-1] for it in formats) == ["first %d", "second %d"]
-    assert len({it.split(":")[0] for it in formats}) == 2
+    assert {it.split(":")[-1] for it in formats} == {"first %d", "second %d"}
+    assert len({it.split(":")[0] for it in formats}) == len(formats)
     assert "hidden_printf_buffer" in {it[".value_kind"] for it in linked.kernels["k"].metadata[".args"]}
 
 

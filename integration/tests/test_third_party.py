@@ -4,7 +4,7 @@ import re
 
 from toolchain import compiler, device_libraries
 from toolchain.elf import Elf
-from toolchain.tools import LLVM, run
+from toolchain.tools import LIBLLVMS, LLVM, run
 
 GPU = "gfx90a"
 # Debian's HIP 5.2 headers expect what clang 22 and today's device libraries no longer have.
@@ -55,7 +55,9 @@ def test_rocprim_rocrand_and_ocml(project):
     wanted = ["--recursive", "--rfunc=^__ockl_(get_local_id|fprintf_)"]
     ockl = project.ir("ockl", run(LLVM / "llvm-extract", *wanted, device_libraries.OCKL, "-S"), GPU)
     controls = project.ir("controls", device_libraries.controls(9010, "weak_odr"), GPU)
-    report = project.report("--no-undefined", f"-plugin-opt=mcpu={GPU}", *modules, ocml, ockl, controls)
+    report = project.report(
+        "--no-undefined", f"--llvm={LIBLLVMS[23]}", f"-plugin-opt=mcpu={GPU}", *modules, ocml, ockl, controls
+    )
 
     linked = Elf(project.output)
     sizes = [int.from_bytes(linked.contents(linked.symbols[it]), "little") for it in ("sort_bytes", "scan_bytes")]

@@ -57,7 +57,9 @@ def compile_all(project, sources, gpu="gfx942", flags=(), version=22):
 
 def seen_by_the_runtime(code_object):
     def hidden(kernel):
-        return {it[".value_kind"] for it in kernel.metadata.get(".args", []) if it[".value_kind"].startswith("hidden")}
+        """A call that is not inlined can keep those for the launch's geometry, which cost the runtime nothing."""
+        kinds = {it[".value_kind"] for it in kernel.metadata.get(".args", [])}
+        return {it for it in kinds if it.startswith("hidden") and not it.endswith(("_x", "_y", "_z", "_dims"))}
 
     fields = [".group_segment_fixed_size", ".max_flat_workgroup_size", ".wavefront_size"]
     return {name: ([it.metadata[field] for field in fields], hidden(it)) for name, it in code_object.kernels.items()}
@@ -107,7 +109,7 @@ def test_constructors_of_all_files_run_in_the_order_of_their_priorities(project,
     """
     modules = [project.module(name, TARGET + text.format(name, rank)) for name, rank in [("late", 300), ("early", 200)]]
     linked, expected = project.link(*options, *modules), project.lto(*OPTIONS, *modules)
-    assert linked.lds_sizes == {name: it.lds for name, it in expected.kernels.items()} == {"amdgcn.device.init": 64}
+    assert linked.lds_sizes == dict.fromkeys(expected.kernels, 2 * 32)
     start = linked.loaded.base + linked.file.get_section_by_name(".init_array")["sh_addr"]
     called = [linked.loaded.word_at(start + 8 * n) - linked.loaded.base for n in range(2)]
     names = {it.value: it.name for it in linked.symbol_table() if it.kind == "FUNC"}

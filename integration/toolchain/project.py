@@ -13,13 +13,21 @@ from .elf import Elf
 from .loader import Loaded
 from .tools import LINKER, LLD_22, LLVM, attempt, run
 
-# The e_flags of the GPUs in these tests that ROCr 6.3.3 knows: gfx900, 908, 1030, 90a, 1100, 1200, 942.
-LOADABLE_GPUS = {0x2C, 0x30, 0x36, 0x3F, 0x41, 0x48, 0x4C}
+# The GPUs in these tests that ROCr 6.3.3 knows, with their e_flags.
+LOADABLE_GPUS = {
+    "gfx900": 0x2C,
+    "gfx908": 0x30,
+    "gfx1030": 0x36,
+    "gfx90a": 0x3F,
+    "gfx1100": 0x41,
+    "gfx1200": 0x48,
+    "gfx942": 0x4C,
+}
 
 
 class Linked(Elf):
     def __init__(self, path: Path, printed: str = "", warnings: str = "", loads: bool = True) -> None:
-        """With `loads` false, the caller expects a GPU that is too new for AMD's loader."""
+        """With `loads` false, the caller expects a GPU for which AMD's loader is not tried."""
         super().__init__(path)
         self.printed = printed
         self.warnings = warnings
@@ -58,7 +66,8 @@ class Linked(Elf):
 
         if self.file["e_type"] != "ET_DYN":
             return
-        assert (self.file["e_flags"] & 0xFF in LOADABLE_GPUS) == loads, "set Project.loads to say if the GPU is too new"
+        is_known = self.file["e_flags"] & 0xFF in LOADABLE_GPUS.values()
+        assert is_known == loads, "Project.loads has to say whether the loader is tried"
         if loads:
             self.loaded = Loaded(self.data)
             for name, loaded in self.loaded.kernels.items():

@@ -1,11 +1,12 @@
 //! `--doctor`: shows what a link would find on this machine, and tries it.
 
 use super::{print_lines, run};
+use crate::api::Link;
 use crate::base::codegen::{Cache, path_from_environment, user_cache};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::options::Options;
 use crate::base::text::text;
-use crate::{Link, bitcode};
+use crate::bitcode;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
