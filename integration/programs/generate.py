@@ -158,6 +158,7 @@ def generate(seed: int) -> Program:
         # Nothing calls the function. Under object linking, LLVM 24 stops at LDS that its own file never uses.
         user = f"__device__ void unused{number}(unsigned x) {{ common{number}[x] = x; }}"
         writer.anywhere().append(f"__shared__ unsigned common{number}[{GROUP_SIZE}]; {user}")
+    writer.files[0].append('extern "C" __device__ void __cxa_pure_virtual() {}')
     for file in writer.files:
         file.append(f"static __shared__ unsigned same_name[{GROUP_SIZE + rng.randrange(9)}];")
         file.append(f"static __device__ unsigned same_function(unsigned x) {{ return x * {writer.number()} + 1; }}")

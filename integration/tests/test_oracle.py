@@ -217,13 +217,20 @@ def test_each_function_in_a_file_of_its_own(project, gpu):
         objects.append(project.ir(f"part{number}", "".join(used) + text, gpu))
     linked = project.link(*objects)
 
-    def needs(code_object):
+    def needs(code_object, extra_stack):
         return {
-            name: (it.lds, it.scratch, it.dynamic_stack, it.metadata.get(".agpr_count"), max(it.vgprs, 46))
+            name: (
+                it.lds,
+                it.scratch + extra_stack * (name == "stack"),
+                it.dynamic_stack,
+                it.metadata.get(".agpr_count"),
+                max(it.vgprs, 46),
+            )
             for name, it in code_object.kernels.items()
         }
 
-    assert len(objects) >= 13 and needs(linked) == needs(whole)
+    # Not knowing which registers its callees use, outer_frame saves one more.
+    assert len(objects) >= 13 and needs(linked, 0) == needs(whole, 16)
     assert len({it.kernels["registers"].metadata[".sgpr_count"] for it in (linked, whole)}) == 1
 
 

@@ -64,6 +64,8 @@ def test_a_callee_of_unknown_needs_is_refused(project):
     callee = 'plain extern "C" D int step(int n) { asm volatile("" ::: "v90"); return n; }'
     for caller in (CALLS_STEP, "plain " + CALLS_STEP):
         assert "'step', which has no resource records" in project.error(*build(project, [callee, caller]))
+    joined = project.attempt("-r", "m0.o", "m1.o")
+    assert joined.returncode == 1 and "m1.o refers to 'step' (m0.o), and neither has resource records" in joined.stderr
 
 
 def test_a_private_alias(project):

@@ -1,4 +1,4 @@
-//! A linker for AMDGPU objects that were compiled one file at a time. It lays out LDS, numbers
+//! A linker for AMDGPU objects and bitcode that were compiled one file at a time. It lays out LDS, numbers
 //! named barriers, adds up each kernel's registers and stack over the whole call graph, and
 //! patches its descriptor and metadata.
 //!
@@ -16,6 +16,13 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Workers
+//!
+//! Bitcode is compiled by libLLVM in worker processes, so that a crash in LLVM is only an error. A worker
+//! is the calling program, started again with the one argument `--wild-amdgpu-worker`. This crate sees
+//! that argument before `main` runs and never returns, so the program needs no code for it. If the crate
+//! is inside a shared library, the workers are `wild-amdgpu` from `PATH`, of the same version.
 
 #![warn(missing_docs)]
 

@@ -3,6 +3,7 @@
 //! Wild resolves the symbols and picks the archive members, but its own `-r` drops COMDAT groups
 //! and records. Here every section stays a section of its own, so no offset in code or data moves.
 
+mod calls;
 mod records;
 mod symbols;
 
@@ -27,6 +28,7 @@ type SectionNumbers = IdVec<ObjectId, IdVec<SectionId, Option<u32>>>;
 
 pub fn link(objects: &Objects) -> Result<Vec<u8>> {
     phase!("Partial link");
+    calls::check(objects)?;
     let owners = objects.map(|object| Ok(kernels::find(objects, object)?.1))?;
     let numbers = number_sections(objects);
     let symbols = Symbols::merge(objects, &numbers)?;
