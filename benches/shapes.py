@@ -11,7 +11,8 @@ FILES = 40
 
 
 def _work(seed: int, loops: int) -> str:
-    loop = "for (int i = 0; i < p[{0}]; i++) x = x * p[i + {1}] + (x >> 3) / (p[i] | 1);"
+    # LLVM 23 would unroll these loops and LLVM 22 would not, which would drown what is being compared.
+    loop = '_Pragma("nounroll") for (int i = 0; i < p[{0}]; i++) x = x * p[i + {1}] + (x >> 3) / (p[i] | 1);'
     return " ".join(loop.format(n, seed + n) for n in range(loops))
 
 
@@ -24,8 +25,8 @@ def _calls(names: list[str]) -> str:
 
 
 def _kernel(file: int, callees: list[str]) -> str:
-    body = f"int x = thread_index(); {_work(file, 12)} {_calls(callees)} p[thread_index()] = x;"
-    return f'extern "C" __global__ void kernel{file}(int *p) {{ {body} }}\n'
+    body = f"int x = thread_index(); {_work(file, 8)} {_calls(callees)} p[thread_index()] = x;"
+    return f"__global__ void kernel{file}(int *p) {{ {body} }}\n"
 
 
 def _library() -> list[str]:
@@ -34,7 +35,7 @@ def _library() -> list[str]:
 
 
 def _large_callee() -> list[str]:
-    return [_kernel(file, ["large"]) for file in range(FILES)] + [_function("large", 0, 200)]
+    return [_kernel(file, ["large"]) for file in range(FILES)] + [_function("large", 0, 100)]
 
 
 def _shared() -> list[str]:
@@ -44,7 +45,7 @@ def _shared() -> list[str]:
 
 def _one_kernel() -> list[str]:
     callees = [f"f{n}" for n in range(FILES)]
-    return [_kernel(0, callees), *(_function(name, n, 8) for n, name in enumerate(callees))]
+    return [_kernel(0, callees), *(_function(name, n, 3) for n, name in enumerate(callees))]
 
 
 # The first file of each has a kernel.

@@ -11,7 +11,7 @@ use super::roles::Role;
 use super::summary::{Class, Edge, Explained, Function, FunctionId, Mention, Summary};
 use crate::base::error::Result;
 use crate::base::ids::{IdVec, ObjectId, SymbolId, SymbolRef};
-use crate::base::options::LdsLayout;
+use crate::base::options::{IndirectCalls, LdsLayout};
 use crate::base::phase;
 use crate::elf::records::{IF_PRELINKED, Reference};
 use crate::elf::relocation::Meaning;
@@ -324,7 +324,9 @@ impl Reader<'_, '_> {
             self.found.calls.extend(user.filter(|_| mention.is_called(self.summary)).map(|it| (it, node)));
             return;
         }
-        if !mention.is_called(self.summary) {
+        // The registers of a call can be stored as well. With records, that doubt costs only a larger count.
+        let is_wide = self.objects.options.indirect_calls() == IndirectCalls::All;
+        if is_wide && target.has_records || !mention.is_called(self.summary) {
             self.add_taken((object, id), false);
         }
         // The compiler has counted the file's own copy, which is as good as an identical one.
