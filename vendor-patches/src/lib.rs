@@ -14,7 +14,6 @@ pub mod hook;
 #[warn(unused, clippy::all)]
 pub mod ids;
 #[warn(unused, clippy::all)]
-#[warn(unused, clippy::all)]
 pub mod relocation_types;
 #[warn(unused, clippy::all)]
 pub mod settings;
