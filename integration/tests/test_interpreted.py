@@ -61,7 +61,8 @@ def test_the_check_can_fail(project, damage):
         """Where in the output a function refers to a symbol."""
         original = Elf(source)
         start = data.index(linked.contents(linked.symbols[user])) - original.symbols[user].value
-        return [start + it.offset for it in original.relocations if it.symbol.name.endswith(target)]
+        in_code = [it for it in original.relocations if it.section == original.symbols[user].section]
+        return [start + it.offset for it in in_code if it.symbol.name.endswith(target)]
 
     def add(place, amount):
         struct.pack_into("<i", data, place, struct.unpack_from("<i", data, place)[0] + amount)
