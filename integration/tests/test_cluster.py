@@ -22,7 +22,8 @@ def test_on_slurm(project):
     expected = project.link(*OPTIONS, *inputs).data
 
     def start(*more):
-        command = [LINKER, *OPTIONS, SRUN, *more, *inputs, "-o", project.output]
+        # Tests that a shell runs in the background inherit an ignored SIGINT.
+        command = ["env", "--default-signal=INT", LINKER, *OPTIONS, SRUN, *more, *inputs, "-o", project.output]
         project.output.unlink(missing_ok=True)
         link = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         slurm.wait_until(lambda: run("squeue", "--noheader", "--steps"))
@@ -45,7 +46,7 @@ def test_on_slurm(project):
             link.send_signal(interruption)
             link.communicate()
             slurm.wait_until(lambda: not slurm.jobs(), seconds=10)
-            assert not project.output.exists()
+            assert link.returncode == -interruption and not project.output.exists()
 
 
 @pytest.mark.parametrize(

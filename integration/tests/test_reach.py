@@ -44,8 +44,8 @@ CASES = {
     ],
     "code without records that calls a function and stores its address": [
         HEAVY,
-        f"""plain extern "C" __attribute__((visibility("hidden"))) D int heavy(int); D int (*slot)(int);
-        K store(int *p) {{ slot = heavy; *p = heavy(*p); }}""",
+        """plain extern "C" __attribute__((visibility("hidden"))) D int heavy(int); D int (*slot)(int);
+        K store(int *p) { slot = heavy; *p = heavy(*p); }""",
         "extern D int (*slot)(int); K k(int *p) { *p = slot(*p); }",
     ],
     "a kernel without records": [HEAVY, f"plain {KNOWN} K k(int *p) {{ *p = heavy(*p); }}"],

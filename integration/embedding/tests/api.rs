@@ -51,7 +51,7 @@ fn bitcode_in_memory_is_compiled_by_workers_of_this_program() {
         ("kernels.bc", include_bytes!("../../examples/reduce/kernels.bc")),
         ("block_sum.bc", include_bytes!("../../examples/reduce/block_sum.bc")),
     ];
-    let link = modules.iter().fold(Link::new(), |link, (name, bytes)| link.bytes(*name, *bytes));
+    let link = modules.iter().fold(Link::new(), |link, (name, bytes)| link.bytes(name, *bytes));
     let mut codegen = Codegen::default();
     codegen.cache = Cache::Off;
     let linked = link.codegen(codegen).run().unwrap();
