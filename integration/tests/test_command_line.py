@@ -101,6 +101,16 @@ def test_an_input_that_shrinks(project, files):
     assert link.returncode == 1 and "wild-amdgpu: error: " in message and "large.o" in message
 
 
+def test_more_inputs_than_linux_allows_mappings(project):
+    """Each file defines another symbol, whose name is patched into a copy of the first."""
+    first = project.assembly("first", ".data\n.globl v00000\nv00000: .long 0\n").read_bytes()
+    names = [f"v{it:05}" for it in range(70_000)]
+    for name in names:
+        (project.folder / f"{name}.o").write_bytes(first.replace(b"v00000", name.encode()))
+    project.write("args.rsp", "\n".join(f"{it}.o" for it in names))
+    assert project.link("@args.rsp").dynamic_symbols.keys() - {""} == set(names)
+
+
 def test_a_failed_allocation(project):
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (400 << 20, 400 << 20))

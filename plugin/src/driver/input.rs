@@ -3,7 +3,6 @@
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::options::Options;
-use crate::memory::huge_pages;
 use hashbrown::{HashMap, HashSet};
 use libwild::embed::{Input, InputMode, InputName};
 use memmap2::{Mmap, MmapOptions};
@@ -12,6 +11,7 @@ use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io::{self, Read as _};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::SystemTime;
 
@@ -25,6 +25,11 @@ pub struct Size {
 
 /// A larger file may be an archive of which little is needed.
 const WHOLE_FILE_BYTES: u64 = 1 << 20;
+/// Linux allows a process 65,530 mappings by default, and the heap and the threads need some.
+const MOST_MAPPED_FILES: usize = 50_000;
+
+/// How many inputs are mapped now, in all links of this process.
+static MAPPED_FILES: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Sources {
     in_memory: HashMap<PathBuf, Arc<[u8]>>,
@@ -127,14 +132,14 @@ impl Sources {
             self.kept.write().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned(), bytes.clone());
             return Ok(Box::new(Loaded(bytes)));
         }
-        // A copy in huge pages costs as much as a mapping, and is quicker to read from.
-        if metadata.len() <= WHOLE_FILE_BYTES && huge_pages::are_paying() {
+        if metadata.len() <= WHOLE_FILE_BYTES && MAPPED_FILES.load(Relaxed) >= MOST_MAPPED_FILES {
             let mut bytes = vec![0; metadata.len() as usize];
             file.read_exact(&mut bytes)?;
             return Ok(Box::new(Loaded(bytes)));
         }
         // SAFETY: no linker can stop others from writing to its inputs. `is_unchanged` notices if they do.
         let bytes = unsafe { MmapOptions::new().len(metadata.len() as usize).map(&file)? };
+        MAPPED_FILES.fetch_add(1, Relaxed);
         Ok(Box::new(Mapped { bytes, path: path.to_owned(), stamp: stamp(&metadata) }))
     }
 }
@@ -166,6 +171,12 @@ struct Mapped {
     bytes: Mmap,
     path: PathBuf,
     stamp: (u64, Option<SystemTime>),
+}
+
+impl Drop for Mapped {
+    fn drop(&mut self) {
+        MAPPED_FILES.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Input for Mapped {
