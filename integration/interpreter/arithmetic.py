@@ -78,6 +78,7 @@ VECTOR: dict[str, tuple[str, Function]] = {
     **{n: ("h", int) for n in ("mov_b16", "cvt_u32_u16")},
     "mov_b64": ("U", int),
     "not_b32": ("u", operator.invert),
+    "bfrev_b32": ("u", lambda a: int(f"{a:032b}"[::-1], 2)),
     **{f"{f.__name__}_{t}": (LETTERS[t] * 2, f) for f in (operator.add, operator.sub) for t in ("u16", "u32")},
     "sub_u32 clamp": ("uu", lambda a, b: max(a - b, 0)),
     **{f"subrev_{t}": (LETTERS[t] * 2, lambda a, b: b - a) for t in ("u16", "u32")},
