@@ -8,7 +8,7 @@ from pathlib import Path
 from interpreter import Device
 from toolchain import compiler
 from toolchain.project import Project
-from toolchain.tools import CLANG, DRIVER_OPTIONS, LIBLLVMS, LLC, run
+from toolchain.tools import CLANG, DRIVER_OPTIONS, LIBLLVMS, run
 
 from .generate import GROUP_SIZE, KERNELS, generate
 
@@ -87,5 +87,4 @@ ROUTES: dict[str, Callable[[Case], Path]] = {
     "bitcode-archive-gc": lambda case: _archived(case, case.modules(22), "--gc-sections"),
     "bitcode-r": lambda case: _prelinked(case, case.modules(23), _LLVM_23),
     "bitcode-and-objects": lambda case: case.link(_LLVM_23, *case.modules(23)[::2], *case.objects(23)[1::2]),
-    "generator": lambda case: case.link(f"--codegen={LLC}", *case.modules(22)),
 }

@@ -15,7 +15,7 @@ ctypes.CDLL(str(ROCM_LIBRARIES / "libstdc++.so.6"))
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user-cache"))
-    for name in ("WILD_AMDGPU_CODEGEN", "WILD_AMDGPU_LLVM", "ROCM_PATH", "CONDA_PREFIX"):
+    for name in ("WILD_AMDGPU_LLVM", "ROCM_PATH", "CONDA_PREFIX"):
         monkeypatch.delenv(name, raising=False)
     return Project(tmp_path)
 

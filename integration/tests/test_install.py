@@ -58,7 +58,6 @@ def test_the_release_tarball(project):
     (programs,) = project.folder.glob("unpacked/*/bin")
     for name in ("wild-amdgpu", "lld", "ld.lld", "ld.wild-amdgpu"):
         assert_links_the_example(project, programs / name)
-    assert run(programs / "wild-amdgpu-llc", "--version").startswith("wild-amdgpu-llc")
 
 
 def test_the_readmes_first_command(project):

@@ -131,7 +131,6 @@ def test_rust_gets_the_lds_of_a_hip_function(project, monkeypatch, profile):
     monkeypatch.setenv("RUSTC_BOOTSTRAP", "1")
     # Without rustup's rust-src component, this is the only way to say where `core` is.
     monkeypatch.setenv("__CARGO_TESTS_ONLY_SRC_ROOT", str(RUST_SOURCE))
-    monkeypatch.delenv("WILD_AMDGPU_TRITON_LIB")
     target = ROOT / f"target/rust-example-{profile}"
     options = ["--target-dir", target, *["--release"] * (profile == "release")]
     run("cargo", "clean", "--package=sum-of-squares", *options, cwd=EXAMPLES / "rust")

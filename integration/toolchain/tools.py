@@ -9,7 +9,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "integration/examples"
 LINKER = Path(os.environ.get("WILD_AMDGPU", ROOT / "target/release/wild-amdgpu")).resolve()
-LLC = ROOT / "plugin/tools/wild-amdgpu-llc"
+LLC = ROOT / "integration/toolchain/triton_llc.py"
 
 LLVM = Path("/usr/lib/llvm-22/bin")
 CLANG = LLVM / "clang"
@@ -33,7 +33,7 @@ LLD_24: list[str | Path] = [_PACKAGES / "iree/compiler/_mlir_libs/iree-lld", "-f
 DRIVER_OPTIONS = ["-m", "elf64_amdgpu", "--no-undefined", "-shared", "-plugin-opt=-amdgpu-internalize-symbols"]
 DRIVER_OPTIONS += ["--lto-partitions=8"]
 
-os.environ["WILD_AMDGPU_TRITON_LIB"] = str(TRITON_LIBRARIES / "libtriton_amd_codegen.so")
+os.environ["TRITON_LIB"] = str(TRITON_LIBRARIES / "libtriton_amd_codegen.so")
 
 
 def attempt(*command: str | Path, **options: Any) -> subprocess.CompletedProcess[str]:

@@ -36,13 +36,13 @@ mod driver;
 mod edits;
 mod elf;
 mod gpu;
-mod memory;
 mod model;
 mod partial;
 pub mod report;
+mod schema;
 mod scripts;
 
-pub use api::{Link, Linked};
+pub use api::{Error, Link, Linked};
 pub use base::codegen::{Cache, Codegen, Imports};
-pub use base::error::{Error, ErrorKind, Warning};
+pub use base::error::{ErrorKind, Warning};
 pub use base::options::{IndirectCalls, LdsLayout};

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 const LAYERS: &[&[&str]] = &[
-    &["base", "memory"],
-    &["gpu", "model"],
+    &["base"],
+    &["gpu", "model", "schema"],
     &["elf"],
     &["analysis", "scripts"],
     &["report", "edits", "partial", "bitcode"],

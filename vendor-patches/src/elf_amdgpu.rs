@@ -12,9 +12,7 @@ use crate::layout::Layout;
 use crate::output_kind::OutputKind;
 use crate::platform::{self, Platform};
 use crate::relocation_types::{ABS64, Meaning, NONE, Part, RELATIVE64, describe};
-use crate::resolution::ResolvedGroup;
-use crate::symbol_db::SymbolDb;
-use crate::value_flags::{PerSymbolFlags, ValueFlags};
+use crate::value_flags::ValueFlags;
 use linker_utils::elf::{
     AllowedRange, DynamicRelocationKind, RelocationKind, RelocationKindInfo, RelocationSize, SectionFlags,
 };
@@ -110,18 +108,6 @@ impl platform::Arch for ElfAmdgpu {
 
     fn rel_type_to_string(r_type: RelocationType) -> Cow<'static, str> {
         describe(r_type.0).map_or_else(|| format!("relocation type {}", r_type.0).into(), |it| it.name.into())
-    }
-
-    fn after_resolution<'data>(
-        symbol_db: &SymbolDb<'data, Elf64>,
-        flags: &mut PerSymbolFlags,
-        groups: &mut [ResolvedGroup<'data, Elf64>],
-    ) -> Result {
-        crate::hook::after_resolution(symbol_db, flags, groups)
-    }
-
-    fn after_layout(layout: &Layout<Elf64>) {
-        crate::hook::after_layout(layout);
     }
 
     /// The hook sets the header's flags.

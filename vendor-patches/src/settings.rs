@@ -3,8 +3,10 @@
 use crate::alignment::Alignment;
 use crate::args::elf::{BuildIdOption, CompressionKind, ElfArgs, ExcludeLibs};
 use crate::args::{self, BSymbolicKind, CopyRelocations, CopyRelocationsDisabledReason, RelocationModel};
-use crate::linker_script::maybe_forced_sysroot;
-use std::path::PathBuf;
+
+/// The names under which wild opens the two scripts that `Settings` holds.
+pub(crate) const VERSION_SCRIPT: &str = "<the version scripts>";
+pub(crate) const EXPORT_LIST: &str = "<the dynamic lists>";
 
 /// Each field is named after ld.lld's option. The default is what ld.lld does without options.
 #[derive(Debug, Clone, Default)]
@@ -18,11 +20,11 @@ pub struct Settings {
     pub no_undefined: bool,
     pub allow_shlib_undefined: bool,
     pub allow_multiple_definition: bool,
-    pub library_paths: Vec<PathBuf>,
-    pub sysroot: Option<PathBuf>,
-    pub version_script: Option<PathBuf>,
-    /// The symbols that can be interposed despite `symbolic`, and that an executable exports.
-    pub export_list: Option<PathBuf>,
+    /// The script's text.
+    pub version_script: Option<Vec<u8>>,
+    /// The text of a dynamic list: the symbols that can be interposed despite `symbolic`, and that an
+    /// executable exports.
+    pub export_list: Option<Vec<u8>>,
     pub export_dynamic: bool,
     pub exclude_libs: Vec<String>,
     pub symbolic: Symbolic,
@@ -110,23 +112,14 @@ impl Settings {
         args.allow_shlib_undefined = self.allow_shlib_undefined;
         args.allow_multiple_definitions = self.allow_multiple_definition;
 
-        let sysroot = self.sysroot.as_ref().map(|it| it.canonicalize().unwrap_or_else(|_| it.clone()));
-        let in_sysroot = |path: &PathBuf| {
-            sysroot
-                .as_ref()
-                .and_then(|root| maybe_forced_sysroot(path, root))
-                .unwrap_or_else(|| path.as_path().into())
-        };
-        args.lib_search_path = self.library_paths.iter().map(in_sysroot).collect();
-        args.sysroot = sysroot.map(Into::into);
         self.set_symbols(&mut args);
         self.set_layout(&mut args);
         args
     }
 
     fn set_symbols(&self, args: &mut ElfArgs) {
-        args.version_script_path = self.version_script.clone();
-        args.export_list_path = self.export_list.clone();
+        args.version_script_path = self.version_script.as_ref().map(|_| VERSION_SCRIPT.into());
+        args.export_list_path = self.export_list.as_ref().map(|_| EXPORT_LIST.into());
         args.export_all_dynamic_symbols = self.export_dynamic;
         args.exclude_libs = match self.exclude_libs.as_slice() {
             [] => ExcludeLibs::None,

@@ -11,11 +11,11 @@ use super::layout::Pool;
 use crate::base::ids::{Id as _, IdVec};
 use crate::base::options::LdsLayout;
 use crate::base::phase;
-use crate::base::schema::{Cause, Causes, Chain, DynamicStack, Variable};
 use crate::model::graph::ComponentId;
 use crate::model::needs::{Needs, Traits};
 use crate::model::routes::{LONGEST_SHOWN, Routes};
 use crate::model::{Callees, KernelId, Node, Slot};
+use crate::schema::{Cause, Causes, Chain, DynamicStack, Variable};
 use hashbrown::HashMap;
 use rayon::prelude::*;
 

@@ -17,7 +17,7 @@ const MOST_TASKS: usize = 16;
 /// The sorted sections of each object that need not be written.
 pub fn discarded_sections(
     link: &Link,
-    summaries: &IdVec<ObjectId, Box<Summary>>,
+    summaries: &IdVec<ObjectId, &Summary>,
 ) -> IdVec<ObjectId, Vec<SectionId>> {
     phase!("Choose COMDAT groups");
     let is_repeat: IdVec<ObjectId, Vec<_>> = summaries

@@ -1,10 +1,10 @@
 //! Finds and describes chains of calls, for messages and for the report.
 
 use super::call_graph::CallGraph;
-use crate::base::schema::{Chain, Function};
 use crate::model::Node;
 use crate::model::routes::LONGEST_SHOWN;
 use crate::model::walk::Walk;
+use crate::schema::{Chain, Function};
 use hashbrown::HashMap;
 
 pub struct Explainer<'a, 'data> {

@@ -7,11 +7,12 @@ use super::explain::Explainer;
 use super::resources::Resources;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::Id as _;
-use crate::base::schema::{Causes, Excess, Variable};
-use crate::base::{lines as text, phase};
+use crate::base::phase;
 use crate::elf::arguments;
 use crate::gpu::{Agprs, occupancy};
 use crate::model::KernelId;
+use crate::schema::lines as text;
+use crate::schema::{Causes, Excess, Variable};
 use rayon::prelude::*;
 
 /// The hardware's count. The descriptor's field could hold more.

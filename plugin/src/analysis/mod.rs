@@ -10,6 +10,7 @@ mod calls;
 mod comdat;
 pub mod definitions;
 pub mod explain;
+pub mod input;
 pub mod kernels;
 pub mod layout;
 pub mod limits;
@@ -20,9 +21,10 @@ mod references;
 pub mod resources;
 mod roles;
 pub mod summary;
+mod totals;
 pub mod undefined;
 
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::Result;
 use crate::base::ids::IdVec;
 use crate::base::options::IndirectCalls;
 use crate::model::KernelId;
@@ -37,55 +39,22 @@ pub struct Analysis<'a, 'data> {
     pub resources: IdVec<KernelId, Resources>,
 }
 
-/// An analysis is there even if a kernel is over a limit, since the report matters most then.
+/// There is an analysis even if a kernel is over a limit, since the report matters most then.
 pub struct Verdict<'a, 'data> {
-    pub analysis: Option<Analysis<'a, 'data>>,
-    pub error: Option<Error>,
-    pub warnings: Vec<String>,
+    pub analysis: Analysis<'a, 'data>,
+    pub within_limits: Result,
 }
 
-pub fn run<'a, 'data>(program: &'a Program<'a, 'data>) -> Verdict<'a, 'data> {
-    let indirect_calls = program.objects.options.indirect_calls();
-    let verdict = attempt(program, indirect_calls);
-    let is_excess =
-        |it: &&Error| matches!(it.kind(), ErrorKind::ResourceLimit | ErrorKind::IncompatibleInputs);
-    if let Some(excess) = verdict.error.as_ref().filter(is_excess)
-        && indirect_calls == IndirectCalls::All
-        && let mut typed @ Verdict { error: None, .. } = attempt(program, IndirectCalls::Typed)
-    {
-        typed.warnings.push(format!(
-            "indirect calls are taken to reach only the functions of their own type, since otherwise {}\n  \
-             a call through a cast or with an incomplete parameter type may get too few resources; \
-             --indirect-calls=typed confirms that there is none",
-            excess.messages()[0].lines().next().unwrap_or_default()
-        ));
-        return typed;
-    }
-    verdict
-}
-
-fn attempt<'a, 'data>(program: &'a Program<'a, 'data>, indirect_calls: IndirectCalls) -> Verdict<'a, 'data> {
-    let mut warnings = Vec::new();
-    match analyse(program, indirect_calls, &mut warnings) {
-        Ok(analysis) => Verdict {
-            error: limits::check(&analysis, &mut warnings).err(),
-            analysis: Some(analysis),
-            warnings,
-        },
-        Err(error) => Verdict { analysis: None, error: Some(error), warnings },
-    }
-}
-
-fn analyse<'a, 'data>(
+pub fn run<'a, 'data>(
     program: &'a Program<'a, 'data>,
-    indirect_calls: IndirectCalls,
     warnings: &mut Vec<String>,
-) -> Result<Analysis<'a, 'data>> {
-    let graph = CallGraph::new(program, indirect_calls);
+) -> Result<Verdict<'a, 'data>> {
+    let graph = CallGraph::new(program, program.objects.options.indirect_calls());
     undefined::check(&graph, warnings)?;
     calls::check(&graph, warnings)?;
     let layout = Layout::new(&graph, warnings)?;
     let typed = graph.has_cycle_through_pointers().then(|| CallGraph::new(program, IndirectCalls::Typed));
-    let resources = resources::add_up(&graph, typed.as_ref(), &layout);
-    Ok(Analysis { graph, layout, resources })
+    let resources = totals::add_up(&graph, typed.as_ref(), &layout);
+    let analysis = Analysis { graph, layout, resources };
+    Ok(Verdict { within_limits: limits::check(&analysis, warnings), analysis })
 }

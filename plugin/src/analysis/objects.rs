@@ -1,12 +1,12 @@
 //! The objects of a link: their summaries, the target that they share, and the sections that they lose.
 
 use super::comdat;
+use super::input::{CompiledUnit, Object};
 use super::summary::{Class, FunctionId, Summary};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::ids::{Id as _, IdVec, ObjectId, SectionId, SymbolId, SymbolRef};
+use crate::base::ids::{Id as _, IdVec, InputId, ObjectId, SectionId, SymbolId, SymbolRef};
 use crate::base::options::Options;
 use crate::base::phase;
-use crate::base::units::{CompiledUnit, CompiledUnits};
 use crate::elf::file::ObjectFile;
 use crate::elf::{Parsed, text};
 use crate::gpu::Target;
@@ -16,32 +16,24 @@ use rayon::prelude::*;
 pub struct Objects<'link, 'data> {
     pub link: &'link Link<'link, 'data>,
     pub options: &'link Options,
-    pub summaries: IdVec<ObjectId, Box<Summary<'data>>>,
+    pub summaries: IdVec<ObjectId, &'link Summary<'data>>,
     pub target: Target,
     /// The sections of each object's discarded COMDAT groups, sorted.
     pub dropped: IdVec<ObjectId, Vec<SectionId>>,
-    units: &'link CompiledUnits,
+    units: IdVec<ObjectId, Option<&'link CompiledUnit>>,
 }
 
 impl<'link, 'data> Objects<'link, 'data> {
-    /// `read_early` has, by object, the summaries that were made as the files were opened.
-    pub fn new(
+    pub fn new<'input: 'data>(
         link: &'link Link<'link, 'data>,
         options: &'link Options,
-        read_early: Vec<Option<Parsed<Box<Summary<'data>>>>>,
-        units: &'link CompiledUnits,
+        input: impl Fn(InputId) -> &'link Object<'input>,
     ) -> Result<Self> {
-        let summaries = {
+        let inputs: IdVec<ObjectId, _> = link.objects().map(|object| input(link.input(object))).collect();
+        let units = inputs.iter().map(|it| it.unit.as_deref()).collect();
+        let summaries: IdVec<ObjectId, &Summary<'data>> = {
             phase!("Summarise archive members");
-            let read = |object: ObjectId| {
-                let file = ObjectFile::open(link.object_data(object)).map_err(|error| error.to_string())?;
-                Summary::read(file, options).map(Box::new)
-            };
-            let results = read_early
-                .into_par_iter()
-                .enumerate()
-                .map(|(object, early)| early.unwrap_or_else(|| read(ObjectId::new(object))));
-            name_failures(link, options, results.collect())?
+            name_failures(link, options, inputs.par_iter().map(|it| it.summary(options)).collect())?
         };
         if summaries.is_empty() {
             let message = "no object is linked: an archive's members count only if something needs them; try --whole-archive";
@@ -70,7 +62,7 @@ impl<'link, 'data> Objects<'link, 'data> {
 
     /// Present if the linker compiled the object from bitcode.
     pub fn unit(&self, object: ObjectId) -> Option<&CompiledUnit> {
-        if self.units.is_empty() { None } else { self.units.get(&self.file(object).data.as_ptr().addr()) }
+        self.units[object]
     }
 
     pub fn file_name(&self, object: ObjectId) -> String {

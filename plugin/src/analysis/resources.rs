@@ -1,18 +1,12 @@
 //! A kernel's final resources. The descriptor, the metadata and the report are all made from these.
 
-use super::call_graph::CallGraph;
 use super::kernels::Kernel;
-use super::layout::Layout;
 use super::objects::Objects;
-use crate::base::ids::IdVec;
-use crate::base::phase;
 use crate::elf::arguments;
 use crate::elf::descriptor::{self as kd, Descriptor};
 use crate::elf::metadata::{Entry, Key};
 use crate::gpu::{Agprs, Mode, Target, occupancy};
-use crate::model::KernelId;
 use crate::model::needs::{Needs, Traits};
-use rayon::prelude::*;
 
 const SGPRS_WITH_INIT_BUG: u32 = 96;
 
@@ -35,14 +29,6 @@ pub struct Resources {
     pub required_workgroup_size: Option<u32>,
 }
 
-/// `typed` is the graph by type ids alone, if `graph` is wider and has cycles that it lacks. A cycle
-/// counts only its largest frame, so the wider graph can give less stack.
-pub fn add_up(graph: &CallGraph, typed: Option<&CallGraph>, layout: &Layout) -> IdVec<KernelId, Resources> {
-    phase!("Add up kernels");
-    let kernels = graph.program.definitions.kernels.par_with_ids().with_min_len(256);
-    kernels.map(|(id, _)| Resources::of(graph, typed, layout, id)).collect()
-}
-
 impl Resources {
     /// What a descriptor and its metadata say, with nothing added.
     pub fn as_stated(target: &Target, incoming: &Descriptor, entry: Option<&Entry>) -> Self {
@@ -61,29 +47,6 @@ impl Resources {
             stated_workgroup_size: stated(Key::MaxWorkgroupSize),
             max_workgroup_size: stated(Key::MaxWorkgroupSize).unwrap_or(occupancy::MAX_WORKGROUP_SIZE),
             required_workgroup_size: entry.map(|it| it.required_workgroup_size).filter(|&size| size != 0),
-        }
-    }
-
-    fn of(graph: &CallGraph, typed: Option<&CallGraph>, layout: &Layout, id: KernelId) -> Self {
-        let (objects, kernel) = (graph.program.objects, graph.program.kernel(id));
-        let stated = Self::as_stated(&objects.target, &kernel.descriptor(objects), kernel.metadata(objects));
-        let Some(root) = graph.roots[id] else { return stated };
-        let mut needs = *graph.total(root);
-        needs.stack = needs.stack.max(typed.map_or(0, |it| it.total(root).stack));
-        let vgprs = total_vgprs(&objects.target, &needs);
-        Self {
-            needs: Some(needs),
-            lds: layout.lds_bytes(id),
-            scratch: needs.stack,
-            dynamic_stack: needs.traits.contains(Traits::DYNAMIC_STACK),
-            vgprs,
-            agprs: needs.agprs,
-            sgprs: total_sgprs(&objects.target, &needs),
-            highest_barrier: layout.highest_barrier(id),
-            max_workgroup_size: stated
-                .max_workgroup_size
-                .min(occupancy::largest_workgroup(&stated.mode, vgprs)),
-            ..stated
         }
     }
 
@@ -130,7 +93,7 @@ pub fn claimed_sgprs(descriptor: &Descriptor) -> u32 {
     (descriptor.get(kd::SGPR_BLOCKS) + 1) * kd::SGPRS_PER_BLOCK
 }
 
-fn total_vgprs(target: &Target, needs: &Needs) -> u32 {
+pub fn total_vgprs(target: &Target, needs: &Needs) -> u32 {
     if target.gpu.agprs == Agprs::Unified && needs.agprs != 0 {
         needs.vgprs.div_ceil(4).saturating_mul(4).saturating_add(needs.agprs)
     } else {
@@ -138,7 +101,7 @@ fn total_vgprs(target: &Target, needs: &Needs) -> u32 {
     }
 }
 
-fn total_sgprs(target: &Target, needs: &Needs) -> u32 {
+pub fn total_sgprs(target: &Target, needs: &Needs) -> u32 {
     if target.gpu.sgpr_init_bug {
         return SGPRS_WITH_INIT_BUG;
     }

@@ -19,9 +19,6 @@ pub struct Codegen {
     pub llvm: Option<PathBuf>,
     /// Whether functions are inlined across files.
     pub imports: Imports,
-    /// `llc` from LLVM 23 or later, or a program with its command line. If this or
-    /// `WILD_AMDGPU_CODEGEN` names one, it compiles each module on its own, instead of libLLVM.
-    pub program: Option<PathBuf>,
     /// Further options for LLVM, as after `-mllvm`.
     pub arguments: Vec<String>,
     /// Where results are kept for later links.
@@ -35,8 +32,6 @@ pub struct Codegen {
     pub jobs: Option<std::num::NonZeroUsize>,
     /// The level of code generation, where it differs from that of optimisation.
     pub(crate) backend_level: Option<u8>,
-    /// Options for libLLVM that `program` must not get, since they steer inlining across modules.
-    pub(crate) lto_arguments: Vec<String>,
     /// A pass pipeline in place of the level's.
     pub(crate) passes: Option<String>,
     /// Device functions are not exported, whatever their visibility.
@@ -90,14 +85,12 @@ impl Default for Codegen {
             opt_level: None,
             llvm: None,
             imports: Imports::default(),
-            program: None,
             arguments: Vec::new(),
             cache: Cache::default(),
             cache_bytes: 2 << 30,
             launcher: Vec::new(),
             jobs: None,
             backend_level: None,
-            lto_arguments: Vec::new(),
             passes: None,
             internalizes: false,
             unsupported: Vec::new(),
@@ -115,7 +108,7 @@ pub const MAX_JOBS: usize = 4096;
 
 impl Codegen {
     /// Fills in the launcher and the number of workers from the environment, where they are not given.
-    pub(crate) fn with_environment(mut self) -> Result<Self> {
+    pub(crate) fn read_environment(&mut self) -> Result {
         let bad =
             |variable: &str, problem: &str| Error::new(ErrorKind::Usage, format!("{variable}: {problem}"));
         let text =
@@ -130,7 +123,7 @@ impl Codegen {
                 bad(JOBS_VARIABLE, &format!("'{count}' is not a number from 1 to {MAX_JOBS}"))
             })?);
         }
-        Ok(self)
+        Ok(())
     }
 }
 

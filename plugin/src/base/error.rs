@@ -1,6 +1,5 @@
 //! What a link has to say when it fails, or succeeds with doubts.
 
-use super::schema::Report;
 use std::fmt;
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
@@ -35,75 +34,56 @@ pub enum ErrorKind {
     Internal,
 }
 
-/// Why a link failed.
 #[derive(Debug)]
-pub struct Error(Box<Details>);
-
-#[derive(Debug)]
-struct Details {
+pub struct Error {
     kind: ErrorKind,
     messages: Vec<String>,
-    warnings: Vec<Warning>,
-    report: Option<Report>,
 }
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self::several(kind, vec![message.into()])
     }
 
-    pub(crate) fn several(kind: ErrorKind, messages: Vec<String>) -> Self {
-        Self(Box::new(Details { kind, messages, warnings: Vec::new(), report: None }))
+    pub fn several(kind: ErrorKind, messages: Vec<String>) -> Self {
+        Self { kind, messages }
     }
 
     /// Succeeds if there are no messages.
-    pub(crate) fn unless_empty(kind: ErrorKind, messages: Vec<String>) -> Result {
+    pub fn unless_empty(kind: ErrorKind, messages: Vec<String>) -> Result {
         if messages.is_empty() { Ok(()) } else { Err(Self::several(kind, messages)) }
     }
 
-    pub(crate) fn io(action: &str, path: &std::path::Path, cause: std::io::Error) -> Self {
+    pub fn io(action: &str, path: &std::path::Path, cause: std::io::Error) -> Self {
         Self::new(ErrorKind::Io, format!("cannot {action} {}: {cause}", path.display()))
     }
 
-    pub(crate) fn prefixed(mut self, prefix: &str) -> Self {
-        self.0.messages.iter_mut().for_each(|message| message.insert_str(0, prefix));
+    pub fn prefixed(mut self, prefix: &str) -> Self {
+        self.messages.iter_mut().for_each(|message| message.insert_str(0, prefix));
         self
     }
 
-    pub(crate) fn with_findings(mut self, warnings: Vec<Warning>, report: Option<Report>) -> Self {
-        (self.0.warnings, self.0.report) = (warnings, report);
+    pub fn followed_by(mut self, other: Self) -> Self {
+        self.messages.extend(other.messages);
         self
     }
 
     /// The kind of the first problem.
     pub fn kind(&self) -> ErrorKind {
-        self.0.kind
+        self.kind
     }
 
     /// One message for each problem. A message can have several lines.
     pub fn messages(&self) -> &[String] {
-        &self.0.messages
-    }
-
-    /// The warnings given before the link failed.
-    pub fn warnings(&self) -> &[Warning] {
-        &self.0.warnings
-    }
-
-    /// The kernels' resources, if the link got far enough to know them, as it has after
-    /// [`ErrorKind::ResourceLimit`].
-    pub fn report(&self) -> Option<&Report> {
-        self.0.report.as_ref()
+        &self.messages
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.messages.join("\n"))
+        f.write_str(&self.messages.join("\n"))
     }
 }
-
-impl std::error::Error for Error {}
 
 /// Something that may be wrong, but did not stop the link. Display it to read it.
 #[derive(Debug, Clone, PartialEq, Eq)]

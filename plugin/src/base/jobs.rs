@@ -83,7 +83,7 @@ impl Jobs {
     }
 
     /// Runs `link` on a rayon pool of its own.
-    pub fn run(&self, link: impl FnOnce() -> Result + Send) -> Result {
+    pub fn run<T: Send>(&self, link: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let builder = rayon::ThreadPoolBuilder::new().num_threads(self.threads);
         let outcome = if self.takes_over_thread {
             // This saves starting a thread, but can be done only once in a process.

@@ -4,16 +4,13 @@ pub mod codegen;
 pub mod error;
 pub mod files;
 pub mod jobs;
-pub mod lines;
 pub mod options;
-pub mod schema;
 pub mod text;
-pub mod units;
 pub mod words;
 
 /// Dense ids, each kind with its own vectors.
 pub mod ids {
-    pub use libwild::hook::{ObjectId, SectionId, SymbolId, SymbolRef};
+    pub use libwild::hook::{InputId, ObjectId, SectionId, SymbolId, SymbolRef};
     pub use libwild::ids;
     pub use libwild::ids::{Id, IdVec};
 }

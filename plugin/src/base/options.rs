@@ -2,9 +2,16 @@
 
 use crate::base::codegen::Codegen;
 use crate::base::text::text;
-use libwild::embed::{InputMode, InputName};
+use libwild::embed::InputMode;
 use libwild::settings::Settings;
 use std::path::PathBuf;
+
+#[derive(Debug, Clone)]
+pub enum InputName {
+    Path(PathBuf),
+    /// What follows `-l`.
+    Library(String),
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum OutputKind {
@@ -88,6 +95,8 @@ pub struct Options {
     pub kind: OutputKind,
     /// What wild itself acts on. The driver fills in what follows from the other fields.
     pub wild: Settings,
+    pub library_paths: Vec<PathBuf>,
+    pub sysroot: Option<PathBuf>,
     /// Those of `inputs` that `-T` names.
     pub linker_scripts: Vec<PathBuf>,
     pub version_scripts: Vec<PathBuf>,
@@ -126,6 +135,8 @@ impl Default for Options {
             output: "a.out".into(),
             kind: OutputKind::default(),
             wild: Settings::default(),
+            library_paths: Vec::new(),
+            sysroot: None,
             linker_scripts: Vec::new(),
             version_scripts: Vec::new(),
             export_lists: Vec::new(),
@@ -155,6 +166,13 @@ impl Options {
         let implied =
             if self.lds_layout == LdsLayout::Frontier { IndirectCalls::Typed } else { IndirectCalls::All };
         self.indirect_calls.unwrap_or(implied)
+    }
+
+    /// Freeing takes time, which the last link of a process can save.
+    pub fn leak_if_last<T>(&self, value: T) {
+        if self.is_last_link {
+            std::mem::forget(value);
+        }
     }
 
     /// A symbol's name as users wrote it.

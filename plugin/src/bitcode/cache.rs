@@ -4,10 +4,10 @@
 //! Format 1: the file `KEY.v1` holds the contents, then their BLAKE3 hash keyed with `KEY`. The key
 //! covers all that decides the contents, and also how they are encoded.
 
-use super::protocol;
 use crate::base::codegen::{Cache, Codegen, user_cache};
 use crate::base::error::Error;
 use crate::base::files::{self, TEMPORARY_PREFIX};
+use crate::bitcode::llvm::protocol;
 use blake3::Hash;
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs;

@@ -1,28 +1,28 @@
 //! The split link, from a resolved graph to the objects that take the modules' places.
 
-use super::build::{Builder, Built};
-use super::graph::{Graph, Target};
-use super::llvm::Llvm;
-use super::plan::{self, Policy, Unit};
-use super::summary::Kind;
-use super::{Compiled, Messages};
-use super::{history, origins};
+use super::Messages;
+use super::build::{history, origins};
+use crate::analysis::input::CompiledUnit;
 use crate::base::codegen::{Codegen, Emit, Imports};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::base::ids::InputId;
 use crate::base::jobs::Jobs;
 use crate::base::options::Options;
 use crate::base::phase;
+use crate::bitcode::build::{Builder, Built};
+use crate::bitcode::llvm::Llvm;
+use crate::bitcode::plan::{self, Policy, Unit};
+use crate::bitcode::program::graph::{Graph, Target};
+use crate::bitcode::program::summary::Kind;
 
-pub const LACKS_OBJECT_LINKING: &str = "it lacks object linking";
-
-pub enum Outcome {
-    /// Each object with the member whose place it takes.
-    Objects(Vec<(usize, Compiled)>),
-    /// `--lto-emit-asm` or `--lto-emit-llvm` has written its files.
-    Emitted,
-    /// The LLVM lacks object linking. This says what needs it.
-    NeedsObjectLinking(String),
+/// An object that was compiled from a unit.
+pub struct UnitObject {
+    /// The module whose place it takes among the inputs.
+    pub place: InputId,
+    pub name: String,
+    pub code: Vec<u8>,
+    pub unit: CompiledUnit,
 }
 
 pub fn link(
@@ -31,7 +31,7 @@ pub fn link(
     options: &Options,
     jobs: &Jobs,
     messages: &mut Messages,
-) -> Result<Outcome> {
+) -> Result<Option<Vec<UnitObject>>> {
     let codegen = &options.codegen;
     let gpu = gpu(graph, codegen)?;
     let (policy, reason_to_merge) = policy(graph, llvm, codegen);
@@ -44,10 +44,14 @@ pub fn link(
     {
         let name = options.readable(unit.opened_by.as_deref().unwrap_or_default());
         let partner = if graph.is_partial { "the final link" } else { "an object" };
-        return Ok(Outcome::NeedsObjectLinking(format!(
-            "{LACKS_OBJECT_LINKING}, which {} needs to share '{name}' with {partner}",
-            unit.source
-        )));
+        return Err(Error::new(
+            ErrorKind::Codegen,
+            format!(
+                "{} lacks object linking, which {} needs to share '{name}' with {partner}; name libLLVM 23 or later with --llvm",
+                llvm.path.display(),
+                unit.source
+            ),
+        ));
     }
     warn_of_options(llvm, codegen, messages);
 
@@ -61,7 +65,7 @@ pub fn link(
             &options.output,
             &units.first().map(assemble).transpose()?.map(|it| it.blob).unwrap_or_default(),
         )?;
-        return Ok(Outcome::Emitted);
+        return Ok(None);
     }
     let built = builder.build_all(&units, jobs).map_err(failed)?;
     explain(&builder, &units, &built, reason_to_merge, options, messages);
@@ -71,20 +75,18 @@ pub fn link(
             let extension = if number == 0 { "lto.s".into() } else { format!("lto.{number}.s") };
             files::write_whole(&options.output.with_added_extension(extension), &unit.code)?;
         }
-        return Ok(Outcome::Emitted);
+        return Ok(None);
     }
     if codegen.save_temps {
         save_temps(&builder, &units, &built, options)?;
     }
-    let objects = units.iter().zip(built).map(|(unit, built)| {
-        let compiled = Compiled {
-            name: unit.source.clone(),
-            object: built.code,
-            unit: origins::describe(graph, unit, options),
-        };
-        (graph.modules[unit.position].member, compiled)
+    let objects = units.iter().zip(built).map(|(unit, built)| UnitObject {
+        place: graph.modules[unit.position].id,
+        name: unit.source.clone(),
+        code: built.code,
+        unit: origins::describe(graph, unit, options),
     });
-    Ok(Outcome::Objects(objects.collect()))
+    Ok(Some(objects.collect()))
 }
 
 /// The GPU that the options name, or else the modules. They all have to agree.
@@ -123,7 +125,7 @@ fn policy(graph: &Graph, llvm: &Llvm, codegen: &Codegen) -> (Policy, Option<Stri
         .clone()
         .find_map(|it| Some(format!("{} {}", it.source(), it.summary.needs_whole_program.as_ref()?)));
     // For OpenCL, LLVM replaces calls of printf as it generates code, and numbers the formats from 1 in each module.
-    let is_printf = |node: &&super::graph::Node| {
+    let is_printf = |node: &&crate::bitcode::program::graph::Node| {
         node.symbol.name == b"printf"
             && node.symbol.kind == Kind::Function
             && matches!(node.target, Target::Outside(_))
@@ -135,7 +137,7 @@ fn policy(graph: &Graph, llvm: &Llvm, codegen: &Codegen) -> (Policy, Option<Stri
         ))
     });
     let inlines_all = codegen
-        .lto_arguments
+        .arguments
         .iter()
         .any(|it| ["=false", "=0"].iter().any(|off| it.ends_with(&format!("amdgpu-function-calls{off}"))));
     let is_whole = whole.is_some() || codegen.emit == Emit::Bitcode;

@@ -1,14 +1,11 @@
-//! `--install-aliases`: the names that compiler drivers look for, and the stand-in for `llc`.
+//! `--install-aliases`: the names that compiler drivers look for.
 
 use crate::base::error::{Error, Result};
 use crate::base::files;
-use crate::driver::output::Draft;
 use std::path::Path;
 use std::{env, fs};
 
 pub const NAMES: [&str; 3] = ["lld", "ld.lld", "ld.wild-amdgpu"];
-
-const TRITON_LLC: &str = include_str!("../../tools/wild-amdgpu-llc");
 
 pub fn install(folder: &Path) -> Result {
     let program = env::current_exe().map_err(|cause| Error::io("find", Path::new("wild-amdgpu"), cause))?;
@@ -31,5 +28,5 @@ pub fn install(folder: &Path) -> Result {
             files::temporary_names().make_in(folder, |name| std::os::unix::fs::symlink(target, name));
         linked.and_then(|it| Ok(it.persist(alias)?)).map_err(|cause| Error::io("create", alias, cause))?;
     }
-    Draft::InMemory(TRITON_LLC.into()).commit(&folder.join("wild-amdgpu-llc"), true)
+    Ok(())
 }

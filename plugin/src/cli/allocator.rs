@@ -3,7 +3,7 @@
 use super::exit::fail_at_once;
 use std::alloc::{GlobalAlloc, Layout};
 
-static INNER: crate::memory::Heap = crate::memory::Heap;
+static INNER: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// For `#[global_allocator]`. When memory runs out, it ends the link with a message instead of a signal.
 pub struct Heap;

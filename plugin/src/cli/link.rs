@@ -6,11 +6,11 @@ use super::time_trace::TimeTrace;
 use super::{exit, joined, print, print_lines, records, run, say};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::base::options::InputName;
 use crate::base::options::{Options, OutputKind};
 use crate::bitcode::Messages;
 use crate::driver::{self, Destination, Finished, Listed};
 use crate::report::{Comparison, KernelChange};
-use libwild::embed::InputName;
 use std::io::IsTerminal as _;
 use std::path::PathBuf;
 

@@ -24,10 +24,11 @@ pub struct Listed {
 
 type Globals<'data> = IdVec<ObjectId, Vec<(&'data [u8], SymbolRef, &'data Symbol)>>;
 
-pub fn after_resolution(link: &Link, options: &Options) -> Listed {
-    let (wanted, mut listed) = (&options.listings, Listed::default());
-    if !wanted.inputs && wanted.symbols.is_empty() && !wanted.extractions {
-        return listed;
+pub fn after_resolution(link: &Link, options: &Options, listed: &mut Listed) {
+    let wanted = &options.listings;
+    let is_listed = !listed.traced.is_empty() || listed.extractions.is_some();
+    if is_listed || !wanted.inputs && wanted.symbols.is_empty() && !wanted.extractions {
+        return;
     }
     let globals_of = |object: ObjectId| {
         let file = ObjectFile::open(link.object_data(object)).ok()?;
@@ -50,7 +51,6 @@ pub fn after_resolution(link: &Link, options: &Options) -> Listed {
         }
     }
     listed.extractions = wanted.extractions.then(|| extractions(link, options, &globals));
-    listed
 }
 
 /// Goes out from the objects that are always linked, so that each member is put down to a reference

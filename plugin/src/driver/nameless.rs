@@ -1,7 +1,7 @@
 //! The output while it is written: a mapped file with no name, which vanishes if the link fails or
 //! is killed. Its space is claimed first, so a full disk is an error and not a SIGBUS.
 
-use crate::memory::huge_pages;
+use super::huge_pages;
 use memmap2::{Advice, MmapMut, MmapOptions};
 use rayon::prelude::*;
 use std::ffi::CString;
@@ -65,6 +65,9 @@ impl Nameless {
     /// Claims some of the pages that `claim` will need, on this thread, for as long as `go_on` says.
     pub fn claim_early(&mut self, least_size: u64, go_on: impl Fn() -> bool) -> io::Result<()> {
         // Huge pages are quick to claim, and making one stalls the other threads.
+        if self.is_in_tmpfs && least_size >= huge_pages::LEAST_OUTPUT_BYTES {
+            huge_pages::start();
+        }
         if !self.is_in_tmpfs || huge_pages::are_paying() {
             return Ok(());
         }

@@ -3,10 +3,14 @@
 use super::nameless::Nameless;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{EXECUTABLE, PLAIN, folder_of, replaceable, temporary_names, write_with_mode};
+use libwild::embed;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// The section header table can't count more without extended numbering, which AMD's loader lacks.
+const MAX_SECTIONS: usize = 0xfeff;
 
 #[derive(Default)]
 pub struct Destination {
@@ -14,6 +18,7 @@ pub struct Destination {
     path: Option<PathBuf>,
     early: Mutex<Option<Nameless>>,
     is_size_known: AtomicBool,
+    finished: Mutex<Option<Draft>>,
 }
 
 pub enum Draft {
@@ -47,7 +52,21 @@ impl Destination {
         }
     }
 
-    pub fn create_draft(&self, size: u64) -> Result<Draft> {
+    /// The draft that wild has written.
+    pub fn take_finished(&self) -> Result<Draft> {
+        let draft = self.finished.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let draft = draft.expect("wild has written the output");
+        let header = object::from_bytes::<crate::elf::file::FileHeader>(draft.bytes());
+        if header.is_ok_and(|(header, _)| header.e_shnum.get(object::LittleEndian) == 0) {
+            let message = format!(
+                "the output has more than {MAX_SECTIONS} sections, which AMD's loader cannot read; use fewer section names"
+            );
+            return Err(Error::new(ErrorKind::ResourceLimit, message));
+        }
+        Ok(draft)
+    }
+
+    fn create_draft(&self, size: u64) -> Result<Draft> {
         self.is_size_known.store(true, Relaxed);
         let early = self.early.lock().unwrap_or_else(PoisonError::into_inner).take();
         if let (Some(path), Some(mut nameless)) = (&self.path, early.or_else(|| self.create_nameless())) {
@@ -66,18 +85,41 @@ impl Destination {
     }
 }
 
+impl embed::Destination for Destination {
+    fn create(self: Arc<Self>, size: u64) -> std::result::Result<Box<dyn embed::Output>, String> {
+        let draft = self.create_draft(size).map_err(|error| error.to_string())?;
+        Ok(Box::new(Writing { draft, destination: self }))
+    }
+}
+
+/// A draft in wild's hands.
+struct Writing {
+    draft: Draft,
+    destination: Arc<Destination>,
+}
+
+impl embed::Output for Writing {
+    fn bytes(&self) -> &[u8] {
+        self.draft.bytes()
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        match &mut self.draft {
+            Draft::InMemory(bytes) => bytes,
+            Draft::Nameless(nameless) => nameless.bytes_mut(),
+        }
+    }
+
+    fn finish(self: Box<Self>) {
+        *self.destination.finished.lock().unwrap_or_else(PoisonError::into_inner) = Some(self.draft);
+    }
+}
+
 impl Draft {
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::InMemory(bytes) => bytes,
             Self::Nameless(nameless) => nameless.bytes(),
-        }
-    }
-
-    pub fn bytes_mut(&mut self) -> &mut [u8] {
-        match self {
-            Self::InMemory(bytes) => bytes,
-            Self::Nameless(nameless) => nameless.bytes_mut(),
         }
     }
 

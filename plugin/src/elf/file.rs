@@ -6,7 +6,7 @@ use super::symbol::SymbolExt as _;
 use super::{Parsed, require, text};
 use crate::base::ids::{Id as _, SectionId, SymbolId};
 use libwild::hook::{Header, Relocation, Symbol};
-use object::read::elf::{FileHeader as _, SectionHeader as _, SectionTable, SymbolTable};
+use object::read::elf::{Crel, FileHeader as _, SectionHeader as _, SectionTable, SymbolTable};
 use object::{LittleEndian as LE, SymbolIndex, U32, elf};
 use std::borrow::Cow;
 
@@ -115,7 +115,7 @@ impl<'data> ObjectFile<'data> {
 
     fn add_relocations(&mut self, section: &Section) -> Parsed<()> {
         let target = SectionId::new(section.sh_info(LE) as usize);
-        let relocations = relocation::read(self, section, target)?;
+        let relocations = read_relocations(self, section, target)?;
         self.relocations.push((target, relocations));
         Ok(())
     }
@@ -217,5 +217,62 @@ impl<'data> ObjectFile<'data> {
     pub fn address_of(&self, symbol: SymbolId, addend: i64) -> Option<Address> {
         let offset = self.symbol(symbol).value().wrapping_add_signed(addend);
         Some(Address { section: self.section_of(symbol)?, offset })
+    }
+}
+
+/// Reads and checks the relocations in `section`, which apply to `target`. REL and CREL are turned into
+/// RELA, so that the rest of the linker sees one form.
+fn read_relocations<'data>(
+    file: &ObjectFile<'data>,
+    section: &Section,
+    target: SectionId,
+) -> Parsed<Cow<'data, [Relocation]>> {
+    let unreadable = |error: object::Error| error.to_string();
+    let size = file.uncompressed_size(target)?;
+    let check = |relocation: &Relocation| -> Parsed<u64> {
+        let (offset, symbol, kind) = (relocation.offset(), relocation.symbol().index(), relocation.kind());
+        require!(
+            symbol < file.symbols.len(),
+            "the one at {offset:#x} names symbol {symbol}, which does not exist"
+        );
+        let width = match relocation::describe(kind) {
+            Some(known) => known.bytes.into(),
+            None if kind == relocation::NONE => 0,
+            None => return Err(format!("the one at {offset:#x} has unsupported type {kind}")),
+        };
+        require!(
+            offset.saturating_add(width) <= size,
+            "the one at {offset:#x} is past the end of the section"
+        );
+        Ok(width)
+    };
+    let convert = |entry: Crel, has_addend: bool| -> Parsed<Relocation> {
+        let mut relocation = relocation::new(
+            entry.r_offset,
+            SymbolId::new(entry.r_sym as usize),
+            entry.r_type.0,
+            entry.r_addend,
+        );
+        let width = check(&relocation)? as usize;
+        if !has_addend && width != 0 {
+            require!(!file.is_compressed(target), "a compressed section needs explicit addends");
+            let mut stored = [0; 8];
+            stored[8 - width..].copy_from_slice(&file.contents(target)[entry.r_offset as usize..][..width]);
+            relocation.r_addend.set(LE, i64::from_le_bytes(stored) >> (64 - 8 * width));
+        }
+        Ok(relocation)
+    };
+
+    if let Some((relocations, _)) = section.rela(LE, file.data).map_err(unreadable)? {
+        relocations.iter().try_for_each(|relocation| check(relocation).map(drop))?;
+        Ok(Cow::Borrowed(relocations))
+    } else if let Some((entries, _)) = section.rel(LE, file.data).map_err(unreadable)? {
+        entries.iter().map(|entry| convert(Crel::from_rel(entry, LE), false)).collect()
+    } else if let Some((entries, _)) = section.crel(LE, file.data).map_err(unreadable)? {
+        require!(entries.len() as u64 <= section.sh_size(LE), "there are fewer than the header says");
+        let has_addend = entries.is_rela();
+        entries.map(|entry| convert(entry.map_err(unreadable)?, has_addend)).collect()
+    } else {
+        Ok(Cow::Borrowed(&[]))
     }
 }

@@ -1,4 +1,6 @@
 //! Steps through MessagePack without building a tree: most of a note is `.args`, which we copy.
+//!
+//! `rmp`'s own `MessageLen` panics on an extension type, which a damaged note can hold.
 
 use super::{Parsed, require};
 use rmp::{Marker, decode, encode};

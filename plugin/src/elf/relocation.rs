@@ -1,13 +1,10 @@
-//! Relocations. REL and CREL are turned into RELA, so that the rest of the linker sees one form.
+//! One relocation, in the form of RELA.
 
-use super::file::{ObjectFile, Section};
-use super::{Parsed, require};
-use crate::base::ids::{Id as _, SectionId, SymbolId};
+use crate::base::ids::{Id as _, SymbolId};
 use libwild::hook::Relocation;
 pub use libwild::relocation_types::*;
-use object::read::elf::{Crel, SectionHeader as _};
+use object::read::elf::SectionHeader as _;
 use object::{I64, LittleEndian as LE, U64, elf};
-use std::borrow::Cow;
 
 pub trait RelocationExt {
     fn offset(&self) -> u64;
@@ -42,58 +39,6 @@ pub fn new(offset: u64, symbol: SymbolId, kind: u32, addend: i64) -> Relocation 
     }
 }
 
-pub fn is_relocation_section(section: &Section) -> bool {
+pub fn is_relocation_section(section: &elf::SectionHeader64<LE>) -> bool {
     matches!(section.sh_type(LE), elf::SHT_RELA | elf::SHT_REL | elf::SHT_CREL)
-}
-
-/// Reads and checks the relocations in `section`, which apply to `target`.
-pub fn read<'data>(
-    file: &ObjectFile<'data>,
-    section: &Section,
-    target: SectionId,
-) -> Parsed<Cow<'data, [Relocation]>> {
-    let unreadable = |error: object::Error| error.to_string();
-    let size = file.uncompressed_size(target)?;
-    let check = |relocation: &Relocation| -> Parsed<u64> {
-        let (offset, symbol, kind) = (relocation.offset(), relocation.symbol().index(), relocation.kind());
-        require!(
-            symbol < file.symbols.len(),
-            "the one at {offset:#x} names symbol {symbol}, which does not exist"
-        );
-        let width = match describe(kind) {
-            Some(known) => known.bytes.into(),
-            None if kind == NONE => 0,
-            None => return Err(format!("the one at {offset:#x} has unsupported type {kind}")),
-        };
-        require!(
-            offset.saturating_add(width) <= size,
-            "the one at {offset:#x} is past the end of the section"
-        );
-        Ok(width)
-    };
-    let convert = |entry: Crel, has_addend: bool| -> Parsed<Relocation> {
-        let mut relocation =
-            new(entry.r_offset, SymbolId::new(entry.r_sym as usize), entry.r_type.0, entry.r_addend);
-        let width = check(&relocation)? as usize;
-        if !has_addend && width != 0 {
-            require!(!file.is_compressed(target), "a compressed section needs explicit addends");
-            let mut stored = [0; 8];
-            stored[8 - width..].copy_from_slice(&file.contents(target)[entry.r_offset as usize..][..width]);
-            relocation.r_addend.set(LE, i64::from_le_bytes(stored) >> (64 - 8 * width));
-        }
-        Ok(relocation)
-    };
-
-    if let Some((relocations, _)) = section.rela(LE, file.data).map_err(unreadable)? {
-        relocations.iter().try_for_each(|relocation| check(relocation).map(drop))?;
-        Ok(Cow::Borrowed(relocations))
-    } else if let Some((entries, _)) = section.rel(LE, file.data).map_err(unreadable)? {
-        entries.iter().map(|entry| convert(Crel::from_rel(entry, LE), false)).collect()
-    } else if let Some((entries, _)) = section.crel(LE, file.data).map_err(unreadable)? {
-        require!(entries.len() as u64 <= section.sh_size(LE), "there are fewer than the header says");
-        let has_addend = entries.is_rela();
-        entries.map(|entry| convert(entry.map_err(unreadable)?, has_addend)).collect()
-    } else {
-        Ok(Cow::Borrowed(&[]))
-    }
 }

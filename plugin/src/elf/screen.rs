@@ -18,19 +18,28 @@ pub const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 const BUNDLE_MAGICS: &[&[u8]] = &[b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"];
 const RECOMPILE: &str = "the file is damaged or unsupported: compile it again";
 
-/// Returns the opened file if it is a relocatable object. The error says what to do.
-pub fn screen(data: &[u8]) -> Parsed<Option<ObjectFile<'_>>> {
+pub enum Format<'data> {
+    Object(Box<ObjectFile<'data>>),
+    SharedLibrary,
+    Archive,
+    Bitcode,
+    Script,
+}
+
+/// The error says what to do.
+pub fn screen(data: &[u8]) -> Parsed<Format<'_>> {
     require!(!data.is_empty(), "the file is empty: compile it again");
     require!(
         !BUNDLE_MAGICS.iter().any(|magic| data.starts_with(magic)),
         "this is an offload bundle; compile with --no-gpu-bundle-output, or unbundle it with clang-offload-bundler"
     );
     if !data.starts_with(&elf::ELFMAG) {
-        require!(
-            is_archive(data) || data.starts_with(BITCODE_MAGIC) || is_text(data),
-            "not an ELF object, an archive, LLVM bitcode or a linker script"
-        );
-        return Ok(None);
+        return match data {
+            _ if is_archive(data) => Ok(Format::Archive),
+            _ if data.starts_with(BITCODE_MAGIC) => Ok(Format::Bitcode),
+            _ if is_text(data) => Ok(Format::Script),
+            _ => Err("not an ELF object, an archive, LLVM bitcode or a linker script".into()),
+        };
     }
     let Ok((header, _)) = object::from_bytes::<FileHeader>(data) else {
         return Err(format!("the ELF header is cut short; {RECOMPILE}"));
@@ -48,13 +57,9 @@ fn is_archive(data: &[u8]) -> bool {
 }
 
 /// Whether this can only be a script. Names and comments in one can be in any encoding.
-pub fn is_text(data: &[u8]) -> bool {
+fn is_text(data: &[u8]) -> bool {
     let has_word = data.iter().any(u8::is_ascii_graphic) || data.iter().all(u8::is_ascii_whitespace);
-    !data.is_empty()
-        && !is_archive(data)
-        && !data.starts_with(BITCODE_MAGIC)
-        && data.iter().all(|it| !it.is_ascii_control() || it.is_ascii_whitespace())
-        && has_word
+    has_word && data.iter().all(|it| !it.is_ascii_control() || it.is_ascii_whitespace())
 }
 
 /// Whether a member of an archive is code of some kind, as opposed to a file that was stored with it.
@@ -68,12 +73,12 @@ pub fn is_for_other_machine(data: &[u8]) -> bool {
         && data.get(18..20).is_some_and(|machine| machine != elf::EM_AMDGPU.0.to_le_bytes())
 }
 
-fn check_tables<'data>(header: &FileHeader, data: &'data [u8]) -> Parsed<Option<ObjectFile<'data>>> {
+fn check_tables<'data>(header: &FileHeader, data: &'data [u8]) -> Parsed<Format<'data>> {
     require!(header.e_ident.data == elf::ELFDATA2LSB, "it is not little-endian");
     let file = ObjectFile::open(data).map_err(|error| error.to_string())?;
     match header.e_type.get(LE) {
         elf::ET_REL => {}
-        elf::ET_DYN if header.e_phnum.get(LE) != 0 => return Ok(None),
+        elf::ET_DYN if header.e_phnum.get(LE) != 0 => return Ok(Format::SharedLibrary),
         _ => return Err("it is neither a relocatable object nor a shared library".into()),
     }
     require!(!file.sections.is_empty(), "it has no sections");
@@ -86,7 +91,7 @@ fn check_tables<'data>(header: &FileHeader, data: &'data [u8]) -> Parsed<Option<
         check_section(&file, index, section).map_err(|problem| file.in_section(index, problem))?;
     }
     if file.symbols.is_empty() {
-        return Ok(Some(file));
+        return Ok(Format::Object(file.into()));
     }
     let names = file.contents(SectionId::new(file.symbol_table.string_section().0));
     require!(names.last() == Some(&0), "the symbol names are cut short");
@@ -102,7 +107,7 @@ fn check_tables<'data>(header: &FileHeader, data: &'data [u8]) -> Parsed<Option<
             format!("symbol '{}' {problem}", text(name))
         })?;
     }
-    Ok(Some(file))
+    Ok(Format::Object(file.into()))
 }
 
 fn check_section(file: &ObjectFile, index: SectionId, section: &Section) -> Parsed<()> {

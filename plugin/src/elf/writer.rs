@@ -1,14 +1,14 @@
 //! Writes a relocatable ELF file from finished sections and symbols.
 
-use crate::elf::file::{FileHeader, Section};
-use libwild::hook::Symbol;
-use object::{LittleEndian as LE, U16, U32, U64, elf};
+use crate::elf::file::Section;
+use libwild::hook::{Header, Symbol};
+use object::write::elf::{FileHeader, SectionHeader, SectionIndex, Sym, Writer};
+use object::{Endianness, LittleEndian as LE, elf};
 use std::borrow::Cow;
 
 /// The tables come first, so that other sections can name them before the rest is known.
 pub const SYMBOL_TABLE: u32 = 1;
-const STRING_TABLE: u32 = 2;
-pub const FIRST_FREE_SECTION: u32 = 3;
+pub const FIRST_FREE_SECTION: u32 = 4;
 
 pub struct NewSection<'data> {
     pub name: Cow<'data, [u8]>,
@@ -56,65 +56,92 @@ fn null_section() -> Section {
 }
 
 /// `symbols` starts with the null symbol and `local_count - 1` other locals.
-pub fn write(
-    mut header: FileHeader,
-    sections: Vec<NewSection>,
-    symbols: &[NewSymbol],
-    local_count: u32,
-) -> Vec<u8> {
-    let mut strings = vec![0];
-    let mut intern = |name: &[u8]| {
-        let offset = if name.is_empty() { 0 } else { strings.len() as u32 };
-        strings.extend(name.iter().chain((!name.is_empty()).then_some(&0)));
-        U32::new(LE, offset)
-    };
-
-    let (mut entries, mut large_indexes) = (Vec::new(), Vec::new());
-    for symbol in symbols {
-        let st_shndx =
-            symbol.section.map_or(symbol.entry.st_shndx, |it| U16::new(LE, elf::SymbolSection::new(it)));
-        entries.extend(object::bytes_of(&Symbol { st_name: intern(symbol.name), st_shndx, ..symbol.entry }));
-        large_indexes.extend(
-            symbol.section.filter(|_| st_shndx.get(LE) == elf::SHN_XINDEX).unwrap_or(0).to_le_bytes(),
-        );
-    }
-    let mut all = vec![
-        NewSection::new(&b""[..], elf::SHT_NULL, 0, Vec::new()),
-        NewSection::new(&b".symtab"[..], elf::SHT_SYMTAB, 8, entries).table(
-            size_of::<Symbol>(),
-            STRING_TABLE,
-            local_count,
-        ),
-        NewSection::new(&b".strtab"[..], elf::SHT_STRTAB, 1, Vec::new()),
-    ];
-    all.extend(sections);
-    let is_extended = all.len() >= elf::SHN_LORESERVE.into();
-    if is_extended {
-        all.push(NewSection::new(&b".symtab_shndx"[..], elf::SHT_SYMTAB_SHNDX, 4, large_indexes).table(
-            4,
-            SYMBOL_TABLE,
-            0,
-        ));
-    }
-    all.iter_mut().for_each(|section| section.header.sh_name = intern(&section.name));
-    all[STRING_TABLE as usize].contents = strings.into();
-
-    let mut file = vec![0; size_of::<FileHeader>()];
-    for NewSection { header, contents, .. } in &mut all[1..] {
-        file.resize(file.len().next_multiple_of(header.sh_addralign.get(LE).max(1) as usize), 0);
-        header.sh_offset.set(LE, file.len() as u64);
-        if header.sh_type.get(LE) != elf::SHT_NOBITS {
-            header.sh_size.set(LE, contents.len() as u64);
-        }
-        file.extend_from_slice(contents);
-    }
-    file.resize(file.len().next_multiple_of(8), 0);
-    header.e_shoff = U64::new(LE, file.len() as u64);
-    header.e_shstrndx.set(LE, elf::SymbolSection::new(STRING_TABLE));
-    let count = all.len();
-    header.e_shnum.set(LE, if is_extended { 0 } else { count as u16 });
-    all[0].header.sh_size.set(LE, if is_extended { count as u64 } else { 0 });
-    file.extend(all.iter().flat_map(|section| object::bytes_of(&section.header)));
-    file[..size_of::<FileHeader>()].copy_from_slice(object::bytes_of(&header));
+pub fn write(header: Header, sections: &[NewSection], symbols: &[NewSymbol], local_count: u32) -> Vec<u8> {
+    let mut file = Vec::new();
+    write_to(Writer::new(Endianness::Little, true, &mut file), header, sections, &symbols[1..], local_count)
+        .expect("the names came from ELF files or from LLVM, so they hold no zero byte");
     file
+}
+
+fn write_to<'a>(
+    mut writer: Writer<'a>,
+    header: Header,
+    sections: &'a [NewSection],
+    symbols: &'a [NewSymbol],
+    local_count: u32,
+) -> object::write::Result<()> {
+    writer.reserve_file_header();
+    writer.reserve_symtab_section_index();
+    writer.reserve_strtab_section_index();
+    writer.reserve_shstrtab_section_index();
+    let mut places = Vec::new();
+    for NewSection { name, header, contents } in sections {
+        writer.reserve_section_index();
+        let name = (!name.is_empty()).then(|| writer.add_section_name(name));
+        places.push((name, writer.reserve(contents.len() as u64, header.sh_addralign.get(LE).max(1))));
+    }
+    writer.reserve_null_symbol_index();
+    let mut names = Vec::new();
+    for symbol in symbols {
+        writer.reserve_symbol_index(symbol.section.map(SectionIndex));
+        names.push((!symbol.name.is_empty()).then(|| writer.add_string(symbol.name)));
+    }
+    if writer.symtab_shndx_needed() {
+        writer.reserve_symtab_shndx_section_index();
+    }
+    writer.require_strtab();
+    writer.reserve_symtab();
+    writer.reserve_symtab_shndx();
+    writer.reserve_strtab()?;
+    writer.reserve_shstrtab()?;
+    writer.reserve_section_headers();
+
+    writer.write_file_header(&FileHeader {
+        os_abi: elf::OsAbi(header.os_abi),
+        abi_version: header.abi_version,
+        e_type: elf::ET_REL,
+        e_machine: elf::EM_AMDGPU,
+        e_entry: 0,
+        e_flags: elf::FileFlags(header.flags),
+    })?;
+    for (section, &(_, offset)) in sections.iter().zip(&places) {
+        writer.pad_until(offset);
+        writer.write(&section.contents);
+    }
+    writer.write_null_symbol();
+    for (NewSymbol { entry, section, .. }, name) in symbols.iter().zip(names) {
+        writer.write_symbol(&Sym {
+            section: *section,
+            st_name: writer.string_offset(name),
+            st_info: entry.st_info,
+            st_other: entry.st_other,
+            st_shndx: entry.st_shndx.get(LE),
+            st_value: entry.st_value.get(LE),
+            st_size: entry.st_size.get(LE),
+        });
+    }
+    writer.write_symtab_shndx();
+    writer.write_strtab();
+    writer.write_shstrtab();
+    writer.write_null_section_header();
+    writer.write_symtab_section_header(local_count);
+    writer.write_strtab_section_header();
+    writer.write_shstrtab_section_header();
+    for (NewSection { header, contents, .. }, (name, sh_offset)) in sections.iter().zip(places) {
+        let sh_type = header.sh_type.get(LE);
+        writer.write_section_header(&SectionHeader {
+            sh_name: writer.section_name_offset(name),
+            sh_type,
+            sh_flags: header.sh_flags.get(LE),
+            sh_addr: header.sh_addr.get(LE),
+            sh_offset,
+            sh_size: if sh_type == elf::SHT_NOBITS { header.sh_size.get(LE) } else { contents.len() as u64 },
+            sh_link: header.sh_link.get(LE),
+            sh_info: header.sh_info.get(LE),
+            sh_addralign: header.sh_addralign.get(LE),
+            sh_entsize: header.sh_entsize.get(LE),
+        });
+    }
+    writer.write_symtab_shndx_section_header();
+    Ok(())
 }

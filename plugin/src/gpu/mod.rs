@@ -40,29 +40,6 @@ impl Feature {
     }
 }
 
-/// What a subtarget feature such as `+xnack` asks for.
-fn target_mode(feature: &str) -> Option<(Feature, Setting)> {
-    let (name, setting) = match feature.strip_prefix('-') {
-        Some(name) => (name, Setting::Off),
-        None => (feature.trim_start_matches('+'), Setting::On),
-    };
-    [XNACK, SRAMECC].into_iter().find(|it| it.name == name).map(|it| (it, setting))
-}
-
-pub fn is_target_mode(feature: &str) -> bool {
-    target_mode(feature).is_some()
-}
-
-/// Narrows an ELF header's flags from "any" to what the last of `features` asks for.
-pub fn with_target_modes(mut flags: u32, features: &[String]) -> u32 {
-    for (feature, setting) in features.iter().rev().filter_map(|it| target_mode(it)) {
-        if flags >> feature.shift & 3 == Setting::Any as u32 {
-            flags = feature.narrowed(flags, setting);
-        }
-    }
-    flags
-}
-
 #[derive(Debug, Clone, Copy)]
 pub struct Target {
     pub name: &'static str,

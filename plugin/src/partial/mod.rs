@@ -13,7 +13,7 @@ use crate::analysis::objects::Objects;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::{Id as _, IdVec, ObjectId, SectionId, SymbolId};
 use crate::base::phase;
-use crate::elf::file::{FileHeader, RECORDS_SECTION, TYPE_IDS_SECTION};
+use crate::elf::file::{RECORDS_SECTION, TYPE_IDS_SECTION};
 use crate::elf::metadata::Values;
 use crate::elf::pieces::Pieces;
 use crate::elf::relocation::{self, RelocationExt as _};
@@ -60,10 +60,7 @@ pub fn link(objects: &Objects) -> Result<Vec<u8>> {
         );
     }
 
-    let (&(mut header), _) =
-        object::from_bytes::<FileHeader>(objects.file(ObjectId::new(0)).data).expect("the file was parsed");
-    header.e_flags.set(LE, elf::FileFlags(objects.target.header.flags));
-    Ok(writer::write(header, sections, &symbols.list, symbols.local_count))
+    Ok(writer::write(objects.target.header, &sections, &symbols.list, symbols.local_count))
 }
 
 fn number_sections(objects: &Objects) -> SectionNumbers {

@@ -7,7 +7,7 @@ mod html;
 mod publish;
 mod text;
 
-pub use crate::base::schema::*;
+pub use crate::schema::*;
 pub(crate) use publish::{publish, publish_empty};
 
 const SCHEMA_VERSION: u32 = 1;

@@ -1,8 +1,8 @@
 //! The report as plain text.
 
 use super::{Causes, Change, Comparison, Kernel, KernelChange, Limit, Report};
-use crate::base::lines::{barrier, cause, dynamic_stack, lds_variable, stack};
 use crate::base::text::printable;
+use crate::schema::lines::{barrier, cause, dynamic_stack, lds_variable, stack};
 use std::fmt::{self, Display, Formatter};
 
 impl Display for Limit {

@@ -3,7 +3,8 @@
 
 use super::lexer::{Token, Tokens};
 use super::symbols::Versions;
-use crate::elf::{Parsed, require, text};
+use crate::base::options::InputName;
+use crate::elf::{Parsed, text};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,8 @@ const MAX_INCLUDES: usize = 1024;
 #[derive(Default)]
 pub struct Script {
     pub for_wild: Vec<u8>,
+    /// `INPUT` and `GROUP`: each file, and whether it is in `AS_NEEDED`.
+    pub inputs: Vec<(InputName, bool)>,
     /// `SEARCH_DIR`
     pub library_paths: Vec<PathBuf>,
     /// `EXTERN`
@@ -22,6 +25,8 @@ pub struct Script {
     /// The contents of each `VERSION`, as a version script.
     pub version_scripts: Vec<Vec<u8>>,
     includes: usize,
+    /// The included file that is being read, for errors.
+    current_include: Option<PathBuf>,
 }
 
 /// Reads a file that a script includes. It also gets the folders that the script has added so far.
@@ -29,10 +34,11 @@ pub type Include<'a> = &'a dyn Fn(&Path, &[PathBuf]) -> Parsed<Vec<u8>>;
 
 pub fn read(contents: &[u8], include: Include) -> Parsed<Script> {
     let mut script = Script::default();
-    script.add(contents, include, 0, 0)?;
-    // To wild, an empty file is not a script.
-    script.for_wild.push(b'\n');
-    Ok(script)
+    match (script.add(contents, include, 0, 0), &script.current_include) {
+        (Ok(()), _) => Ok(script),
+        (Err(problem), Some(file)) => Err(format!("{}: {problem}", file.display())),
+        (Err(problem), None) => Err(problem),
+    }
 }
 
 fn path(token: Token<'_>) -> &Path {
@@ -49,20 +55,17 @@ impl Script {
                 b"INCLUDE" => {
                     let name = path(tokens.word()?);
                     self.includes += 1;
-                    require!(
-                        nesting < MAX_NESTING && self.includes <= MAX_INCLUDES,
-                        "INCLUDE goes past the limit of {MAX_NESTING} levels or {MAX_INCLUDES} files; does {} include itself?",
-                        name.display()
-                    );
+                    if nesting == MAX_NESTING || self.includes > MAX_INCLUDES {
+                        return Err(format!(
+                            "INCLUDE goes past the limit of {MAX_NESTING} levels or {MAX_INCLUDES} files; does {} include itself?",
+                            name.display()
+                        ));
+                    }
                     let included = include(name, &self.library_paths)?;
                     self.for_wild.push(b'\n');
-                    (self.add(&included, include, depth, nesting + 1)).map_err(|problem| {
-                        if problem.starts_with("INCLUDE") {
-                            problem
-                        } else {
-                            format!("{}: {problem}", name.display())
-                        }
-                    })?;
+                    let outer = self.current_include.replace(name.to_owned());
+                    self.add(&included, include, depth, nesting + 1)?;
+                    self.current_include = outer;
                     self.for_wild.push(b'\n');
                 }
                 _ if depth == 0 && !is_in_statement && self.add_command(token, tokens)? => {}
@@ -96,7 +99,7 @@ impl Script {
     /// False if the token starts no command that needs our help.
     fn add_command(&mut self, command: Token, tokens: &mut Tokens) -> Parsed<bool> {
         match command.text {
-            b"INPUT" | b"GROUP" | b"STARTUP" => self.add_inputs(b"INPUT", tokens)?,
+            b"INPUT" | b"GROUP" | b"STARTUP" => self.add_inputs(tokens, false)?,
             b"SEARCH_DIR" => {
                 self.library_paths.extend(arguments(tokens)?.into_iter().map(|it| path(it).to_owned()))
             }
@@ -120,17 +123,20 @@ impl Script {
         Ok(true)
     }
 
-    fn add_inputs(&mut self, command: &[u8], tokens: &mut Tokens) -> Parsed<()> {
+    fn add_inputs(&mut self, tokens: &mut Tokens, is_as_needed: bool) -> Parsed<()> {
         tokens.expect("(")?;
-        self.for_wild.extend([b"\n", command, b"("].concat());
         while !tokens.take_if(")") {
-            if command == b"INPUT" && tokens.take_if("AS_NEEDED") {
-                self.add_inputs(b"AS_NEEDED", tokens)?;
+            if !is_as_needed && tokens.take_if("AS_NEEDED") {
+                self.add_inputs(tokens, true)?;
             } else if !tokens.take_if(",") {
-                self.for_wild.extend([b" \"", tokens.word()?.unquoted(), b"\""].concat());
+                let word = tokens.word()?;
+                let name = match word.unquoted().strip_prefix(b"-l") {
+                    Some(library) => InputName::Library(text(library).into_owned()),
+                    None => InputName::Path(path(word).to_owned()),
+                };
+                self.inputs.push((name, is_as_needed));
             }
         }
-        self.for_wild.extend(b" )\n");
         Ok(())
     }
 }

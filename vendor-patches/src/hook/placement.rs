@@ -1,5 +1,6 @@
 //! Tells the hook where layout put each section and symbol.
 
+use super::Hook;
 use crate::elf::Elf64;
 use crate::layout::{FileLayout, Layout, ObjectLayout};
 use crate::output_section_id::OutputSectionId;
@@ -30,11 +31,7 @@ pub struct PlacedSymbol<'data> {
     pub size: u64,
 }
 
-pub(crate) fn after_layout(layout: &Layout<Elf64>) {
-    let hook = layout.args().common.hook.as_ref().map(|it| &it.hook);
-    let Some(hook) = hook.filter(|hook| hook.wants_placement()) else {
-        return;
-    };
+pub(super) fn tell(hook: &mut dyn Hook, layout: &Layout<Elf64>) {
     let mut inputs: HashMap<OutputSectionId, Vec<PlacedInput>> = HashMap::new();
     let mut collected = Vec::new();
     for file in layout.group_layouts.iter().flat_map(|group| &group.files) {

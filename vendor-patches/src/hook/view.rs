@@ -2,6 +2,7 @@
 
 use super::Symbol;
 use crate::elf::Elf64;
+use crate::grouping::Group;
 use crate::ids::{Id, IdVec};
 use crate::platform::{Args as _, Symbol as _};
 use crate::resolution::{ResolvedFile, ResolvedGroup, ResolvedObject, SectionSlot};
@@ -11,6 +12,8 @@ use crate::value_flags::{FlagsForSymbol as _, PerSymbolFlags};
 use std::fmt::Display;
 
 crate::ids! {
+    /// A position among a job's inputs.
+    pub struct InputId;
     /// An object of the link. They are numbered in command-line order, leaving out archive members
     /// that nothing needs.
     pub struct ObjectId;
@@ -44,6 +47,7 @@ pub struct Link<'link, 'data> {
     objects: IdVec<ObjectId, &'link ResolvedObject<'data, Elf64>>,
     /// They are in `objects` too, but slower to reach there.
     id_ranges: IdVec<ObjectId, SymbolIdRange>,
+    inputs: IdVec<ObjectId, InputId>,
     /// Indexed by wild's group, then its file.
     object_numbers: Vec<Vec<Option<ObjectId>>>,
 }
@@ -59,10 +63,25 @@ impl<'link, 'data> Link<'link, 'data> {
             ResolvedFile::Object(object) => Some(objects.push(object)),
             _ => None,
         };
-        let object_numbers =
+        let object_numbers: Vec<Vec<_>> =
             (groups.iter()).map(|group| group.files.iter().map(&mut number).collect()).collect();
         let id_ranges = objects.iter().map(|object| object.common.symbol_id_range).collect();
-        Self { symbol_db, flags, objects, id_ranges, object_numbers }
+        let given = symbol_db.groups.iter().flat_map(|group| match group {
+            Group::Objects(objects) => *objects,
+            _ => &[],
+        });
+        let mut inputs = IdVec::default();
+        for (position, input) in given.enumerate() {
+            if object_numbers[input.file_id.group()][input.file_id.file()].is_some() {
+                inputs.push(InputId::new(position));
+            }
+        }
+        Self { symbol_db, flags, objects, id_ranges, inputs, object_numbers }
+    }
+
+    #[inline]
+    pub fn input(&self, object: ObjectId) -> InputId {
+        self.inputs[object]
     }
 
     pub fn objects(&self) -> impl ExactSizeIterator<Item = ObjectId> + Clone + use<> {

@@ -9,8 +9,8 @@ use super::Policy;
 use super::profile::Profile;
 use crate::base::codegen::Imports;
 use crate::base::ids::{IdVec, ids};
-use crate::bitcode::graph::{Graph, ModuleId, NodeId, Target, stable_hash};
-use crate::bitcode::summary::{Inlining, Kind};
+use crate::bitcode::program::graph::{Graph, ModuleId, NodeId, Target, stable_hash};
+use crate::bitcode::program::summary::{Inlining, Kind};
 use crate::model::groups::Groups;
 use hashbrown::{HashMap, HashSet};
 

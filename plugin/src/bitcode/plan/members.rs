@@ -4,8 +4,8 @@ use super::homes::UnitId;
 use super::profile::{Profile, is_brought};
 use super::sharing::{Copy, Sharing};
 use crate::base::ids::IdVec;
-use crate::bitcode::graph::{Graph, NodeId, OutsideId, Target};
-use crate::bitcode::summary::Kind;
+use crate::bitcode::program::graph::{Graph, NodeId, OutsideId, Target};
+use crate::bitcode::program::summary::Kind;
 
 #[derive(Clone, Copy)]
 pub struct Member {

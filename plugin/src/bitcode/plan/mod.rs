@@ -24,11 +24,11 @@ mod sharing;
 #[cfg(test)]
 mod tests;
 
-use super::graph::{Demand, Graph, ModuleId, NodeId};
-use super::protocol::Recipe;
-use super::summary::Kind;
 use crate::base::codegen::Imports;
 use crate::base::ids::IdVec;
+use crate::bitcode::llvm::protocol::Recipe;
+use crate::bitcode::program::graph::{Demand, Graph, ModuleId, NodeId};
+use crate::bitcode::program::summary::Kind;
 use homes::{Homes, UnitId};
 use members::Members;
 use profile::Profile;

@@ -2,8 +2,8 @@
 
 use super::Policy;
 use crate::base::ids::IdVec;
-use crate::bitcode::graph::{Demand, Graph, NodeId, Target};
-use crate::bitcode::summary::{Bounds, Inlining, Kind, Reference, UnnamedAddr};
+use crate::bitcode::program::graph::{Demand, Graph, NodeId, Target};
+use crate::bitcode::program::summary::{Bounds, Inlining, Kind, Reference, UnnamedAddr};
 use crate::model::graph::Components;
 use crate::model::rows::Rows;
 

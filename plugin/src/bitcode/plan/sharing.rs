@@ -8,8 +8,8 @@ use super::homes::{Homes, UnitId};
 use super::profile::Profile;
 use crate::base::codegen::Imports;
 use crate::base::ids::IdVec;
-use crate::bitcode::graph::{Graph, NodeId};
-use crate::bitcode::summary::{Inlining, Kind};
+use crate::bitcode::program::graph::{Graph, NodeId};
+use crate::bitcode::program::summary::{Inlining, Kind};
 
 /// The bytes of the largest constant that is cloned, and of the largest whose value is imported.
 const LARGEST_CLONED_CONSTANT: u64 = 256;

@@ -2,8 +2,8 @@
 
 use super::{Policy, Unit, make};
 use crate::base::codegen::Imports;
-use crate::bitcode::graph::{Graph, Module, NodeId, Target, stable_hash};
-use crate::bitcode::summary::{Body, Inlining, Kind, Reference, Summary, Symbol};
+use crate::bitcode::program::graph::{Graph, Module, NodeId, Target, stable_hash};
+use crate::bitcode::program::summary::{Body, Inlining, Kind, Reference, Summary, Symbol};
 use std::collections::BTreeSet;
 
 const MODULES: u64 = 6;
@@ -50,7 +50,13 @@ fn random_modules(seed: u64) -> Vec<Module> {
     }
     let module = |(member, summary): (usize, Summary)| {
         let hash = blake3::hash(summary.source.as_bytes());
-        Module { input: summary.source.clone(), member, bitcode: Vec::new(), hash, summary }
+        Module {
+            input: summary.source.clone(),
+            id: crate::base::ids::Id::new(member),
+            bitcode: Vec::new(),
+            hash,
+            summary,
+        }
     };
     summaries.into_iter().enumerate().map(module).collect()
 }

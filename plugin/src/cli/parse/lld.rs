@@ -2,8 +2,9 @@
 
 use super::{Action, Parser, Value, names};
 use crate::base::error::Result;
+use crate::base::options::InputName;
 use crate::cli::usage;
-use libwild::embed::{InputMode, InputName};
+use libwild::embed::InputMode;
 use libwild::settings::{BuildId, Compression, HashStyle, Symbolic};
 
 const MAX_THREADS: u64 = 1024;
@@ -46,8 +47,8 @@ impl Parser {
         let (options, mode, is_on) = (&mut self.options, &mut self.mode, !name.starts_with("no-"));
         match name {
             "library" => options.inputs.push((InputName::Library(value.text()?), *mode)),
-            "library-path" => options.wild.library_paths.push(value.path()?),
-            "sysroot" => options.wild.sysroot = Some(value.path()?),
+            "library-path" => options.library_paths.push(value.path()?),
+            "sysroot" => options.sysroot = Some(value.path()?),
             "script" => {
                 let path = value.path()?;
                 options.inputs.push((InputName::Path(path.clone()), InputMode::default()));

@@ -27,8 +27,6 @@ const WITHOUT_EFFECT: &[&str] = &[
     "opaque-pointers",
     "thinlto",
 ];
-/// These go to libLLVM, but a code generator that sees one module at a time would fail on them.
-const FOR_WHOLE_PROGRAMS: &[&str] = &["amdgpu-early-inline-all", "amdgpu-function-calls"];
 /// What ld.lld does through LLVM's C++ interface, and the C interface cannot.
 const BEYOND_THE_C_API: &[&str] = &[
     "cs-profile-generate",
@@ -112,7 +110,6 @@ fn backend_option(option: &str, codegen: &mut Codegen) {
         "debugger-tune" if value == "gdb" => {}
         _ if WITHOUT_EFFECT.contains(&name) => {}
         _ if BEYOND_THE_C_API.contains(&name) => codegen.unsupported.push(bare.to_owned()),
-        _ if FOR_WHOLE_PROGRAMS.contains(&name) => codegen.lto_arguments.push(option.to_owned()),
         _ => codegen.arguments.push(option.to_owned()),
     }
 }

@@ -8,9 +8,10 @@ mod value;
 
 use super::usage;
 use crate::base::error::Result;
+use crate::base::options::InputName;
 use crate::base::options::{Options, OutputKind, Unresolved};
 use crate::base::text::text;
-use libwild::embed::{InputMode, InputName};
+use libwild::embed::InputMode;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};

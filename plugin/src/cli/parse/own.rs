@@ -40,7 +40,11 @@ impl Parser {
                     .why
                     .push(pattern.map_err(|cause| usage(format!("--why-kernel={text}: {cause}")))?);
             }
-            "codegen" => options.codegen.program = Some(value.path()?),
+            "codegen" => {
+                return Err(usage(
+                    "--codegen is gone, since bitcode is compiled only with libLLVM; remove it, or name a library with --llvm=PATH",
+                ));
+            }
             "llvm" => options.codegen.llvm = Some(value.path()?),
             "imports" => {
                 options.codegen.imports = value.choice(&[("auto", Imports::Auto), ("none", Imports::None)])?

@@ -1,0 +1,40 @@
+//! Gives each kernel the sums of the call graph and the layout.
+
+use super::call_graph::CallGraph;
+use super::layout::Layout;
+use super::resources::{Resources, total_sgprs, total_vgprs};
+use crate::base::ids::IdVec;
+use crate::base::phase;
+use crate::gpu::occupancy;
+use crate::model::KernelId;
+use crate::model::needs::Traits;
+use rayon::prelude::*;
+
+/// `typed` is the graph by type ids alone, if `graph` is wider and has cycles that it lacks. A cycle
+/// counts only its largest frame, so the wider graph can give less stack.
+pub fn add_up(graph: &CallGraph, typed: Option<&CallGraph>, layout: &Layout) -> IdVec<KernelId, Resources> {
+    phase!("Add up kernels");
+    let kernels = graph.program.definitions.kernels.par_with_ids().with_min_len(256);
+    kernels.map(|(id, _)| of_kernel(graph, typed, layout, id)).collect()
+}
+
+fn of_kernel(graph: &CallGraph, typed: Option<&CallGraph>, layout: &Layout, id: KernelId) -> Resources {
+    let (objects, kernel) = (graph.program.objects, graph.program.kernel(id));
+    let stated = Resources::as_stated(&objects.target, &kernel.descriptor(objects), kernel.metadata(objects));
+    let Some(root) = graph.roots[id] else { return stated };
+    let mut needs = *graph.total(root);
+    needs.stack = needs.stack.max(typed.map_or(0, |it| it.total(root).stack));
+    let vgprs = total_vgprs(&objects.target, &needs);
+    Resources {
+        needs: Some(needs),
+        lds: layout.lds_bytes(id),
+        scratch: needs.stack,
+        dynamic_stack: needs.traits.contains(Traits::DYNAMIC_STACK),
+        vgprs,
+        agprs: needs.agprs,
+        sgprs: total_sgprs(&objects.target, &needs),
+        highest_barrier: layout.highest_barrier(id),
+        max_workgroup_size: stated.max_workgroup_size.min(occupancy::largest_workgroup(&stated.mode, vgprs)),
+        ..stated
+    }
+}
