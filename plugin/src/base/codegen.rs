@@ -1,6 +1,7 @@
 //! The options for compiling bitcode.
 
 use super::error::{Error, ErrorKind, Result};
+use super::response::Expanded;
 use super::words;
 use std::path::PathBuf;
 
@@ -19,10 +20,14 @@ pub struct Codegen {
     pub llvm: Option<PathBuf>,
     /// Whether functions are inlined across files.
     pub imports: Imports,
+    /// The source files whose functions stay calls in other files, by their paths or their names.
+    pub(crate) no_imports_from: Vec<glob::Pattern>,
     /// Further options for LLVM, as after `-mllvm`.
     pub arguments: Vec<String>,
     /// Where results are kept for later links.
     pub cache: Cache,
+    /// Further caches that are only read, such as one that a team's CI has filled.
+    pub read_only_caches: Vec<PathBuf>,
     /// The size beyond which the entries that were used longest ago are removed.
     pub cache_bytes: u64,
     /// A command that starts a worker elsewhere, such as `srun -n1 --unbuffered`, as its words. The
@@ -38,6 +43,11 @@ pub struct Codegen {
     pub(crate) internalizes: bool,
     /// Options that LLVM's C API cannot carry out.
     pub(crate) unsupported: Vec<String>,
+    /// Open units get our own object linking, even from an LLVM that has one.
+    pub(crate) avoids_native_object_linking: bool,
+    /// The program is cut wherever it can be, so that small tests reach open units.
+    pub(crate) cuts_everywhere: bool,
+    pub(crate) prints_slowest_units: bool,
     pub(crate) emit: Emit,
     pub(crate) save_temps: bool,
     pub(crate) explains_recompiles: bool,
@@ -85,7 +95,9 @@ impl Default for Codegen {
             opt_level: None,
             llvm: None,
             imports: Imports::default(),
+            no_imports_from: Vec::new(),
             arguments: Vec::new(),
+            read_only_caches: Vec::new(),
             cache: Cache::default(),
             cache_bytes: 2 << 30,
             launcher: Vec::new(),
@@ -94,6 +106,9 @@ impl Default for Codegen {
             passes: None,
             internalizes: false,
             unsupported: Vec::new(),
+            avoids_native_object_linking: false,
+            cuts_everywhere: false,
+            prints_slowest_units: false,
             emit: Emit::default(),
             save_temps: false,
             explains_recompiles: false,
@@ -107,8 +122,11 @@ const JOBS_VARIABLE: &str = "WILD_AMDGPU_CODEGEN_JOBS";
 pub const MAX_JOBS: usize = 4096;
 
 impl Codegen {
-    /// Fills in the launcher and the number of workers from the environment, where they are not given.
-    pub(crate) fn read_environment(&mut self) -> Result {
+    /// Fills in the launcher and the number of workers from the environment, where they are not given, and
+    /// replaces each `@FILE` among LLVM's options with what is in it.
+    pub(crate) fn complete(&mut self) -> Result {
+        let expanded = Expanded::new(self.arguments.iter().map(Into::into))?.arguments;
+        self.arguments = expanded.iter().map(|it| it.to_string_lossy().into_owned()).collect();
         let bad =
             |variable: &str, problem: &str| Error::new(ErrorKind::Usage, format!("{variable}: {problem}"));
         let text =

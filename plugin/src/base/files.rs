@@ -1,6 +1,7 @@
 //! Writes files so that each appears whole or not at all.
 
 use super::error::{Error, Result};
+use super::interrupts;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt as _;
@@ -39,6 +40,7 @@ fn stream_with_mode(
             &mut File::options().create(true).write(true).append(is_open).truncate(!is_open).open(path)?,
         );
     };
+    let _guard = interrupts::Guard::new();
     let mut file =
         temporary_names().permissions(Permissions::from_mode(mode)).tempfile_in(folder_of(&target))?;
     write(file.as_file_mut())?;

@@ -3,8 +3,11 @@
 pub mod codegen;
 pub mod error;
 pub mod files;
+pub mod interrupts;
 pub mod jobs;
+pub mod names;
 pub mod options;
+pub mod response;
 pub mod text;
 pub mod words;
 

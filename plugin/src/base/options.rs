@@ -192,6 +192,11 @@ impl Options {
         format!("{prefix}{}{suffix}", symbolic_demangle::demangle(mangled))
     }
 
+    /// The same, but short enough for one line.
+    pub fn short_name(&self, name: &[u8]) -> String {
+        super::names::shorten(&self.readable(name))
+    }
+
     /// Describes the first `error_limit` problems, and counts the rest.
     pub fn describe<T>(
         &self,

@@ -23,3 +23,19 @@ pub fn printable(line: &str) -> impl Display {
 pub fn without_byte_order_mark(contents: &[u8]) -> &[u8] {
     contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(contents)
 }
+
+/// Windows PowerShell's `>` writes UTF-16, in which ASCII has a zero in every other byte.
+pub fn check_encoding(contents: &[u8]) -> Result<(), String> {
+    if contents.contains(&0) {
+        Err("this file is UTF-16, or is not text; save it as UTF-8".into())
+    } else {
+        Ok(())
+    }
+}
+
+/// The first few of a list, such as `a, b, c and 2 more`.
+pub fn some_of(items: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 3;
+    let shown = items.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if items.len() > SHOWN { format!("{shown} and {} more", items.len() - SHOWN) } else { shown }
+}

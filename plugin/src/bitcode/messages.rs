@@ -17,9 +17,9 @@ pub struct Messages {
 
 impl Messages {
     /// A warning goes on for as long as its lines are indented.
-    pub fn add_from_llvm(&mut self, source: &str, said: &str) {
+    pub fn add_from_llvm(&mut self, source: &str, diagnostics: &str) {
         let mut is_in_warning = false;
-        for line in said.lines().filter(|it| !it.trim().is_empty()) {
+        for line in diagnostics.lines().filter(|it| !it.trim().is_empty()) {
             let continued =
                 self.warnings.last_mut().filter(|_| is_in_warning && line.starts_with([' ', '\t']));
             if let Some(warning) = continued {

@@ -6,7 +6,7 @@ use crate::base::codegen::{Cache, path_from_environment, user_cache};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::options::Options;
 use crate::base::text::text;
-use crate::bitcode;
+use crate::bitcode::{self, Producer};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -25,8 +25,8 @@ pub fn run(options: &Options) -> Result {
     let mut libraries = Vec::new();
     let compilers = compilers();
     for compiler in &compilers {
-        let library = bitcode::used_by_program(compiler);
-        print_lines(&describe_compiler(compiler, library.as_deref(), scratch.path()))?;
+        let (lines, library) = describe_compiler(compiler, scratch.path(), options);
+        print_lines(&lines)?;
         libraries.extend(library);
     }
     if compilers.is_empty() {
@@ -37,8 +37,8 @@ pub fn run(options: &Options) -> Result {
 
     print_lines(&[String::new(), "libLLVM".into()])?;
     let (mut seen, mut is_any_usable) = (hashbrown::HashSet::new(), false);
-    for library in bitcode::libraries(&options.codegen).chain(libraries).filter(|it| seen.insert(it.clone()))
-    {
+    let found = bitcode::libraries(&Producer::default(), options);
+    for library in found.into_iter().chain(libraries).filter(|it| seen.insert(it.clone())) {
         let outcome = try_library(&library, options);
         is_any_usable |= outcome.is_ok();
         let (Ok(verdict) | Err(verdict)) = outcome;
@@ -67,12 +67,22 @@ fn first_line(bytes: &[u8]) -> String {
     text(bytes).lines().next().unwrap_or_default().into()
 }
 
-fn describe_compiler(compiler: &Path, library: Option<&Path>, scratch: &Path) -> Vec<String> {
+/// With the library that its links get.
+fn describe_compiler(compiler: &Path, scratch: &Path, options: &Options) -> (Vec<String>, Option<PathBuf>) {
     let version = Command::new(compiler).arg("--version").stdin(Stdio::null()).output();
-    let version =
-        version.map_or_else(|cause| cause.to_string(), |it| first_line(&[it.stdout, it.stderr].concat()));
-    let mut lines = vec![format!("  {}: {version}", compiler.display())];
-    lines.extend(library.map(|it| format!("    uses {}", it.display())));
+    let version = version.map_or_else(|cause| cause.to_string().into(), |it| [it.stdout, it.stderr].concat());
+    let mut lines = vec![format!("  {}: {}", compiler.display(), first_line(&version))];
+    let amd = Producer::of_amd_compiler(&version);
+    let library = bitcode::used_by_program(compiler)
+        .or_else(|| bitcode::libraries(amd.as_ref()?, options).into_iter().next());
+    match (&library, amd) {
+        (Some(library), _) => lines.push(format!("    uses {}", library.display())),
+        (None, Some(producer)) => {
+            lines.push(format!("    NEEDS {producer}; {}", producer.advice()));
+            return (lines, None);
+        }
+        (None, None) => {}
+    }
     // hipcc runs one of the clangs, and rustc needs a nightly feature to build for a GPU.
     if compiler.file_name().is_some_and(|it| it.to_string_lossy().contains("clang")) {
         lines.push(match try_compiler(compiler, scratch) {
@@ -80,7 +90,7 @@ fn describe_compiler(compiler: &Path, library: Option<&Path>, scratch: &Path) ->
             Err(problem) => format!("    FAILS to link a trial kernel: {problem}; use a clang from 15 on, and name its libLLVM in WILD_AMDGPU_LLVM"),
         });
     }
-    lines
+    (lines, library)
 }
 
 fn try_compiler(compiler: &Path, scratch: &Path) -> std::result::Result<(), String> {
@@ -121,7 +131,6 @@ fn try_library(library: &Path, options: &Options) -> std::result::Result<String,
         (Some(library.to_owned()), Some(TRIAL_GPU.into()), Cache::Off);
     let unusable =
         |problem: &str| format!("UNUSABLE: {}; links pass it over", first_line(problem.as_bytes()));
-    let has_object_linking = bitcode::probe(library.to_owned(), &options).map_err(|it| unusable(&it))?;
     let linked = Link::new()
         .bytes("trial.bc", TRIAL_BITCODE)
         .codegen(options.codegen)
@@ -130,10 +139,7 @@ fn try_library(library: &Path, options: &Options) -> std::result::Result<String,
     if !linked.report.kernels.iter().map(|it| it.lds_bytes).eq([TRIAL_LDS_BYTES]) {
         return Err(unusable("the trial kernel got the wrong amount of LDS"));
     }
-    Ok(match has_object_linking {
-        true => "links a trial kernel, and has object linking".into(),
-        false => "links a trial kernel, but lacks object linking: files that share large functions are compiled together. LLVM 23 lifts that".into(),
-    })
+    Ok("links a trial kernel".into())
 }
 
 fn describe_cache(options: &Options) -> String {

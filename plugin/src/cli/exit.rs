@@ -12,6 +12,7 @@ const SLOW_TO_FREE_BYTES: usize = 2 << 20;
 const CHILD_STACK_BYTES: usize = 64 << 10;
 
 pub fn prepare() {
+    crate::base::interrupts::install();
     // SAFETY: ignoring a signal runs no code. A write past the size limit then fails with EFBIG.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     // SAFETY: all zeros is a valid `sigaction`, and the handler has the signature that the flag asks for.

@@ -1,13 +1,13 @@
 //! One link from the command line, with all that it prints and writes besides the code object.
 
 use super::parse::Command;
-use super::response::Expanded;
 use super::time_trace::TimeTrace;
 use super::{exit, joined, print, print_lines, records, run, say};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::options::InputName;
 use crate::base::options::{Options, OutputKind};
+use crate::base::response::Expanded;
 use crate::bitcode::Messages;
 use crate::driver::{self, Destination, Finished, Listed};
 use crate::report::{Comparison, KernelChange};

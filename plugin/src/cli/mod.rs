@@ -8,7 +8,6 @@ mod host;
 mod link;
 mod parse;
 mod records;
-mod response;
 mod run;
 mod time_trace;
 
@@ -16,10 +15,10 @@ pub use allocator::Heap;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
+use crate::base::response::Expanded;
 use crate::base::text::printable;
 use crate::driver::VERSION;
 use parse::Action;
-use response::Expanded;
 use std::ffi::OsString;
 use std::io::Write as _;
 use std::path::Path;

@@ -50,7 +50,7 @@ pub fn link(mut options: Options, in_memory: &InMemory, destination: Destination
     let sources = Sources::new(&mut options, in_memory);
     let jobs = Jobs::new(&options, sources.are_within(&options.inputs, TOO_SMALL_FOR_THREADS));
     let mut findings = Findings::default();
-    let mut output = options.codegen.read_environment().and_then(|()| {
+    let mut output = options.codegen.complete().and_then(|()| {
         let link = || jobs.run(|| run(&options, &sources, destination, &jobs, &mut findings));
         catch_unwind(AssertUnwindSafe(link)).unwrap_or_else(|panic| Err(internal_error(&*panic)))
     });
@@ -79,11 +79,11 @@ fn run(
     let mut inputs = Inputs::open(options, sources, &mut findings.warnings)?;
     let wild = Wild::new(options, settings::make(options, &inputs.scripts, sources)?);
     if inputs.has_bitcode() {
-        let program = bitcode::summarise(inputs.bitcode(), options, jobs)?;
-        let resolution = wild.resolve(&inputs, &program.stubs(), findings, |link| {
-            program.read_resolution(link, |id| inputs.object(id), options)
+        let bitcode = bitcode::summarise(inputs.bitcode(), options, jobs)?;
+        let resolution = wild.resolve(&inputs, &bitcode.stubs(), findings, |link| {
+            bitcode.read_resolution(link, |id| inputs.object(id), options)
         })?;
-        let Some(units) = program.compile(&resolution, options, jobs, &mut findings.messages)? else {
+        let Some(units) = bitcode.compile(&resolution, options, jobs, &mut findings.messages)? else {
             return Ok(None);
         };
         inputs.replace_bitcode(&resolution.linked, units, sources);

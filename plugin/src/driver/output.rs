@@ -3,6 +3,7 @@
 use super::nameless::Nameless;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{EXECUTABLE, PLAIN, folder_of, replaceable, temporary_names, write_with_mode};
+use crate::base::interrupts;
 use libwild::embed;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -134,6 +135,7 @@ impl Draft {
     pub fn commit(&self, path: &Path, is_executable: bool) -> Result {
         // A link can't replace a file, but a rename can.
         if let (Self::Nameless(nameless), Some(target)) = (self, replaceable(path))
+            && let _guard = interrupts::Guard::new()
             && let Ok(named) = temporary_names().make_in(folder_of(&target), |name| nameless.give_name(name))
             && named.persist(target).is_ok()
         {

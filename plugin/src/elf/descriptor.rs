@@ -28,6 +28,7 @@ pub const VGPR_BLOCKS: Field = field(48, 0, 6);
 pub const SGPR_BLOCKS: Field = field(48, 6, 4);
 pub const WGP_MODE: Field = field(48, 29, 1);
 pub const SCRATCH_ENABLED: Field = field(52, 0, 1);
+pub const FLAT_SCRATCH_INIT: Field = field(56, 5, 1);
 pub const WAVE32: Field = field(56, 10, 1);
 pub const DYNAMIC_STACK: Field = field(56, 11, 1);
 

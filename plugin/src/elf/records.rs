@@ -2,13 +2,16 @@
 //! compiler writes them under `-amdgpu-enable-object-linking`:
 //! <https://llvm.org/docs/AMDGPUUsage.html#amdgpu-info>.
 
-use super::file::ObjectFile;
-use super::relocation::{ABS64, RelocationExt as _};
+use super::file::{ObjectFile, RECORDS_SECTION, TYPE_IDS_SECTION};
+use super::relocation::{self, ABS64, RelocationExt as _};
+use super::writer::NewSection;
 use super::{Parsed, require};
 use crate::base::ids::{Id as _, SymbolId};
+use hashbrown::HashMap;
 use libwild::hook::Relocation;
+use object::elf;
 
-pub const KIND_FUNCTION: u8 = 1;
+const KIND_FUNCTION: u8 = 1;
 
 bitflags::bitflags! {
     #[derive(Debug, Clone, Copy)]
@@ -150,6 +153,79 @@ impl<'file, 'data> Reader<'file, 'data> {
             "kind {kind} belongs to no function"
         );
         Ok(Encoded { record, offset, bytes, relocations })
+    }
+}
+
+/// Makes the sections of an object's records.
+#[derive(Default)]
+pub struct Writer {
+    records: Vec<u8>,
+    relocations: Vec<Relocation>,
+    type_ids: Vec<u8>,
+    offsets: HashMap<Vec<u8>, u32>,
+}
+
+impl Writer {
+    pub fn add(&mut self, record: Record) {
+        match record {
+            Record::Function(function) => self.reference(KIND_FUNCTION, function),
+            Record::Flags(flags) => self.number(2, flags.bits()),
+            Record::Sgprs(count) => self.number(3, count),
+            Record::Vgprs(count) => self.number(4, count),
+            Record::Agprs(count) => self.number(5, count),
+            Record::Frame(bytes) => self.number(6, bytes),
+            Record::Uses(variable) => self.reference(7, variable),
+            Record::Calls(callee) => self.reference(8, callee),
+            Record::CallsIndirectly(type_id) => self.type_id(9, type_id),
+            Record::AddressTaken(type_id) => self.type_id(10, type_id),
+            Record::Occupancy(waves) => self.number(11, waves),
+            Record::WaveSize(size) => self.number(12, size),
+            Record::Unknown => {}
+        }
+    }
+
+    /// Copies a record, even of a kind that we don't know. `renumber` gives its symbols' new ids.
+    pub fn copy(&mut self, encoded: &Encoded, renumber: impl Fn(SymbolId) -> SymbolId) {
+        if let Record::CallsIndirectly(_) | Record::AddressTaken(_) = encoded.record {
+            return self.add(encoded.record);
+        }
+        for old in encoded.relocations {
+            let offset = old.offset() - encoded.offset as u64 + self.records.len() as u64;
+            self.relocations.push(relocation::new(offset, renumber(old.symbol()), old.kind(), old.addend()));
+        }
+        self.records.extend(encoded.bytes);
+    }
+
+    fn number(&mut self, kind: u8, number: u32) {
+        self.records.extend([kind, 4].into_iter().chain(number.to_le_bytes()));
+    }
+
+    fn reference(&mut self, kind: u8, Reference { symbol, addend }: Reference) {
+        self.relocations.push(relocation::new(self.records.len() as u64 + 2, symbol, ABS64, addend));
+        self.records.extend([kind, 8].into_iter().chain([0; 8]));
+    }
+
+    fn type_id(&mut self, kind: u8, type_id: &[u8]) {
+        let offset = *self.offsets.entry(type_id.to_vec()).or_insert_with(|| {
+            // Offset 0 is the empty string, as in the compiler's tables.
+            let offset = self.type_ids.len().max(1);
+            self.type_ids.resize(offset, 0);
+            self.type_ids.extend(type_id.iter().chain(&[0]));
+            offset as u32
+        });
+        self.number(kind, offset);
+    }
+
+    /// The first of them is to get the index `number`. There are none if there is no record.
+    pub fn into_sections(self, number: u32) -> Vec<NewSection<'static>> {
+        if self.records.is_empty() {
+            return Vec::new();
+        }
+        vec![
+            NewSection::new(RECORDS_SECTION, elf::SHT_PROGBITS, 1, self.records).flags(elf::SHF_EXCLUDE),
+            NewSection::relocations(RECORDS_SECTION, number, &self.relocations).flags(elf::SHF_INFO_LINK),
+            NewSection::new(TYPE_IDS_SECTION, elf::SHT_STRTAB, 1, self.type_ids).flags(elf::SHF_EXCLUDE),
+        ]
     }
 }
 

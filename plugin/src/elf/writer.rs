@@ -1,7 +1,7 @@
 //! Writes a relocatable ELF file from finished sections and symbols.
 
 use crate::elf::file::Section;
-use libwild::hook::{Header, Symbol};
+use libwild::hook::{Header, Relocation, Symbol};
 use object::write::elf::{FileHeader, SectionHeader, SectionIndex, Sym, Writer};
 use object::{Endianness, LittleEndian as LE, elf};
 use std::borrow::Cow;
@@ -28,6 +28,13 @@ impl<'data> NewSection<'data> {
         header.sh_type.set(LE, kind);
         header.sh_addralign.set(LE, alignment);
         Self { name: name.into(), header, contents: contents.into() }
+    }
+
+    /// For the section of this name, which has the index `target`.
+    pub fn relocations(target_name: &[u8], target: u32, relocations: &[Relocation]) -> Self {
+        let (name, contents) =
+            ([b".rela", target_name].concat(), object::bytes_of_slice(relocations).to_vec());
+        Self::new(name, elf::SHT_RELA, 8, contents).table(size_of::<Relocation>(), SYMBOL_TABLE, target)
     }
 
     pub fn flags(mut self, flags: elf::SectionFlags) -> Self {

@@ -8,6 +8,7 @@ pub use table::{Agprs, ComputeUnit, Gpu, VgprFile};
 use libwild::hook::Header;
 
 const OS_ABI_HSA: u8 = 64;
+const VERSION: &str = "code object version";
 const MACH_MASK: u32 = 0xff;
 const GENERIC_VERSION_SHIFT: u32 = 24;
 
@@ -40,6 +41,10 @@ impl Feature {
     }
 }
 
+pub fn by_name(name: &str) -> Option<&'static Gpu> {
+    table::GPUS.iter().find(|row| row.0 == name).map(|row| row.2)
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Target {
     pub name: &'static str,
@@ -64,8 +69,10 @@ impl Target {
         let mut deciders = [0, 0];
         for (index, &header) in headers.iter().enumerate().skip(1) {
             let conflict = |what: &str, earlier: usize, first: String, second: String| {
+                let way_out =
+                    if what == VERSION { "with one -mcode-object-version" } else { "for one target" };
                 format!(
-                    "incompatible {what}: {} has {first} but {} has {second}; compile all files for one target",
+                    "incompatible {what}: {} has {first} but {} has {second}; compile all files {way_out}",
                     file(earlier),
                     file(index),
                 )
@@ -78,7 +85,7 @@ impl Target {
             type Field = fn(Header) -> u32;
             let fields: [(&str, Field); 3] = [
                 ("OS ABI", |header| header.os_abi.into()),
-                ("code object version", |header| u32::from(header.abi_version) + 2),
+                (VERSION, |header| u32::from(header.abi_version) + 2),
                 ("generic version", |header| header.flags >> GENERIC_VERSION_SHIFT),
             ];
             if let Some((what, field)) = fields.iter().find(|(_, field)| field(merged) != field(header)) {

@@ -13,12 +13,12 @@ use crate::analysis::objects::Objects;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::{Id as _, IdVec, ObjectId, SectionId, SymbolId};
 use crate::base::phase;
-use crate::elf::file::{RECORDS_SECTION, TYPE_IDS_SECTION};
+use crate::elf::file::TYPE_IDS_SECTION;
 use crate::elf::metadata::Values;
 use crate::elf::pieces::Pieces;
+use crate::elf::records::Writer;
 use crate::elf::relocation::{self, RelocationExt as _};
 use crate::elf::writer::{self, FIRST_FREE_SECTION, NewSection, SYMBOL_TABLE};
-use libwild::hook::Relocation;
 use object::read::elf::SectionHeader as _;
 use object::{LittleEndian as LE, elf};
 use symbols::Symbols;
@@ -34,7 +34,7 @@ pub fn link(objects: &Objects) -> Result<Vec<u8>> {
     let symbols = Symbols::merge(objects, &numbers)?;
 
     let mut sections = Vec::new();
-    let mut joined = records::Joined::default();
+    let mut joined = Writer::default();
     for (object, numbers) in numbers.with_ids() {
         let kept = numbers.with_ids().filter(|(_, number)| number.is_some());
         sections.extend(
@@ -45,20 +45,10 @@ pub fn link(objects: &Objects) -> Result<Vec<u8>> {
         let in_file = |problem| {
             Error::new(ErrorKind::InvalidInput, format!("{}: {problem}", objects.file_name(object)))
         };
-        joined.add(objects, &symbols, object).map_err(in_file)?;
+        records::join(&mut joined, objects, &symbols, object).map_err(in_file)?;
     }
     sections.extend(note_section(objects, &owners)?);
-    if !joined.records.is_empty() {
-        let number = FIRST_FREE_SECTION + sections.len() as u32;
-        sections.push(
-            NewSection::new(RECORDS_SECTION, elf::SHT_PROGBITS, 1, joined.records).flags(elf::SHF_EXCLUDE),
-        );
-        sections
-            .push(relocation_section(RECORDS_SECTION, number, &joined.relocations).flags(elf::SHF_INFO_LINK));
-        sections.push(
-            NewSection::new(TYPE_IDS_SECTION, elf::SHT_STRTAB, 1, joined.strings).flags(elf::SHF_EXCLUDE),
-        );
-    }
+    sections.extend(joined.into_sections(FIRST_FREE_SECTION + sections.len() as u32));
 
     Ok(writer::write(objects.target.header, &sections, &symbols.list, symbols.local_count))
 }
@@ -117,8 +107,12 @@ fn copy_section<'data>(
                 Some(relocation::new(old.offset(), symbols[old.symbol()]?, old.kind(), old.addend()))
             })
             .collect();
-        return relocation_section(file.section_name(target), renumber(header.sh_info(LE)), &relocations)
-            .flags(header.sh_flags(LE));
+        return NewSection::relocations(
+            file.section_name(target),
+            renumber(header.sh_info(LE)),
+            &relocations,
+        )
+        .flags(header.sh_flags(LE));
     }
     if let Ok(position) = file.groups.binary_search_by_key(&section, |group| group.section) {
         let group = &file.groups[position];
@@ -134,19 +128,6 @@ fn copy_section<'data>(
     }
     new.header.sh_link.set(LE, renumber(header.sh_link(LE)));
     new
-}
-
-fn relocation_section<'data>(
-    target_name: &[u8],
-    target: u32,
-    relocations: &[Relocation],
-) -> NewSection<'data> {
-    let contents = object::bytes_of_slice(relocations).to_vec();
-    NewSection::new([b".rela", target_name].concat(), elf::SHT_RELA, 8, contents).table(
-        size_of::<Relocation>(),
-        SYMBOL_TABLE,
-        target,
-    )
 }
 
 fn note_section<'data>(

@@ -25,8 +25,10 @@ pub fn linked(Analysis { graph, layout, resources }: &Analysis, id: KernelId) ->
     figures.object = objects.origin(kernel.object, name);
     figures.lds_used_bytes += layout.lds.used_by(id).map(|slot| layout.lds.shapes[slot].size).sum::<u64>();
     figures.lds_gap_bytes = figures.lds_bytes - figures.lds_used_bytes;
-    figures.declared_lds =
-        objects.unit(kernel.object).and_then(|it| it.declared_lds.get(name).cloned()).unwrap_or_default();
+    figures.declared_lds = objects
+        .unit(kernel.object)
+        .and_then(|it| Some(it.kernels.get(name)?.declared_lds.clone()))
+        .unwrap_or_default();
     figures
 }
 

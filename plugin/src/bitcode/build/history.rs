@@ -1,122 +1,133 @@
-//! `--why-recompiled`. The cache keeps a record of how each unit was last compiled, under the
-//! unit's name, and the reasons are the differences from that record.
+//! `--why-recompiled`. The cache keeps a record of how each unit was last compiled, under the name of one
+//! of its roots, and the reasons are the differences from that record.
 
 use super::{Builder, Built};
-use crate::base::options::Options;
-use crate::bitcode::llvm::protocol::{self, Promise, REVISION, Role};
-use crate::bitcode::plan::Unit;
+use crate::base::text::some_of;
+use crate::bitcode::llvm;
+use crate::bitcode::llvm::protocol::{self, Promise, Role};
+use crate::bitcode::plan::{NOTICEABLE_WORK, Unit};
+use crate::bitcode::program::summary::{Digest, Kind, Linkage};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-const NAMES_SHOWN: usize = 3;
+/// A source file, and the name of a definition in it.
+type Name = (String, Vec<u8>);
 
 #[derive(Serialize, Deserialize)]
 struct Record {
-    llvm: String,
+    llvm: [u8; blake3::OUT_LEN],
     options: Vec<u8>,
     is_open: bool,
-    /// By source file: the hash of its module.
-    sources: BTreeMap<String, [u8; blake3::OUT_LEN]>,
-    /// By source file and name: the definition's fingerprint and role.
-    definitions: BTreeMap<(String, Vec<u8>), (u64, Role)>,
+    /// By source file: the hash of what a unit gets from it besides definitions.
+    contexts: BTreeMap<String, Digest>,
+    definitions: BTreeMap<Name, (Digest, Role)>,
     promises: Vec<Promise>,
 }
 
 /// Records a unit that has just been compiled, and says why it had to be.
-pub fn update(builder: &Builder, unit: &Unit, built: &Built, options: &Options) -> String {
-    let (graph, llvm) = (builder.graph, builder.llvm);
-    let codegen = builder.codegen;
+pub fn update(builder: &Builder, unit: &Unit, built: &Built) -> String {
+    let (graph, store) = (builder.graph, &builder.llvm.store);
     let mut record = Record {
-        llvm: llvm.identity.clone(),
-        options: protocol::encode(&(
-            &llvm.options,
-            &codegen.features,
-            codegen.opt_level,
-            codegen.backend_level,
-            &codegen.passes,
-        )),
-        is_open: unit.is_open(),
-        sources: BTreeMap::new(),
+        llvm: builder.llvm.identity,
+        options: protocol::encode(&(builder.llvm.options_hash, builder.optimise_job(false))),
+        is_open: built.is_open,
+        contexts: unit
+            .modules
+            .iter()
+            .map(|&it| graph.modules[it])
+            .map(|it| (it.source().to_owned(), it.summary.context_hash))
+            .collect(),
         definitions: BTreeMap::new(),
         promises: built.promises.clone(),
     };
-    for ((module, nodes), part) in unit.parts.iter().zip(&unit.recipe.parts) {
-        let module = graph.modules[*module];
-        record.sources.insert(module.source().to_owned(), *module.hash.as_bytes());
-        for (&node, definition) in nodes.iter().zip(&part.definitions) {
-            let name = (module.source().to_owned(), graph.nodes[node].symbol.name.clone());
-            record.definitions.insert(name, (graph.body(node).fingerprint, definition.role.clone()));
-        }
+    let definitions = unit.entries.iter().zip(&unit.recipe.symbols).filter(|(it, _)| it.bindings.is_some());
+    let definitions = definitions.map(|(entry, symbol)| (entry.node, symbol.role.clone()));
+    for (node, role) in definitions.chain(unit.debug_info.iter().map(|&it| (it, Role::Private))) {
+        // A nameless constant is known by its hash, so any change to one looks like another constant.
+        let name = match (graph.kind(node), graph.nodes[node].symbol.linkage) {
+            (Kind::Constant, Linkage::Private) => b"a literal".to_vec(),
+            _ => graph.portable_name(node),
+        };
+        let (hash, _) =
+            record.definitions.entry((graph.source(node).to_owned(), name)).or_insert(([0; 16], role));
+        *hash =
+            u128::from_le_bytes(*hash).wrapping_add(u128::from_le_bytes(graph.body(node).hash)).to_le_bytes();
     }
     // Projects that share a cache can have files of one name.
     let folder = std::env::current_dir().unwrap_or_default();
-    let key = blake3::hash(&protocol::encode(&(
-        REVISION,
-        "history",
-        folder.as_os_str(),
-        builder.gpu,
-        unit.label(),
-    )));
-    let reasons = match llvm.store.get_value(&key) {
-        Some(old) => differences(&old, &record, options),
+    let first_root = unit
+        .roots
+        .iter()
+        .map(|&(root, work)| (work == 0, graph.source(root), graph.portable_name(root)))
+        .min();
+    let key = llvm::key(&("history", folder.as_os_str(), &builder.target.gpu, first_root));
+    let reasons = match store.get_value(&key) {
+        Some(old) => differences(builder, unit, &old, &record),
         None => vec!["the cache has no record of it".into()],
     };
-    llvm.store.put_value(&key, &record);
+    store.put_value(&key, &record);
     reasons.join("; ")
 }
 
-fn differences(old: &Record, new: &Record, options: &Options) -> Vec<String> {
-    let list = |names: Vec<&Vec<u8>>| {
-        let shown: Vec<_> =
-            names.iter().take(NAMES_SHOWN).map(|name| format!("'{}'", options.readable(name))).collect();
-        let more = if names.len() > NAMES_SHOWN {
-            format!(" and {} more", names.len() - NAMES_SHOWN)
-        } else {
-            String::new()
-        };
-        (!names.is_empty()).then(|| shown.join(", ") + &more)
+fn differences(builder: &Builder, unit: &Unit, old: &Record, new: &Record) -> Vec<String> {
+    let list = |names: &[&Vec<u8>]| {
+        some_of(&names.iter().map(|it| format!("'{}'", builder.options.short_name(it))).collect::<Vec<_>>())
     };
     let mut reasons = Vec::new();
     reasons.extend((old.llvm != new.llvm).then(|| "LLVM changed".to_owned()));
     reasons.extend((old.options != new.options).then(|| "the options changed".to_owned()));
 
-    let kept =
-        || new.definitions.iter().filter_map(|(name, now)| Some((name, old.definitions.get(name)?, now)));
-    for (source, _) in
-        new.sources.iter().filter(|(source, hash)| old.sources.get(*source).is_some_and(|old| old != *hash))
-    {
-        let edited = kept()
-            .filter(|((file, _), before, now)| file == source && before.0 != now.0)
-            .map(|(name, ..)| &name.1);
-        reasons.push(
-            list(edited.collect())
-                .map_or_else(|| format!("{source} changed"), |names| format!("{source} changed, in {names}")),
-        );
+    let (mut edited, mut relinked) = (BTreeMap::<&String, Vec<_>>::new(), Vec::new());
+    for (name, (hash, role)) in &new.definitions {
+        match old.definitions.get(name) {
+            Some((old_hash, _)) if old_hash != hash => edited.entry(&name.0).or_default().push(&name.1),
+            Some((_, old_role)) if old_role != role => relinked.push(&name.1),
+            _ => {}
+        }
+    }
+    let own_sources: BTreeSet<_> = unit
+        .roots
+        .iter()
+        .filter(|(_, work)| *work != 0)
+        .map(|(root, _)| builder.graph.source(*root))
+        .collect();
+    for (source, names) in &edited {
+        reasons.push(format!("{source} changed, in {}", list(names)));
+        if unit.work >= NOTICEABLE_WORK && !own_sources.contains(source.as_str()) {
+            let file = source.rsplit('/').next().unwrap_or_default();
+            reasons.push(format!(
+                "it is slow because it inlines that code, which --no-imports-from={file} would leave as calls"
+            ));
+        }
+    }
+    for (source, hash) in &new.contexts {
+        if old.contexts.get(source).is_some_and(|it| it != hash) && !edited.contains_key(source) {
+            reasons.push(format!("{source} changed, in its flags or metadata"));
+        }
     }
     for (verb, from, to) in [("now holds", old, new), ("no longer holds", new, old)] {
-        let names =
-            to.definitions.keys().filter(|name| !from.definitions.contains_key(*name)).map(|name| &name.1);
-        reasons.extend(list(names.collect()).map(|names| format!("it {verb} {names}")));
+        let names: Vec<_> =
+            to.definitions.keys().filter(|it| !from.definitions.contains_key(*it)).map(|it| &it.1).collect();
+        reasons.extend((!names.is_empty()).then(|| format!("it {verb} {}", list(&names))));
     }
-    let relinked = kept().filter(|(_, before, now)| before.1 != now.1).map(|(name, ..)| &name.1);
-    reasons.extend(list(relinked.collect()).map(|names| format!("the users of {names} changed")));
+    reasons.extend((!relinked.is_empty()).then(|| format!("the users of {} changed", list(&relinked))));
     if old.is_open != new.is_open {
         reasons.push(format!(
-            "it {} shares code with other objects",
+            "it {} shares code with other units",
             if new.is_open { "now" } else { "no longer" }
         ));
-    } else if reasons.is_empty() {
-        let either = old.promises.iter().chain(&new.promises);
-        let mut callees: Vec<_> = either
-            .filter(|it| !old.promises.contains(it) || !new.promises.contains(it))
-            .map(|it| &it.0)
-            .collect();
-        callees.sort();
-        callees.dedup();
-        reasons.extend(list(callees).map(|names| format!("the needs of {names} changed")));
     }
     if reasons.is_empty() {
-        reasons.push("its cache entry is gone, or the launch bounds or symbols around it changed".into());
+        let changed = old
+            .promises
+            .iter()
+            .chain(&new.promises)
+            .filter(|it| !old.promises.contains(it) || !new.promises.contains(it));
+        let callees = Vec::from_iter(changed.map(|(name, _)| name).collect::<BTreeSet<_>>());
+        reasons.push(match callees.is_empty() {
+            true => "its cache entry is gone, or the launch bounds or symbols around it changed".into(),
+            false => format!("the needs of {} changed", list(&callees)),
+        });
     }
     reasons
 }

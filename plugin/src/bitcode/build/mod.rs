@@ -1,63 +1,71 @@
 //! Compiles the planned units, and skips each step whose result is in the cache.
 //!
-//! A unit is assembled, optimised, and then turned into code. The first key, on the recipe and the
-//! hashes of its modules, skips the first two steps. The second, on the assembled bitcode, skips
-//! optimisation when an edit missed what the unit takes from a file. The third, on the optimised
-//! bitcode and the promises about its callees, skips code generation.
+//! A unit is optimised, and then turned into code. The first key is on the recipe and on the hash of each
+//! definition, so an edit misses only the units that hold what it changed. The second, on the optimised
+//! bitcode and the promises about its callees, skips code generation if the optimiser has undone the edit.
 
+mod checks;
+mod closed;
 pub mod history;
 pub mod origins;
 mod progress;
 mod promises;
+mod reach;
+mod unit_text;
 
-use crate::base::codegen::{Codegen, Emit};
+use super::llvm::connection::{Done, Failure};
+use super::llvm::protocol::{Answer, FunctionFacts, Job, Machine, ObjectLinking, Promise};
+use super::llvm::{Llvm, launched_workers};
+use super::plan::{Linking, Unit};
+use super::program::graph::Graph;
+use super::program::placeholders;
+use super::program::target::CommonTarget;
+use crate::base::codegen::Emit;
 use crate::base::jobs::{self, Jobs};
-use crate::bitcode::llvm::connection::{Done, Failure};
-use crate::bitcode::llvm::protocol::{Answer, FunctionFacts, Job, Machine, Promise};
-use crate::bitcode::llvm::{Llvm, launched_workers};
-use crate::bitcode::plan::Unit;
-use crate::bitcode::program::graph::Graph;
+use crate::base::options::Options;
 use progress::Progress;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
+use std::time::{Duration, Instant};
 
 const DEFAULT_LEVEL: u8 = 2;
 
 pub struct Builder<'a> {
     pub graph: &'a Graph<'a>,
     pub llvm: &'a Llvm,
-    pub codegen: &'a Codegen,
-    pub gpu: &'a str,
+    pub options: &'a Options,
+    pub target: &'a CommonTarget,
 }
 
 pub struct Built {
     /// An object, or assembly.
     pub code: Vec<u8>,
+    pub is_open: bool,
+    pub functions: Vec<FunctionFacts>,
     /// LLVM's warnings and remarks, which are cached with the results.
-    pub said: String,
+    pub diagnostics: String,
     pub promises: Vec<Promise>,
-    pub was_compiled: bool,
+    /// How long the workers took. It is zero if all came from the cache.
+    pub time: Duration,
 }
 
-/// What the cache knows of an optimised unit. Its bitcode is an entry of its own.
+/// What the cache holds of each step. An optimised unit has only a hash here, and its bitcode is an entry of
+/// its own.
 #[derive(Serialize, Deserialize)]
-struct Optimised {
-    digest: [u8; blake3::OUT_LEN],
-    facts: Vec<FunctionFacts>,
-    said: String,
+struct StepResult {
+    #[serde(with = "serde_bytes")]
+    bytes: Vec<u8>,
+    functions: Vec<FunctionFacts>,
+    diagnostics: String,
 }
 
 /// A unit between optimisation and code generation.
-struct Halfway {
-    optimised: Optimised,
-    /// Present if this link did the optimising.
+struct Optimised {
+    is_open: bool,
+    result: StepResult,
+    /// Present if this link did the optimising, until it is in the cache or is no longer needed.
     bitcode: Option<Vec<u8>>,
-}
-
-enum FirstRound {
-    Finished(Built),
-    /// An open unit has to wait for what the others promise.
-    Waiting(Halfway),
+    time: Duration,
 }
 
 impl Builder<'_> {
@@ -66,148 +74,253 @@ impl Builder<'_> {
         // The largest go first, so that the link doesn't end up waiting for one of them alone.
         let mut order: Vec<_> = (0..units.len()).collect();
         order.sort_by_key(|&it| Reverse(units[it].work));
-        let progress = Progress::new(units.len(), self.codegen.show_progress);
+        let progress = Progress::new(units.len(), self.options.codegen.show_progress);
 
-        let first_round = self.in_parallel(jobs, &order, |&index| {
-            let unit = &units[index];
+        // A closed unit is finished at once. An open one has to wait for what the others promise.
+        let first_round = self.in_parallel(jobs, units, &order, |position| {
             progress.start_one();
-            let step = || {
-                let halfway = self.optimised(unit, &progress)?;
-                if unit.is_open() {
-                    return Ok(FirstRound::Waiting(halfway));
-                }
-                self.generate(unit, &halfway, &[], &progress).map(FirstRound::Finished)
-            };
-            step().map_err(|failure| self.describe(unit, &failure))
-        })?;
-        let (mut built, mut waiting) = (Vec::new(), Vec::new());
-        for (index, round) in order.into_iter().zip(first_round) {
-            match round {
-                FirstRound::Finished(unit) => built.push((index, unit)),
-                FirstRound::Waiting(halfway) => waiting.push((index, halfway)),
+            let mut optimised = self.optimise_as_planned(&units[position], &progress)?;
+            if optimised.is_open {
+                return Ok((optimised, None));
             }
-        }
+            let built = self.generate(&units[position], &optimised, Vec::new(), &progress)?;
+            optimised.bitcode = None;
+            Ok((optimised, Some(built)))
+        })?;
+        let mut by_unit: Vec<_> = order.iter().zip(first_round).collect();
+        by_unit.sort_by_key(|(position, _)| **position);
+        let (optimised, mut built): (Vec<_>, Vec<_>) = by_unit.into_iter().map(|(_, it)| it).unzip();
 
-        let facts: Vec<_> = waiting.iter().map(|(_, it)| &it.optimised.facts[..]).collect();
-        let waiting: Vec<_> = waiting.iter().zip(promises::derive(&facts)).collect();
-        built.extend(self.in_parallel(jobs, &waiting, |&(&(index, ref halfway), ref promises)| {
-            let unit = self.generate(&units[index], halfway, promises, &progress);
-            Ok::<_, String>((index, unit.map_err(|failure| self.describe(&units[index], &failure))?))
-        })?);
-        built.sort_by_key(|(index, _)| *index);
-        Ok(built.into_iter().map(|(_, unit)| unit).collect())
+        let facts: Vec<_> = optimised.iter().map(|it| (it.is_open, &it.result.functions[..])).collect();
+        checks::pointers_stay_in_closed_units(&facts, self.options).map_err(|it| vec![it])?;
+        let promises = promises::derive(&facts);
+        order.retain(|&it| optimised[it].is_open);
+        let second_round = self.in_parallel(jobs, units, &order, |position| {
+            self.generate(&units[position], &optimised[position], promises[position].clone(), &progress)
+        })?;
+        for (&position, unit) in order.iter().zip(second_round) {
+            built[position] = Some(unit);
+        }
+        let mut built: Vec<_> = built.into_iter().flatten().collect();
+        checks::promises_hold(&built, self.options).map_err(|it| vec![it])?;
+        for (unit, built) in units.iter().zip(&mut built) {
+            self.restore_placeholders(unit, built);
+        }
+        Ok(built)
     }
 
-    /// Workers behind a launcher use other machines, so this one's limits don't apply to them.
-    fn in_parallel<T: Sync, R: Send + Sync>(
+    fn in_parallel<R: Send + Sync>(
         &self,
         jobs: &Jobs,
-        items: &[T],
-        work: impl Fn(&T) -> Result<R, String> + Sync,
+        units: &[Unit],
+        positions: &[usize],
+        work: impl Fn(usize) -> Result<R, Failure> + Sync,
     ) -> Result<Vec<R>, Vec<String>> {
-        match self.codegen.launcher.is_empty() {
-            true => jobs.map(items, work),
-            false => jobs::map_with(launched_workers(self.codegen, jobs), |_| Some(()), items, work),
+        let work =
+            |&position: &usize| work(position).map_err(|failure| self.describe(&units[position], &failure));
+        // Workers behind a launcher use other machines, so this one's limits don't apply to them.
+        match self.options.codegen.launcher.is_empty() {
+            true => jobs.map(positions, work),
+            false => {
+                jobs::map_with(launched_workers(&self.options.codegen, jobs), |_| Some(()), positions, work)
+            }
         }
     }
 
     fn run(&self, unit: &Unit, job: &Job, blobs: &[&[u8]]) -> Result<Done, Failure> {
-        self.llvm.pool.run_anywhere(job, blobs, &unit.label())
+        self.llvm.pool.run_anywhere(job, blobs, &unit.label(self.graph, self.options))
     }
 
     pub fn describe(&self, unit: &Unit, failure: &Failure) -> String {
-        let input = &self.graph.modules[unit.position].input;
-        format!("cannot compile {}, from {input}, with {}: {failure}", unit.label(), self.llvm.path.display())
+        let (label, library) = (unit.label(self.graph, self.options), self.llvm.path.display());
+        let mut inputs: Vec<_> = unit
+            .roots
+            .iter()
+            .map(|(root, _)| &*self.graph.modules[self.graph.nodes[*root].module].input)
+            .collect();
+        inputs.sort_unstable();
+        inputs.dedup();
+        let mut message = format!(
+            "cannot compile {label}, from {}, with {library}: {failure}",
+            crate::base::text::some_of(&inputs)
+        );
+        for line in reach::likely_excesses(self.graph, unit, &self.target.gpu, self.options) {
+            message += &format!("\n  {line}");
+        }
+        let mut bytes = message.into_bytes();
+        self.restore_cuids(unit, &mut bytes);
+        String::from_utf8(bytes).expect("a cuid and its placeholder are ASCII")
     }
 
-    /// All that steers the compilation besides LLVM's own options.
-    pub fn settings(&self, unit: &Unit) -> Job {
-        let level = self.codegen.opt_level.unwrap_or(DEFAULT_LEVEL);
-        let passes = self.codegen.passes.clone().unwrap_or_else(|| format!("lto<O{level}>"));
-        Job::Optimise { machine: self.machine(unit), passes, vectorises: level > 1 }
-    }
-
-    fn machine(&self, unit: &Unit) -> Machine {
-        let Codegen { features, backend_level, opt_level, .. } = self.codegen;
+    fn machine(&self, is_open: bool) -> Machine {
+        let codegen = &self.options.codegen;
         // As in ld.lld, only --lto-CGO can lower the code generator's level.
-        let backend_level = backend_level.unwrap_or(opt_level.unwrap_or(DEFAULT_LEVEL).max(DEFAULT_LEVEL));
+        let level = codegen.opt_level.unwrap_or(DEFAULT_LEVEL).max(DEFAULT_LEVEL);
         Machine {
-            gpu: self.gpu.to_owned(),
-            features: features.join(","),
-            backend_level,
-            is_open: unit.is_open(),
+            gpu: self.target.gpu.clone(),
+            features: self.target.features.join(","),
+            backend_level: codegen.backend_level.unwrap_or(level),
+            object_linking: if is_open { self.llvm.object_linking } else { ObjectLinking::Off },
         }
     }
 
-    pub fn assemble(&self, unit: &Unit) -> Result<Done, Failure> {
-        let modules: Vec<_> =
-            unit.parts.iter().map(|(module, _)| &self.graph.modules[*module].bitcode[..]).collect();
-        self.run(unit, &Job::Assemble(unit.recipe.clone()), &modules)
+    /// All that steers the optimiser besides LLVM's own options.
+    pub fn optimise_job(&self, is_open: bool) -> Job {
+        let level = self.options.codegen.opt_level.unwrap_or(DEFAULT_LEVEL);
+        let passes = self.options.codegen.passes.clone().unwrap_or_else(|| format!("lto<O{level}>"));
+        Job::Optimise { machine: self.machine(is_open), passes, vectorises: level > 1 }
     }
 
-    pub fn optimise(&self, unit: &Unit, assembled: &[u8]) -> Result<Done, Failure> {
-        self.run(unit, &self.settings(unit), &[assembled])
+    fn assemble_job(&self, unit: &Unit, is_open: bool) -> Job {
+        Job::Assemble { recipe: unit.recipe.clone(), abi_flags: self.target.abi_flags.clone(), is_open }
     }
 
-    fn optimised(&self, unit: &Unit, progress: &Progress) -> Result<Halfway, Failure> {
-        let (llvm, settings) = (self.llvm, self.settings(unit));
-        let hashes: Vec<_> =
-            unit.parts.iter().map(|(module, _)| self.graph.modules[*module].hash.as_bytes()).collect();
-        let mut bitcode = None;
-        let optimised =
-            llvm.store.memoise(&llvm.key("recipe", &(&unit.recipe, hashes, &settings)), || {
-                let assembled = self.assemble(unit)?;
-                llvm.store.memoise(
-                    &llvm.key("assembled", &(blake3::hash(&assembled.blob).as_bytes(), &settings)),
-                    || {
-                        progress.show(&unit.label());
-                        let Done { answer, blob, said } = self.optimise(unit, &assembled.blob)?;
-                        let Answer::Optimised(facts) = answer else {
-                            unreachable!("optimisation was asked for")
-                        };
-                        let digest = *blake3::hash(&blob).as_bytes();
-                        // Only an open unit's code can be wanted again, under other promises.
-                        if unit.is_open() {
-                            llvm.store.put(&llvm.key("optimised", &digest), &blob);
-                        }
-                        bitcode = Some(blob);
-                        Ok(Optimised { digest, facts, said: assembled.said + &said })
-                    },
-                )
-            })?;
-        Ok(Halfway { optimised, bitcode })
+    /// Whether the output is for people, and cannot have its checksums filled in later.
+    fn is_final(&self) -> bool {
+        self.options.codegen.emit != Emit::Objects
+    }
+
+    /// The unit's bitcode before optimisation.
+    pub fn assemble(&self, unit: &Unit, is_open: bool) -> Result<Done, Failure> {
+        let texts = unit
+            .modules
+            .iter()
+            .map(|&it| self.llvm.text_of(self.graph.modules[it]))
+            .collect::<Result<Vec<_>, _>>()?;
+        let text = unit_text::write(self.graph, unit, &texts, self.is_final());
+        let assembly: Vec<_> = texts.iter().flat_map(|it| &it.assembly).copied().collect();
+        drop(texts);
+        self.run(unit, &self.assemble_job(unit, is_open), &[&text, &assembly])
+    }
+
+    /// Without the cache.
+    pub fn assemble_and_optimise(&self, unit: &Unit, is_open: bool) -> Result<Done, Failure> {
+        let assembled = self.assemble(unit, is_open)?;
+        let optimised = self.run(unit, &self.optimise_job(is_open), &[&assembled.blob])?;
+        Ok(Done { diagnostics: assembled.diagnostics + &optimised.diagnostics, ..optimised })
+    }
+
+    /// Covers all that goes into the unit's text, and all that is done with it.
+    fn optimisation_key(&self, unit: &Unit, is_open: bool) -> blake3::Hash {
+        let graph = self.graph;
+        let mut modules = Vec::new();
+        for &module in &unit.modules {
+            let summary = &graph.modules[module].summary;
+            modules.push((
+                graph.tag(module),
+                summary.context_hash,
+                self.is_final().then_some(&summary.checksums),
+            ));
+        }
+        let mut entries = Vec::new();
+        for entry in &unit.entries {
+            let node = &graph.nodes[entry.node];
+            let hash = if entry.bindings.is_some() {
+                graph.body(entry.node).hash
+            } else {
+                node.symbol.declaration_hash
+            };
+            entries.push((graph.tag(node.module), hash, &entry.bindings));
+        }
+        let debug_info: Vec<_> = unit
+            .debug_info
+            .iter()
+            .map(|&it| (graph.tag(graph.nodes[it].module), graph.body(it).hash))
+            .collect();
+        let jobs = [self.assemble_job(unit, is_open), self.optimise_job(is_open)];
+        self.llvm.key("optimised", &(modules, entries, debug_info, jobs))
+    }
+
+    fn optimise_as_planned(&self, unit: &Unit, progress: &Progress) -> Result<Optimised, Failure> {
+        let first = self.optimise(unit, unit.linking.reason().is_some(), progress)?;
+        if matches!(unit.linking, Linking::Tentative(_)) && checks::is_self_contained(&first.result.functions)
+        {
+            let closed = self.optimise(unit, false, progress)?;
+            if checks::is_self_contained(&closed.result.functions) {
+                return Ok(Optimised { time: first.time + closed.time, ..closed });
+            }
+        }
+        Ok(first)
+    }
+
+    fn optimise(&self, unit: &Unit, is_open: bool, progress: &Progress) -> Result<Optimised, Failure> {
+        let (llvm, mut bitcode, mut time) = (self.llvm, None, Duration::ZERO);
+        let result = llvm.store.memoise(&self.optimisation_key(unit, is_open), || {
+            progress.show(&unit.label(self.graph, self.options));
+            let start = Instant::now();
+            let Done { answer, blob, diagnostics } = self.assemble_and_optimise(unit, is_open)?;
+            let Answer::Functions(functions) = answer else { unreachable!("optimisation was asked for") };
+            let bytes = blake3::hash(&blob).as_bytes().to_vec();
+            // Only an open unit's code can be wanted again, under other promises.
+            if is_open {
+                llvm.store.put(&llvm.key("bitcode", &bytes), &blob);
+            }
+            (bitcode, time) = (Some(blob), start.elapsed());
+            Ok(StepResult { bytes, functions, diagnostics })
+        })?;
+        Ok(Optimised { is_open, result, bitcode, time })
     }
 
     fn generate(
         &self,
         unit: &Unit,
-        halfway: &Halfway,
-        promises: &[Promise],
+        optimised: &Optimised,
+        promises: Vec<Promise>,
         progress: &Progress,
     ) -> Result<Built, Failure> {
-        let (llvm, Halfway { optimised, bitcode }) = (self.llvm, halfway);
-        let as_assembly = self.codegen.emit == Emit::Assembly;
-        let job = Job::Generate { machine: self.machine(unit), promises: promises.to_vec(), as_assembly };
-        let mut was_compiled = bitcode.is_some();
-        let (said, code): (String, serde_bytes::ByteBuf) =
-            llvm.store.memoise(&llvm.key("code", &(&optimised.digest, &job)), || {
-                was_compiled = true;
-                progress.show(&unit.label());
-                let stored = || llvm.store.get(&llvm.key("optimised", &optimised.digest));
-                let done = match bitcode {
-                    Some(bitcode) => self.run(unit, &job, &[bitcode])?,
-                    None => {
-                        let again = || Ok(self.optimise(unit, &self.assemble(unit)?.blob)?.blob);
-                        self.run(unit, &job, &[&stored().map_or_else(again, Ok)?])?
-                    }
-                };
-                Ok((done.said, done.blob.into()))
-            })?;
-        Ok(Built {
-            code: code.into_vec(),
-            said: optimised.said.clone() + &said,
-            promises: promises.to_vec(),
-            was_compiled,
-        })
+        let (llvm, is_open, mut time) = (self.llvm, optimised.is_open, optimised.time);
+        let as_assembly = self.options.codegen.emit == Emit::Assembly;
+        let job = Job::Generate { machine: self.machine(is_open), promises: promises.clone(), as_assembly };
+        let result = llvm.store.memoise(&llvm.key("code", &(&optimised.result.bytes, &job)), || {
+            progress.show(&unit.label(self.graph, self.options));
+            let start = Instant::now();
+            let Done { answer, blob, diagnostics } = match &optimised.bitcode {
+                Some(bitcode) => self.run(unit, &job, &[bitcode])?,
+                None => match llvm.store.get(&llvm.key("bitcode", &optimised.result.bytes)) {
+                    Some(bitcode) => self.run(unit, &job, &[&bitcode])?,
+                    None => self.run(unit, &job, &[&self.assemble_and_optimise(unit, is_open)?.blob])?,
+                },
+            };
+            let Answer::Functions(functions) = answer else { unreachable!("code was asked for") };
+            time += start.elapsed();
+            Ok(StepResult { bytes: blob, functions, diagnostics })
+        })?;
+        let diagnostics = optimised.result.diagnostics.clone() + &result.diagnostics;
+        Ok(Built { code: result.bytes, is_open, functions: result.functions, diagnostics, promises, time })
+    }
+
+    fn restore_placeholders(&self, unit: &Unit, built: &mut Built) {
+        for &module in &unit.modules {
+            placeholders::restore_checksums(
+                &mut built.code,
+                &self.graph.modules[module].summary.checksums,
+                self.graph.tag(module),
+            );
+        }
+        let mut diagnostics = std::mem::take(&mut built.diagnostics).into_bytes();
+        let names = built.functions.iter_mut().map(|it| &mut it.name);
+        let cuids = self.cuids(unit);
+        for bytes in [&mut built.code, &mut diagnostics].into_iter().chain(names) {
+            cuids.iter().for_each(|&(cuid, tag)| placeholders::restore_cuid(bytes, cuid, tag));
+        }
+        built.diagnostics = String::from_utf8(diagnostics).expect("a cuid and its placeholder are ASCII");
+    }
+
+    fn restore_cuids(&self, unit: &Unit, bytes: &mut [u8]) {
+        self.cuids(unit).into_iter().for_each(|(cuid, tag)| placeholders::restore_cuid(bytes, cuid, tag));
+    }
+
+    /// Those of the modules whose names can be in a unit, each with its module's tag.
+    fn cuids(&self, unit: &Unit) -> Vec<(&str, u64)> {
+        let graph = self.graph;
+        let declared = unit.entries.iter().filter_map(|it| graph.nodes[it.node].referent.node());
+        let mut modules: Vec<_> =
+            declared.map(|it| graph.nodes[it].module).chain(unit.modules.iter().copied()).collect();
+        modules.sort_unstable();
+        modules.dedup();
+        modules
+            .into_iter()
+            .filter_map(|it| Some((graph.modules[it].summary.cuid.as_deref()?, graph.tag(it))))
+            .collect()
     }
 }

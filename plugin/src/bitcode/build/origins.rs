@@ -1,78 +1,96 @@
 //! What the pass and the report need to know of a unit, and cannot read from its object.
 
-use crate::analysis::input::CompiledUnit;
+use super::closed::ClosedGraph;
+use super::{Built, reach};
+use crate::analysis::input::{ClosedKernel, CompiledUnit};
 use crate::base::options::Options;
 use crate::bitcode::plan::Unit;
-use crate::bitcode::program::graph::{Graph, NodeId, Target};
-use crate::bitcode::program::summary::{Kind, Linkage};
-use crate::schema::Declaration;
-use hashbrown::{HashMap, HashSet};
+use crate::bitcode::program::graph::{Graph, Referent};
+use crate::bitcode::program::placeholders;
+use crate::bitcode::program::summary::Kind;
+use crate::model::Node;
+use crate::schema::{Chain, Declaration, Function};
+use hashbrown::HashMap;
 
-pub fn describe(graph: &Graph, unit: &Unit, options: &Options) -> CompiledUnit {
-    let imported = unit.parts.iter().filter(|(module, _)| graph.modules[*module].source() != unit.source);
-    let nodes = imported
-        .flat_map(|(_, nodes)| nodes)
-        .filter(|&&it| matches!(graph.kind(it), Kind::Function | Kind::Kernel | Kind::Lds));
-    let names = nodes.flat_map(|&node| {
-        let symbol = graph.nodes[node].symbol;
-        let promoted = (symbol.linkage == Linkage::Local).then(|| graph.unique_name(node));
-        std::iter::once(symbol.name.clone())
-            .chain(promoted)
-            .map(move |name| (name, graph.source(node).to_owned()))
-    });
-    let edges = unit.parts.iter().flat_map(|(_, nodes)| nodes).flat_map(|&node| graph.edges(node));
-    let outside_variables = edges.filter_map(|(_, own, target)| match target {
-        Target::Outside(name) if graph.kind(own) != Kind::Function => Some(graph.outside[name].name.clone()),
-        _ => None,
-    });
-    CompiledUnit {
-        is_closed: !unit.is_open(),
-        declared_lds: if options.report.is_wanted() && !unit.is_open() {
-            declared_lds(graph, unit, options)
-        } else {
-            HashMap::new()
-        },
-        outside_variables: outside_variables.collect(),
-        sources: names.collect(),
+pub fn describe(graph: &Graph, unit: &Unit, built: &Built, options: &Options) -> CompiledUnit {
+    let mut described = CompiledUnit { is_closed: !built.is_open, ..CompiledUnit::default() };
+    let own_source = unit.source(graph);
+    for entry in &unit.entries {
+        let node = &graph.nodes[entry.node];
+        if entry.bindings.is_none() {
+            if let (Referent::Outside(outside), false) = (node.referent, node.symbol.kind == Kind::Function) {
+                described.outside_variables.push(graph.outside[outside].name.clone());
+            }
+        } else if graph.source(entry.node) != own_source {
+            let mut unique_name = graph.unique_name(entry.node);
+            if let Some(cuid) = &graph.modules[node.module].summary.cuid {
+                placeholders::restore_cuid(&mut unique_name, cuid, graph.tag(node.module));
+            }
+            for name in [unique_name, node.symbol.name.clone()] {
+                described.sources.insert(name, graph.source(entry.node).to_owned());
+            }
+        }
     }
+    if !built.is_open {
+        described.kernels = closed_kernels(graph, unit, built, &described, options);
+    }
+    described
 }
 
-/// The compiler merges a closed kernel's LDS into one nameless block, so the names come from the graph.
-fn declared_lds(graph: &Graph, unit: &Unit, options: &Options) -> HashMap<Vec<u8>, Vec<Declaration>> {
-    let nodes = || unit.parts.iter().flat_map(|(_, nodes)| nodes).copied();
-    if !nodes().any(|it| graph.kind(it) == Kind::Lds) {
-        return HashMap::new();
-    }
-    let referred = |node: NodeId| {
-        graph.edges(node).filter_map(|(reference, _, target)| Some((reference, target.node()?)))
-    };
-    let is_taken = |(reference, node): &(crate::bitcode::program::summary::Reference, NodeId)| {
-        reference.takes_address && graph.kind(*node) == Kind::Function
-    };
-    let taken: Vec<_> = nodes().flat_map(referred).filter(is_taken).map(|(_, node)| node).collect();
-    let reached_from = |kernel: NodeId| {
-        let (mut seen, mut pending, mut found) = (HashSet::new(), vec![kernel], Vec::new());
-        let mut by_pointer = Some(&taken);
-        while let Some(node) = pending.pop() {
-            let (symbol, body) = (graph.nodes[node].symbol, graph.body(node));
-            if symbol.kind == Kind::Lds {
-                found.push(Declaration {
-                    name: options.readable(&symbol.name),
-                    object: graph.source(node).into(),
-                    size: body.size,
-                });
+fn closed_kernels(
+    graph: &Graph,
+    unit: &Unit,
+    built: &Built,
+    described: &CompiledUnit,
+    options: &Options,
+) -> HashMap<Vec<u8>, ClosedKernel> {
+    let mut kernels = HashMap::<_, ClosedKernel>::new();
+    if built.functions.iter().any(|it| it.calls_by_pointer) {
+        let calls = ClosedGraph::new(&built.functions);
+        let source_of =
+            |name: &[u8]| described.sources.get(name).map_or(unit.source(graph), String::as_str).to_owned();
+        for (node, kernel) in calls.kernels() {
+            if calls.path_to(node, |it| calls.function(it).is_none()).is_some() {
+                let deepest = chain(&calls, &calls.deepest_path(node), source_of, options);
+                kernels.entry(kernel.name.clone()).or_default().stack_through_pointers =
+                    Some((calls.stack(node), deepest));
             }
-            let direct = referred(node)
-                .filter(|(reference, it)| reference.calls != 0 || graph.kind(*it) == Kind::Lds)
-                .map(|(_, it)| it);
-            let indirect = by_pointer.take_if(|_| body.calls_by_pointer).into_iter().flatten().copied();
-            pending.extend(direct.chain(indirect).filter(|&it| seen.insert(it)));
         }
-        found.sort_by(|a, b| (b.size, &a.name).cmp(&(a.size, &b.name)));
-        found
-    };
-    nodes()
-        .filter(|&it| graph.kind(it) == Kind::Kernel)
-        .map(|it| (graph.nodes[it].symbol.name.clone(), reached_from(it)))
-        .collect()
+    }
+    // The compiler merges a closed kernel's LDS into one nameless block, so the names come from the graph.
+    if options.report.is_wanted() && unit.definitions().any(|it| graph.kind(it) == Kind::Lds) {
+        let targets = reach::pointer_targets(graph, unit);
+        for kernel in unit.definitions().filter(|&it| graph.kind(it) == Kind::Kernel) {
+            let variables = reach::from_kernel(graph, kernel, &targets)
+                .nodes
+                .into_iter()
+                .filter(|&it| graph.kind(it) == Kind::Lds);
+            let declare = |it| Declaration {
+                name: options.readable(&graph.nodes[it].symbol.name),
+                object: graph.source(it).into(),
+                size: graph.body(it).size,
+            };
+            let mut declared: Vec<_> = variables.map(declare).collect();
+            declared.sort_by(|a, b| (b.size, &a.name).cmp(&(a.size, &b.name)));
+            kernels.entry(graph.nodes[kernel].symbol.name.clone()).or_default().declared_lds = declared;
+        }
+    }
+    kernels
+}
+
+fn chain(
+    calls: &ClosedGraph,
+    path: &[Node],
+    source_of: impl Fn(&[u8]) -> String,
+    options: &Options,
+) -> Chain {
+    let (mut functions, mut indirect) = (Vec::new(), false);
+    for &node in path {
+        if let Some(function) = calls.function(node) {
+            let (name, object) = (options.readable(&function.name), source_of(&function.name));
+            functions.push(Function { name, object, indirect, frame_bytes: function.frame_bytes });
+        }
+        indirect = calls.function(node).is_none();
+    }
+    Chain { functions, omitted: 0 }
 }

@@ -18,23 +18,26 @@ ids! {
     struct FunctionId;
 }
 
-/// By unit: the promises for the functions that it declares.
-pub fn derive(units: &[&[FunctionFacts]]) -> Vec<Vec<Promise>> {
+/// By unit: the promises for the functions that it declares. Each unit comes with whether it is open.
+pub fn derive(units: &[(bool, &[FunctionFacts])]) -> Vec<Vec<Promise>> {
+    let units: Vec<_> =
+        units.iter().map(|&(is_open, functions)| if is_open { functions } else { &[] }).collect();
     let functions: IdVec<FunctionId, _> = units.iter().copied().flatten().collect();
-    let definitions: HashMap<_, _> = functions
-        .with_ids()
-        .filter(|(_, it)| it.attributes.is_some())
-        .filter_map(|(id, it)| Some((it.name.as_ref()?, id)))
-        .collect();
-    let definition_of = |facts: &FunctionFacts| {
-        definitions.get(facts.name.as_ref()?).copied().filter(|_| facts.attributes.is_none())
-    };
+    let callable = functions.with_ids().filter(|(_, it)| it.attributes.is_some());
+    let definitions: HashMap<_, _> = callable.map(|(id, it)| (&it.name, id)).collect();
+    let definition_of =
+        |facts: &FunctionFacts| if facts.is_defined { None } else { definitions.get(&facts.name).copied() };
 
     let (mut calls, mut first) = (Vec::new(), FunctionId::new(0));
-    for unit in units {
+    for unit in &units {
+        // The attributor follows a pointer back to the functions that it can be, and believes of a
+        // declaration among them that it needs nothing.
+        let taken: Vec<_> =
+            (0..unit.len()).filter(|&it| unit[it].is_address_taken).map(|it| first.plus(it)).collect();
         for (position, facts) in unit.iter().enumerate() {
-            let callees =
-                facts.callees.iter().map(|&callee| first.plus(callee as usize)).chain(definition_of(facts));
+            let direct = facts.callees.iter().map(|&callee| first.plus(callee as usize));
+            let by_pointer = if facts.calls_by_pointer { &taken[..] } else { &[] };
+            let callees = direct.chain(by_pointer.iter().copied()).chain(definition_of(facts));
             calls.extend(callees.map(|callee| (first.plus(position), callee)));
         }
         first = first.plus(unit.len());
@@ -46,26 +49,25 @@ pub fn derive(units: &[&[FunctionFacts]]) -> Vec<Vec<Promise>> {
     let mut holding: IdVec<_, Option<Attributes>> = IdVec::default();
     let nothing = Attributes::new();
     for (component, members) in components.members.iter() {
-        let own = members.iter().map(|&it| functions[it]).filter_map(|facts| {
-            match (&facts.attributes, &facts.name) {
-                (Some(attributes), _) => Some(attributes),
-                (None, Some(_)) if definition_of(facts).is_none() => Some(&nothing),
-                (None, _) => None,
+        let mut limits = Vec::new();
+        for facts in members.iter().map(|&it| functions[it]) {
+            match &facts.attributes {
+                Some(attributes) => limits.push(attributes),
+                None if !facts.is_local && definition_of(facts).is_none() => limits.push(&nothing),
+                None => {}
             }
-        });
-        let below =
-            components.called_by(component, &callees).filter_map(|callee| holding.get(callee)?.as_ref());
-        let mut limits = own.chain(below);
-        let mut common = limits.next().cloned();
-        limits.for_each(|limit| {
-            common.iter_mut().for_each(|it| it.retain(|attribute| limit.contains(attribute)))
-        });
+        }
+        limits.extend(
+            components.called_by(component, &callees).filter_map(|callee| holding.get(callee)?.as_ref()),
+        );
+        let holds_for_all = |attribute: &&(String, String)| limits.iter().all(|it| it.contains(attribute));
+        let common = limits.first().map(|it| it.iter().filter(holds_for_all).cloned().collect());
         holding.push(common);
     }
 
     let promise = |facts: &FunctionFacts| {
         let attributes = holding[components.of(definition_of(facts)?)].clone().filter(|it| !it.is_empty())?;
-        Some((facts.name.clone()?, attributes))
+        Some((facts.name.clone(), attributes))
     };
     units.iter().map(|unit| unit.iter().filter_map(promise).collect()).collect()
 }

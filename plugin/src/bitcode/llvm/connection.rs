@@ -20,28 +20,40 @@ pub struct Done {
     pub answer: Answer,
     pub blob: Vec<u8>,
     /// LLVM's warnings and remarks.
-    pub said: String,
+    pub diagnostics: String,
 }
 
 /// Why a job gave nothing.
 pub struct Failure {
     pub cause: String,
     /// What LLVM or the launcher printed.
-    pub said: String,
-    /// The worker went away, as opposed to reporting an error.
-    pub is_lost: bool,
+    pub diagnostics: String,
+    pub kind: FailureKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FailureKind {
+    /// LLVM's own answer to the job, even where it gives that by exiting.
+    Error,
+    BadOption,
+    /// The worker could not be started, was killed or crashed, which says nothing about the job.
+    Lost,
 }
 
 impl Failure {
     pub fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), said: String::new(), is_lost: false }
+        Self { cause: cause.into(), diagnostics: String::new(), kind: FailureKind::Error }
+    }
+
+    pub fn lost(cause: impl Into<String>) -> Self {
+        Self { kind: FailureKind::Lost, ..Self::new(cause) }
     }
 }
 
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{}", self.cause.trim_end().replace('\n', "\n  "))?;
-        self.said.lines().try_for_each(|line| write!(f, "\n  {line}"))
+        self.diagnostics.lines().try_for_each(|line| write!(f, "\n  {line}"))
     }
 }
 
@@ -74,6 +86,7 @@ pub struct Connection {
     /// Tells the workers of a link apart in `--time-trace`.
     pub number: usize,
     pub process: Process,
+    is_launched: bool,
     jobs: BufWriter<ChildStdin>,
     replies: BufReader<ChildStdout>,
     /// Its standard error.
@@ -104,13 +117,14 @@ impl Connection {
             io::Result::Ok(Self {
                 number,
                 process,
+                is_launched: !launcher.is_empty(),
                 jobs: BufWriter::new(jobs),
                 replies: BufReader::new(replies),
                 printed,
             })
         };
         spawn().map_err(|cause| {
-            Failure::new(format!(
+            Failure::lost(format!(
                 "cannot start {}: {cause}",
                 launcher.first().map_or("a worker", String::as_str)
             ))
@@ -121,43 +135,53 @@ impl Connection {
     pub fn greet(&mut self, setup: &Setup) -> Result<(), Failure> {
         let mut lines = self.replies.by_ref().split(b'\n').map_while(Result::ok);
         let Some(greeting) = lines.find(|line| line.starts_with(b"wild-amdgpu ")) else {
-            return Err(self.post_mortem());
+            return Err(Failure { kind: FailureKind::Lost, ..self.post_mortem() });
         };
         if greeting.trim_ascii_end() != REVISION.as_bytes() {
-            return Err(Failure::new(format!(
+            return Err(Failure::lost(format!(
                 "the worker is another version, '{}', and not '{REVISION}'",
                 text(greeting.trim_ascii_end())
             )));
         }
         // LLVM complains here of an option with a bad value.
-        match self.exchange(setup, &[])?.said {
-            said if said.is_empty() => Ok(()),
-            said => Err(Failure { said, ..Failure::new("it refused an option") }),
+        let Done { diagnostics, .. } = self.exchange(setup, &[])?;
+        if diagnostics.is_empty() {
+            Ok(())
+        } else {
+            Err(Failure { diagnostics, kind: FailureKind::BadOption, ..Failure::new("it refused an option") })
         }
     }
 
     pub fn exchange(&mut self, message: &impl serde::Serialize, blobs: &[&[u8]]) -> Result<Done, Failure> {
         let received = protocol::send(&mut self.jobs, message, blobs)
             .and_then(|()| protocol::receive(&mut self.replies));
-        let (Reply { answer, said }, mut blobs) = received.map_err(|_| self.post_mortem())?;
+        let (Reply { answer, diagnostics }, mut blobs) = received.map_err(|_| self.post_mortem())?;
         match answer {
-            Ok(answer) => Ok(Done { answer, blob: blobs.pop().unwrap_or_default(), said }),
-            Err(cause) => Err(Failure { cause, said, is_lost: false }),
+            Ok(answer) => Ok(Done { answer, blob: blobs.pop().unwrap_or_default(), diagnostics }),
+            Err(cause) => Err(Failure { cause, diagnostics, kind: FailureKind::Error }),
         }
     }
 
     /// Says how a worker that has stopped answering ended.
     fn post_mortem(&mut self) -> Failure {
-        let cause = match self.process.reap(Instant::now()) {
+        let status = self.process.reap(Instant::now());
+        // A launcher's status is not the worker's.
+        let is_lost = self.is_launched || !status.as_ref().is_ok_and(|it| it.code() == Some(1));
+        let cause = match status {
             Ok(status) if status.signal() == Some(libc::SIGKILL) => {
                 "the worker was killed, perhaps for lack of memory; try a lower --threads".into()
             }
             Ok(status) if status.signal().is_some() => format!("the worker crashed ({status})"),
+            Ok(_) if !is_lost => "it reported an error".into(),
             Ok(status) => format!("the worker stopped ({status})"),
             Err(cause) => format!("the worker stopped: {cause}"),
         };
-        let mut said = Vec::new();
-        let _ = self.printed.rewind().and_then(|()| self.printed.read_to_end(&mut said));
-        Failure { cause, said: text(&said).into_owned(), is_lost: true }
+        let mut diagnostics = Vec::new();
+        let _ = self.printed.rewind().and_then(|()| self.printed.read_to_end(&mut diagnostics));
+        Failure {
+            cause,
+            diagnostics: text(&diagnostics).into_owned(),
+            kind: if is_lost { FailureKind::Lost } else { FailureKind::Error },
+        }
     }
 }

@@ -24,9 +24,9 @@ pub struct Header {
     pub triple: Option<String>,
 }
 
-/// The major version of the LLVM that wrote a file.
-pub fn major_version(data: &[u8]) -> Option<u32> {
-    read(data)?.producer?.strip_prefix("LLVM")?.split('.').next()?.parse().ok()
+/// Of a producer such as `LLVM22.1.8`.
+pub fn major_version(producer: &str) -> Option<u32> {
+    producer.strip_prefix("LLVM")?.split('.').next()?.parse().ok()
 }
 
 /// `None` if the file is cut short or damaged.

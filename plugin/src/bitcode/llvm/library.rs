@@ -1,21 +1,29 @@
 //! Finds the libLLVMs that could compile a link's bitcode, the likeliest first.
 //!
-//! It has to be the compiler's own: upstream LLVM cannot read the debug information of AMD's fork,
-//! and a module's producer string doesn't name the vendor. The linker's parent process is the
-//! compiler, so its library comes before any other that the user hasn't named.
+//! It has to be the compiler's own: another vendor's generates other code, and upstream LLVM cannot read the
+//! debug information of AMD's fork. The linker's parent process is the compiler, so its library comes before
+//! any other that the user hasn't named. Up to 7.2, ROCm has no libLLVM, but AMD's `rocm-llvm-python` does.
 
+use super::producer::{Producer, Vendor};
 use crate::base::codegen::{Codegen, path_from_environment};
-use std::cmp::Reverse;
+use crate::bitcode::cache::Store;
 use std::ffi::OsStr;
-use std::io::{Read as _, Seek as _, SeekFrom};
+use std::io::Read as _;
 use std::os::unix::ffi::OsStrExt as _;
-use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::{env, fs};
 
-pub const VARIABLE: &str = "WILD_AMDGPU_LLVM";
+const VARIABLE: &str = "WILD_AMDGPU_LLVM";
+const DEFAULT_ROCM: &str = "/opt/rocm";
+/// Where the library is in a folder that `rocm-llvm-python` is installed in, and where that can be under ROCm.
+const IN_WHEEL: &str = "rocm/llvm/librocmllvm.so";
+const WHEEL_FOLDERS: [&str; 3] = [".", "lib*/python*", "lib*/python*/*-packages"];
+/// What decides where `python3` imports from.
+const PYTHON_VARIABLES: [&str; 6] =
+    ["PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "VIRTUAL_ENV", "HOME"];
 /// Where a library can be below the root of an LLVM or ROCm installation.
-const SUBFOLDERS: [&str; 5] = ["", "lib", "lib64", "lib/llvm/lib", "llvm/lib"];
+const SUBFOLDERS: [&str; 6] = ["", "lib", "lib64", "lib/llvm/lib", "llvm/lib", "rocm/llvm"];
 const SYSTEM_FOLDERS: [&str; 6] = [
     "/usr/lib/*-linux-gnu",
     "/usr/lib*",
@@ -25,40 +33,101 @@ const SYSTEM_FOLDERS: [&str; 6] = [
     "/opt/rocm/lib/llvm/lib",
 ];
 
-/// The library that the option or the environment names.
-pub fn named(codegen: &Codegen) -> Option<PathBuf> {
-    codegen.llvm.clone().or_else(|| path_from_environment(VARIABLE))
+pub struct Candidate {
+    pub path: PathBuf,
+    /// The user has named it, or the compiler has loaded it, so its version and vendor don't matter.
+    pub is_chosen_by_user: bool,
 }
 
-/// A library that the user names is the only candidate. Folders are read only as they are reached.
-pub fn candidates(codegen: &Codegen) -> Box<dyn Iterator<Item = PathBuf>> {
-    if let Some(named) = named(codegen) {
+type Place<'a> = Box<dyn FnOnce() -> Vec<PathBuf> + 'a>;
+
+/// A library that the user names is the only candidate. Each place is searched only when it is reached.
+pub fn candidates<'a>(
+    codegen: &Codegen,
+    producer: &'a Producer,
+    store: &'a Store,
+) -> Box<dyn Iterator<Item = Candidate> + 'a> {
+    if let Some(named) = codegen.llvm.clone().or_else(|| path_from_environment(VARIABLE)) {
         let found = if named.is_dir() { under(&named).into_iter().next() } else { behind_script(&named) };
         let library = found.unwrap_or(named);
-        return Box::new(std::iter::once(library.canonicalize().unwrap_or(library)));
+        let path = library.canonicalize().unwrap_or(library);
+        return Box::new(std::iter::once(Candidate { path, is_chosen_by_user: true }));
     }
     let parent = PathBuf::from(format!("/proc/{}", std::os::unix::process::parent_id()));
-    let places: [Box<dyn FnOnce() -> Vec<PathBuf>>; 5] = [
-        Box::new({
-            let maps = parent.join("maps");
-            move || mapped_by(&maps)
-        }),
-        Box::new(move || {
-            let program = fs::read_link(parent.join("exe")).unwrap_or_default();
-            in_folders(program.parent().map(|bin| bin.join("../lib")))
-        }),
-        Box::new(|| path_from_environment("ROCM_PATH").map(|root| under(&root)).unwrap_or_default()),
-        Box::new(on_the_system),
-        Box::new(of_rustc),
-    ];
+    let loaded = mapped_by(&parent.join("maps"));
+    let beside_parent = move || {
+        in_folders(
+            fs::read_link(parent.join("exe")).unwrap_or_default().parent().map(|bin| bin.join("../lib")),
+        )
+    };
+    let places: [Place; 2] = match &producer.vendor {
+        Vendor::Upstream => {
+            let installed = move || {
+                let under_rocm =
+                    path_from_environment("ROCM_PATH").map(|root| under(&root)).unwrap_or_default();
+                let mut found = [beside_parent(), under_rocm, on_the_system()].concat();
+                found.sort_by_key(|it| major_in_name(it) != producer.major_version());
+                found
+            };
+            [Box::new(installed), Box::new(of_rustc)]
+        }
+        Vendor::Amd(release) => {
+            let in_rocm = move || {
+                let root = path_from_environment("ROCM_PATH").unwrap_or(DEFAULT_ROCM.into());
+                let patterns = WHEEL_FOLDERS
+                    .map(|it| format!("{}/{it}", glob::Pattern::escape(&root.to_string_lossy())));
+                let wheels =
+                    matching(&patterns).into_iter().filter_map(|it| wheel_in(&it, release.as_deref()));
+                let libraries = under(&root).into_iter().filter(|it| !it.ends_with(IN_WHEEL));
+                beside_parent().into_iter().chain(libraries).chain(wheels).collect()
+            };
+            [Box::new(in_rocm), Box::new(move || of_python(release.as_deref(), store).into_iter().collect())]
+        }
+    };
+    let found = loaded
+        .into_iter()
+        .map(|it| (it, true))
+        .chain(places.into_iter().flat_map(|place| place()).map(|it| (it, false)));
+    let found = found.filter_map(|(path, is_chosen_by_user)| {
+        Some(Candidate { path: path.canonicalize().ok()?, is_chosen_by_user })
+    });
     let mut seen = hashbrown::HashSet::new();
-    let paths = places.into_iter().flat_map(|place| place()).filter_map(|it| it.canonicalize().ok());
-    Box::new(paths.filter(move |it| seen.insert(it.clone())))
+    Box::new(found.filter(move |it| seen.insert(it.path.clone())))
+}
+
+fn matching(patterns: &[impl AsRef<str>]) -> Vec<PathBuf> {
+    patterns.iter().filter_map(|it| glob::glob(it.as_ref()).ok()).flatten().flatten().collect()
+}
+
+/// The library of `rocm-llvm-python`, if that is installed in a folder and is of this release.
+fn wheel_in(folder: &Path, release: Option<&str>) -> Option<PathBuf> {
+    let escaped = glob::Pattern::escape(&folder.to_string_lossy());
+    let records = matching(&[format!("{escaped}/rocm_llvm_python-{}.*.dist-info", release.unwrap_or("*"))]);
+    Some(folder.join(IN_WHEEL)).filter(|it| !records.is_empty() && it.exists())
+}
+
+/// Starting Python takes longer than a warm link, so the cache remembers the folder.
+fn of_python(release: Option<&str>, store: &Store) -> Option<PathBuf> {
+    let key = super::key(&("wheel", release, PYTHON_VARIABLES.map(env::var_os)));
+    if let Some(known) =
+        store.get(&key).and_then(|folder| wheel_in(OsStr::from_bytes(&folder).as_ref(), release))
+    {
+        return Some(known);
+    }
+    let printed = Command::new("python3")
+        .args(["-c", "import sys; print(*sys.path, sep='\\n')"])
+        .stdin(Stdio::null())
+        .output()
+        .ok()?;
+    let mut folders = printed.stdout.split(|&byte| byte == b'\n').filter(|it| it.starts_with(b"/"));
+    folders.find_map(|folder| {
+        wheel_in(OsStr::from_bytes(folder).as_ref(), release).inspect(|_| store.put(&key, folder))
+    })
 }
 
 /// The library that a link would find if this compiler were its parent.
 pub fn used_by_program(compiler: &Path) -> Option<PathBuf> {
-    let listed = std::process::Command::new("ldd").arg(compiler).output().ok()?.stdout;
+    let listed = Command::new("ldd").arg(compiler).output().ok()?.stdout;
     let loaded = String::from_utf8_lossy(&listed)
         .split_whitespace()
         .map(PathBuf::from)
@@ -67,27 +136,6 @@ pub fn used_by_program(compiler: &Path) -> Option<PathBuf> {
         in_folders(compiler.canonicalize().ok()?.parent().map(|bin| bin.join("../lib"))).into_iter().next()
     };
     loaded.or_else(beside)?.canonicalize().ok()
-}
-
-/// Something that changes when the library does.
-pub fn identity(library: &Path) -> std::io::Result<String> {
-    let file = library.metadata()?;
-    Ok(format!("{:?}", (library, file.len(), file.mtime(), file.mtime_nsec())))
-}
-
-/// Tells builds apart across machines, where paths and times mean nothing. The two ends of the file hold
-/// its build id, the addresses of its symbols and the sizes of its sections.
-pub fn fingerprint(library: &Path) -> std::io::Result<[u8; blake3::OUT_LEN]> {
-    const SAMPLE_BYTES: u64 = 1 << 20;
-    let (mut file, mut hasher) = (fs::File::open(library)?, blake3::Hasher::new());
-    let size = file.metadata()?.len();
-    for start in [0, size.saturating_sub(SAMPLE_BYTES)] {
-        let mut sample = Vec::new();
-        file.seek(SeekFrom::Start(start))?;
-        file.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample)?;
-        hasher.update(&sample);
-    }
-    Ok(*hasher.update(&size.to_le_bytes()).finalize().as_bytes())
 }
 
 fn is_library_name(path: &Path) -> bool {
@@ -108,7 +156,7 @@ fn under(root: &Path) -> Vec<PathBuf> {
 
 /// Whoever has built us has this one.
 fn of_rustc() -> Vec<PathBuf> {
-    let printed = std::process::Command::new("rustc").arg("--print=sysroot").output();
+    let printed = Command::new("rustc").arg("--print=sysroot").output();
     let root = printed.ok().filter(|it| it.status.success()).map(|it| it.stdout);
     root.map(|it| under(Path::new(OsStr::from_bytes(it.trim_ascii_end())))).unwrap_or_default()
 }
@@ -118,8 +166,7 @@ fn on_the_system() -> Vec<PathBuf> {
         .filter(|it| it.is_absolute())
         .collect();
     let conda = path_from_environment("CONDA_PREFIX").map(|root| root.join("lib"));
-    let system = SYSTEM_FOLDERS.iter().filter_map(|pattern| glob::glob(pattern).ok()).flatten().flatten();
-    in_folders(searched.into_iter().chain(conda).chain(system))
+    in_folders(searched.into_iter().chain(conda).chain(matching(&SYSTEM_FOLDERS)))
 }
 
 /// The newest first, going by the first number in the file's name.
@@ -134,12 +181,13 @@ fn in_folders(folders: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
         .filter(|it| is_library_name(it))
         .filter_map(|it| behind_script(&it)?.canonicalize().ok())
         .collect();
-    found.sort_by_cached_key(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let major = name.split(|it: char| !it.is_ascii_digit()).find_map(|digits| digits.parse::<u32>().ok());
-        (Reverse(major), path.clone())
-    });
+    found.sort_by_cached_key(|path| (std::cmp::Reverse(major_in_name(path)), path.clone()));
     found
+}
+
+fn major_in_name(library: &Path) -> Option<u32> {
+    let name = library.file_name()?.to_string_lossy();
+    name.split(|it: char| !it.is_ascii_digit()).find_map(|digits| digits.parse().ok())
 }
 
 /// Rust's `libLLVM-*.so` is a linker script that names the library.

@@ -1,32 +1,53 @@
 //! One libLLVM with the link's options: its workers, and the cache of what they have answered.
 
+pub mod choose;
 pub mod connection;
 pub mod header;
+mod identity;
 pub mod library;
+mod machine_limits;
+pub mod options;
 mod pool;
+pub mod producer;
 pub mod protocol;
+mod texts;
 mod worker;
 
+use super::cache::Store;
+use super::program::graph::Module;
+use super::program::summary::ModuleSummary;
+use super::program::text::ModuleText;
 use crate::base::codegen::Codegen;
 use crate::base::jobs::Jobs;
-use crate::bitcode::cache::Store;
-use crate::bitcode::program::summary::Summary;
 use blake3::Hash;
 use connection::{Done, Failure};
 use pool::Pool;
-use protocol::{Answer, Job, REVISION, Setup};
-use serde::Serialize;
+use protocol::{Answer, Job, ObjectLinking, REVISION, Setup};
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::Arc;
+use texts::Texts;
 
 pub struct Llvm {
     pub path: PathBuf,
-    pub identity: String,
-    pub options: Vec<String>,
+    pub probed: Probed,
+    /// How it compiles an open unit.
+    pub object_linking: ObjectLinking,
+    /// Covers the library's contents, and only those. It is zero until `adopt`, and without a cache.
+    pub identity: [u8; blake3::OUT_LEN],
+    /// Covers its options, and the files that they name.
+    pub options_hash: [u8; blake3::OUT_LEN],
     pub store: Arc<Store>,
-    pub has_object_linking: bool,
-    pub major_version: Option<u32>,
     pub pool: Pool,
+    stamp: String,
+    texts: Texts,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Probed {
+    /// What it puts into the bitcode that it writes, such as `LLVM22.1.8`.
+    pub producer: String,
+    pub has_object_linking: bool,
 }
 
 pub fn launched_workers(codegen: &Codegen, jobs: &Jobs) -> usize {
@@ -34,67 +55,82 @@ pub fn launched_workers(codegen: &Codegen, jobs: &Jobs) -> usize {
 }
 
 impl Llvm {
-    /// The error says why the library won't do.
-    pub fn open(path: PathBuf, codegen: &Codegen, store: Arc<Store>, jobs: &Jobs) -> Result<Self, String> {
-        let identity = library::identity(&path).map_err(|cause| cause.to_string())?;
-        let options = codegen.arguments.clone();
-        let pool = Pool::new(
-            Setup { library: path.clone(), fingerprint: None, options: options.clone() },
-            &codegen.launcher,
-            jobs.granted(),
-            launched_workers(codegen, jobs),
-        );
-        let mut llvm =
-            Self { path, identity, options, store, has_object_linking: false, major_version: None, pool };
-        let probe = || {
-            let Done { answer, blob, .. } = llvm.pool.run_here(&Job::Probe, &[], "LLVM")?;
-            Ok((matches!(answer, Answer::HasObjectLinking(true)), header::major_version(&blob)))
-        };
-        (llvm.has_object_linking, llvm.major_version) =
-            llvm.store.memoise(&llvm.key("probe", &()), probe).map_err(|it: Failure| it.to_string())?;
-        Ok(llvm)
+    pub fn open(path: PathBuf, codegen: &Codegen, store: Arc<Store>, jobs: &Jobs) -> Result<Self, Failure> {
+        let stamp = identity::stamp(&path).map_err(|cause| Failure::new(cause.to_string()))?;
+        let setup = Setup { library: path.clone(), identity: None, options: codegen.arguments.clone() };
+        let pool = Pool::new(setup, &codegen.launcher, jobs.granted(), launched_workers(codegen, jobs));
+        let probed: Probed = store.memoise(&key(&("probe", &stamp)), || {
+            let Done { answer, blob, .. } = pool.run_here(&Job::Probe, &[], "LLVM")?;
+            let producer = header::read(&blob).and_then(|it| it.producer).unwrap_or_default();
+            Ok(Probed { producer, has_object_linking: matches!(answer, Answer::HasObjectLinking(true)) })
+        })?;
+        let is_native = probed.has_object_linking && !codegen.avoids_native_object_linking;
+        let options_hash = key(&(&codegen.arguments, options::hash_of_files(&codegen.arguments).as_bytes()));
+        Ok(Self {
+            path,
+            probed,
+            object_linking: if is_native { ObjectLinking::Native } else { ObjectLinking::Retrofit },
+            identity: Default::default(),
+            options_hash: *options_hash.as_bytes(),
+            store,
+            pool,
+            stamp,
+            texts: Texts::default(),
+        })
+    }
+
+    /// Makes it ready to give keys, once it is known to be of the right version.
+    fn adopt(&mut self) -> Result<(), Failure> {
+        if self.store.is_in_use() {
+            let hashed =
+                self.store.memoise(&key(&("identity", &self.stamp)), || identity::of_contents(&self.path));
+            self.identity = hashed.map_err(|cause| Failure::new(cause.to_string()))?;
+        }
+        Ok(())
     }
 
     /// A cache key for a step, which covers this linker, this LLVM and its options.
     pub fn key(&self, step: &str, inputs: &impl Serialize) -> Hash {
-        blake3::hash(&protocol::encode(&(REVISION, &self.identity, &self.options, step, inputs)))
+        key(&(&self.identity, &self.options_hash, step, inputs))
     }
 
-    pub fn cached_summary(&self, hash: &Hash) -> Option<Summary> {
-        self.store.get_value(&self.key("summary", hash.as_bytes()))
-    }
-
-    pub fn summarise(&self, bitcode: &[u8], hash: &Hash, input: &str) -> Result<Summary, Failure> {
-        self.store.memoise(&self.key("summary", hash.as_bytes()), || {
-            match self.pool.run_here(&Job::Summarise, &[bitcode], input)? {
-                // This is how LLVM meets the debug information of another vendor's LLVM.
-                Done { said, .. } if said.contains("ignoring invalid debug info") => {
-                    Err(Failure::new("it would drop the debug information"))
-                }
-                Done { answer: Answer::Summary(summary), .. } => Ok(summary),
-                _ => unreachable!("a summary was asked for"),
+    /// The options that LLVM lacks. It would ignore them in silence.
+    fn unknown_options(&self) -> Result<Vec<String>, Failure> {
+        self.store.memoise(&self.key("unknown options", &()), || {
+            match self.pool.run_here(&Job::TryOptions, &[], "options")?.answer {
+                Answer::UnknownOptions(options) => Ok(options),
+                _ => unreachable!("the unknown options were asked for"),
             }
         })
     }
 
-    /// The options that LLVM's own list lacks. It would ignore them in silence.
-    pub fn unknown_options(&self) -> Vec<String> {
-        let find = || {
-            let list =
-                self.pool.run_here(&Job::ListOptions, &[], "options").map_or_else(|it| it.said, |it| it.said);
-            let name = |option: &str| {
-                option.trim_start().trim_start_matches('-').split(['=', ' ', '[']).next().map(str::to_owned)
-            };
-            let known: hashbrown::HashSet<_> = list.lines().map(name).collect();
-            let options = self.options.iter().filter(|it| it.starts_with('-'));
-            Ok::<_, std::convert::Infallible>(
-                options.filter(|it| !known.contains(&name(it))).cloned().collect(),
-            )
-        };
-        if self.options.is_empty() {
-            return Vec::new();
-        }
-        let Ok(unknown) = self.store.memoise(&self.key("unknown options", &()), find);
-        unknown
+    fn cached_summary(&self, module: &Module) -> Option<ModuleSummary> {
+        self.store.get_value(&self.key("summary", module.hash.as_bytes()))
     }
+
+    /// Has a worker read a module, and stores both results.
+    fn summarise(&self, module: &Module) -> Result<(ModuleSummary, Arc<ModuleText>), Failure> {
+        let Done { answer, blob, .. } =
+            self.pool.run_here(&Job::Summarise, &[&module.bitcode], &module.input)?;
+        let Answer::Summary(summary) = answer else { unreachable!("a summary was asked for") };
+        self.store.put(&self.key("text", module.hash.as_bytes()), &blob);
+        self.store.put_value(&self.key("summary", module.hash.as_bytes()), &summary);
+        let text = Arc::new(postcard::from_bytes(&blob).expect("a worker of this version wrote it"));
+        self.texts.offer(module.hash, &text);
+        Ok((*summary, text))
+    }
+
+    pub fn text_of(&self, module: &Module) -> Result<Arc<ModuleText>, Failure> {
+        self.texts.get_or_load(module.hash, || {
+            match self.store.get_value(&self.key("text", module.hash.as_bytes())) {
+                Some(text) => Ok(Arc::new(text)),
+                None => Ok(self.summarise(module)?.1),
+            }
+        })
+    }
+}
+
+/// A cache key that covers this linker.
+pub fn key(inputs: &impl Serialize) -> Hash {
+    blake3::hash(&protocol::encode(&(REVISION, inputs)))
 }

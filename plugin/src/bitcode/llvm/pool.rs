@@ -3,10 +3,11 @@
 //! With a launcher, a job takes whichever worker is ready first, so one that waits in a cluster's
 //! queue holds nothing up. A job whose worker is lost goes to another, and at last runs here.
 
-use super::connection::{Connection, Done, Failure, Process};
-use super::library;
+use super::connection::{Connection, Done, Failure, FailureKind, Process};
+use super::identity;
+use super::machine_limits::{self, MemoryBudget};
 use super::protocol::{Job, Setup};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 /// How often a job is sent through the launcher before it runs here.
@@ -19,6 +20,10 @@ pub struct Pool {
     launcher: Vec<String>,
     most_local: usize,
     most_launched: usize,
+    /// The library's, for the launched workers to check theirs against.
+    identity: Arc<OnceLock<[u8; blake3::OUT_LEN]>>,
+    /// It is read when the first job runs here, so a warm link never reads it.
+    memory: OnceLock<MemoryBudget>,
     shared: Arc<Shared>,
 }
 
@@ -47,6 +52,8 @@ struct State {
 struct Workers {
     idle: Vec<Connection>,
     busy: usize,
+    /// What the busy ones are expected to need.
+    reserved_bytes: u64,
 }
 
 impl Shared {
@@ -62,7 +69,7 @@ impl Shared {
     fn connect(&self, launcher: &[String], setup: &Setup) -> Result<Connection, Failure> {
         let mut state = self.lock();
         if state.is_over {
-            return Err(Failure::new("the link is over"));
+            return Err(Failure::lost("the link is over"));
         }
         let mut connection = Connection::spawn(launcher, state.processes.len() + 1)?;
         state.processes.push(connection.process.clone());
@@ -73,10 +80,12 @@ impl Shared {
 }
 
 impl Pool {
-    /// Without a launcher, the callers' threads are what limits the workers.
+    /// Without a launcher, the callers' threads limit the workers, as do memory and file descriptors.
     pub fn new(setup: Setup, launcher: &[String], most_local: usize, most_launched: usize) -> Self {
         let most_local = if launcher.is_empty() { usize::MAX } else { most_local };
-        Self { setup, launcher: launcher.into(), most_local, most_launched, shared: Arc::default() }
+        let most_local = most_local.min(machine_limits::workers_for_descriptors());
+        let (identity, memory, shared) = Default::default();
+        Self { setup, launcher: launcher.into(), most_local, most_launched, identity, memory, shared }
     }
 
     pub fn take_warnings(&self) -> Vec<String> {
@@ -85,22 +94,30 @@ impl Pool {
 
     /// Runs a job on this machine. `subject` names it in `--time-trace`.
     pub fn run_here(&self, job: &Job, blobs: &[&[u8]], subject: &str) -> Result<Done, Failure> {
+        let budget = self.memory.get_or_init(MemoryBudget::read);
+        let bytes = MemoryBudget::for_job(blobs.iter().map(|it| it.len()).sum());
         let mut state = self.shared.lock();
-        while state.local.busy >= self.most_local {
+        while state.local.busy >= self.most_local
+            || state.local.busy != 0 && !budget.allows(state.local.reserved_bytes + bytes)
+        {
             state = self.shared.wait(state);
         }
         state.local.busy += 1;
+        state.local.reserved_bytes += bytes;
         let idle = state.local.idle.pop();
         drop(state);
         let connection = idle.map_or_else(|| self.shared.connect(&[], &self.setup), Ok);
-        self.exchange(connection, |state| &mut state.local, job, blobs, subject)
+        let outcome = self.exchange(connection, |state| &mut state.local, job, blobs, subject);
+        self.shared.lock().local.reserved_bytes -= bytes;
+        self.shared.changed.notify_all();
+        outcome
     }
 
     /// Runs a job through the launcher, if there is one.
     pub fn run_anywhere(&self, job: &Job, blobs: &[&[u8]], subject: &str) -> Result<Done, Failure> {
         for connection in (0..LAUNCHED_TRIES).map_while(|_| self.launched_worker()) {
             match self.exchange(Ok(connection), |state| &mut state.launched, job, blobs, subject) {
-                Err(failure) if failure.is_lost => {
+                Err(failure) if failure.kind == FailureKind::Lost => {
                     let warning = format!(
                         "a worker started by {} was lost, so {subject} is compiled elsewhere: {failure}",
                         self.launcher[0]
@@ -131,7 +148,9 @@ impl Pool {
         workers(&mut state).busy -= 1;
         self.shared.changed.notify_all();
         outcome.map(|(connection, done)| {
-            workers(&mut state).idle.push(connection);
+            if !matches!(job, Job::TryOptions) {
+                workers(&mut state).idle.push(connection);
+            }
             done
         })
     }
@@ -167,8 +186,10 @@ impl Pool {
     /// The thread stays until the link is over, since its launcher is told to end when it does.
     fn launch(&self) {
         let (shared, launcher, mut setup) = (self.shared.clone(), self.launcher.clone(), self.setup.clone());
+        let identity = self.identity.clone();
         std::thread::spawn(move || {
-            setup.fingerprint = Some(library::fingerprint(&setup.library).unwrap_or_default());
+            setup.identity =
+                Some(*identity.get_or_init(|| identity::of_contents(&setup.library).unwrap_or_default()));
             let connection = shared.connect(&launcher, &setup);
             let mut state = shared.lock();
             state.starting -= 1;

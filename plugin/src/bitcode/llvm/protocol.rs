@@ -1,7 +1,7 @@
 //! What the linker and a worker say to each other over a pipe. A message is a value and some
 //! blobs, such as modules and objects. Nothing travels through files.
 
-use crate::bitcode::program::summary::{Bounds, Summary, SymbolIndex, Visibility};
+use crate::bitcode::program::summary::{Bounds, Keep, ModuleSummary, Visibility};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read, Write};
@@ -9,18 +9,31 @@ use std::path::PathBuf;
 
 /// The first argument of a process that is to be a worker.
 pub const WORKER_ARGUMENT: &str = "--wild-amdgpu-worker";
-/// Names this protocol and all that a worker does. It is part of every cache key, so raise the
-/// number with any change to what a job gives.
-pub const REVISION: &str = concat!("wild-amdgpu ", env!("CARGO_PKG_VERSION"), ", workers 1");
+/// Names this protocol and all that a worker does. It is part of every cache key, and the build script's
+/// hash of our source code makes it change whenever that does.
+pub const REVISION: &str =
+    concat!("wild-amdgpu ", env!("CARGO_PKG_VERSION"), ", build ", env!("SOURCE_HASH"));
 
 /// The first message to a worker.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Setup {
     pub library: PathBuf,
-    /// A worker on another machine must find the same library at that path.
-    pub fingerprint: Option<[u8; blake3::OUT_LEN]>,
+    /// A worker on another machine must find a library with this identity at that path.
+    pub identity: Option<[u8; blake3::OUT_LEN]>,
     /// LLVM's own options, which hold for the whole process.
     pub options: Vec<String>,
+}
+
+/// Who leaves a unit's LDS and resources to the linker.
+#[derive(Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ObjectLinking {
+    /// Nobody: the unit is closed.
+    #[default]
+    Off,
+    /// LLVM, under `-amdgpu-enable-object-linking`.
+    Native,
+    /// The worker, for an LLVM that lacks that.
+    Retrofit,
 }
 
 #[derive(Default, Clone, Serialize, Deserialize)]
@@ -28,20 +41,19 @@ pub struct Machine {
     pub gpu: String,
     pub features: String,
     pub backend_level: u8,
-    /// Whether the unit is compiled for object linking.
-    pub is_open: bool,
+    pub object_linking: ObjectLinking,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Job {
-    /// Finds out whether LLVM has object linking.
+    /// Finds out whether LLVM has object linking, and gives some bitcode, whose header has LLVM's version.
     Probe,
-    /// Prints all of LLVM's options, after which LLVM ends the process.
-    ListOptions,
-    /// Takes a module.
+    /// Finds those of the setup's options that LLVM lacks. The worker is of no use afterwards.
+    TryOptions,
+    /// Takes a module, and gives its `ModuleText`.
     Summarise,
-    /// Takes a module for each part, and gives the unit's bitcode.
-    Assemble(Recipe),
+    /// Takes a unit's text and its module assembly, and gives its bitcode.
+    Assemble { recipe: Recipe, abi_flags: Vec<(String, u64)>, is_open: bool },
     /// Takes and gives bitcode.
     Optimise { machine: Machine, passes: String, vectorises: bool },
     /// Takes optimised bitcode, and gives an object or assembly.
@@ -51,9 +63,9 @@ pub enum Job {
 impl Job {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Probe | Self::ListOptions => "Probe",
+            Self::Probe | Self::TryOptions => "Probe",
             Self::Summarise => "Summarise",
-            Self::Assemble(_) => "Assemble",
+            Self::Assemble { .. } => "Assemble",
             Self::Optimise { .. } => "Optimise",
             Self::Generate { .. } => "Generate code for",
         }
@@ -63,53 +75,46 @@ impl Job {
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
     Done,
-    /// The blob is some bitcode, whose header has LLVM's version.
     HasObjectLinking(bool),
-    Summary(Summary),
-    /// The functions of an open unit.
-    Optimised(Vec<FunctionFacts>),
+    UnknownOptions(Vec<String>),
+    Summary(Box<ModuleSummary>),
+    /// The functions of a unit, after optimisation or after code generation.
+    Functions(Vec<FunctionFacts>),
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Reply {
     pub answer: Result<Answer, String>,
     /// What LLVM printed.
-    pub said: String,
+    pub diagnostics: String,
 }
 
-/// How to put a unit together from modules.
+/// What is to become of the symbols in a unit's text.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Recipe {
-    pub parts: Vec<Part>,
-    /// For each array, constructors and then destructors: priorities and functions.
-    pub structors: [Vec<(u32, Vec<u8>)>; 2],
-    /// Module flags to add if the unit lacks them.
-    pub abi_flags: Vec<(String, u64)>,
+    /// The text calls each by `text_name` of its position.
+    pub symbols: Vec<UnitSymbol>,
+    pub structors: Vec<UnitStructor>,
     /// Whether the kernels need a printf buffer, although the formats may be in another unit.
     pub has_printf_formats: bool,
 }
 
-/// What a unit takes from one module.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Part {
-    pub definitions: Vec<Definition>,
-    /// The symbols that those definitions use.
-    pub references: Vec<Binding>,
+/// Any other global in a unit's text is only mentioned by metadata, or is an intrinsic.
+pub fn text_name(position: usize) -> String {
+    format!("unit.{position}")
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Definition {
-    pub symbol: SymbolIndex,
-    /// Unique in the whole link.
+pub struct UnitSymbol {
+    #[serde(with = "serde_bytes")]
     pub name: Vec<u8>,
     pub role: Role,
-    /// The optimiser must not remove it.
-    pub is_used: bool,
+    pub keep: Option<Keep>,
     /// What all the kernels that reach it have in common, if some are in other units.
     pub bounds: Option<Bounds>,
 }
 
-/// The linkage that a definition ends up with.
+/// The linkage that a symbol ends up with.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     /// Only this unit sees it, under its name in the source.
@@ -117,30 +122,44 @@ pub enum Role {
     /// Other objects of the link see it.
     Hidden,
     /// It keeps its binding and visibility.
-    Original,
+    Original { is_in_comdat: bool },
     /// It is here to be inlined or folded, and another unit defines it.
-    Imported,
+    Imported(Visibility),
+    /// Private if the unit is closed, and otherwise known to the linker by a name that is unique in the link.
+    /// Unless it is shared, the optimiser sees all its uses.
+    Lds { unique_name: Vec<u8>, is_shared: bool },
+    /// With the visibility of its definition, if that is bitcode.
+    Declared(Option<Visibility>),
 }
 
-/// Uses of a module's symbol become uses of a name.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Binding {
-    pub symbol: SymbolIndex,
-    pub name: Vec<u8>,
-    /// That of the definition, if the definition is bitcode.
-    pub visibility: Option<Visibility>,
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct UnitStructor {
+    pub is_destructor: bool,
+    pub priority: u32,
+    /// A position among the recipe's symbols.
+    pub function: u32,
 }
 
-/// A function of an optimised unit.
-#[derive(Clone, Serialize, Deserialize)]
+/// A function that a unit defines or declares.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct FunctionFacts {
-    /// Absent for a function that other units cannot name.
-    pub name: Option<Vec<u8>>,
-    /// What it does without, supposing that its callees in other units need nothing. Only a
-    /// definition that other units can call has these.
-    pub attributes: Option<Attributes>,
+    #[serde(with = "serde_bytes")]
+    pub name: Vec<u8>,
+    pub is_defined: bool,
+    pub is_local: bool,
+    pub is_kernel: bool,
+    /// Code or data holds its address. LLVM's own arrays don't count.
+    pub is_address_taken: bool,
+    /// It is in one of LLVM's own arrays, such as `llvm.used` or `llvm.global_ctors`.
+    pub is_listed: bool,
+    pub calls_by_pointer: bool,
     /// Positions in the same list.
     pub callees: Vec<u32>,
+    /// What it does without, if other units can call it. Before code generation, that supposes that its
+    /// callees in other units need nothing.
+    pub attributes: Option<Attributes>,
+    /// Its own stack frame. It is known after code generation, in a closed unit that makes calls.
+    pub frame_bytes: u64,
 }
 
 /// Keys and values of the attributes that say what a function doesn't need, such as `amdgpu-no-heap-ptr`.

@@ -1,156 +1,209 @@
 //! Turns each unit's members into a recipe for a worker. A recipe holds no path and no position,
-//! since it is a cache key, and drivers pass temporary names.
+//! since it is part of a cache key, and drivers pass temporary names.
 
-use super::Unit;
-use super::homes::{Homes, Scope, UnitId};
-use super::members::{Member, Members};
-use super::profile::Profile;
-use crate::base::ids::{Id as _, IdVec};
-use crate::bitcode::llvm::protocol::{Binding, Definition, Part, Recipe, Role};
-use crate::bitcode::program::graph::{Demand, Graph, ModuleId, NodeId, Target};
-use crate::bitcode::program::summary::{Bounds, Kind, Visibility};
-use hashbrown::HashSet;
+use super::batches::{Batches, UnitId};
+use super::estimate::{Estimates, is_code};
+use super::members::{Holding, Members};
+use super::unit::{Binding, Entry, Unit};
+use crate::base::ids::IdVec;
+use crate::bitcode::llvm::protocol::{Recipe, Role, UnitStructor, UnitSymbol};
+use crate::bitcode::program::graph::{Demand, Graph, NodeId, Referent, Use};
+use crate::bitcode::program::summary::{Bounds, Keep, Kind, Linkage, Visibility};
+use hashbrown::HashMap;
 use rayon::prelude::*;
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
 struct Writer<'a> {
     graph: &'a Graph<'a>,
-    profile: &'a Profile,
-    homes: &'a Homes,
-    /// The definitions that a unit other than their home refers to.
-    shared: HashSet<NodeId>,
-    /// What every recipe starts from.
-    common: Recipe,
+    estimates: &'a Estimates,
+    batches: &'a Batches,
+    members: &'a IdVec<UnitId, Members>,
+    /// Whether a unit other than its home refers to it. For LDS, whether several open units hold it.
+    is_shared: IdVec<NodeId, bool>,
+    has_printf_formats: bool,
+}
+
+/// The symbols of one unit: its definitions, and then its declarations in the order of their first use.
+#[derive(Default)]
+struct SymbolTable {
+    symbols: Vec<UnitSymbol>,
+    entries: Vec<Entry>,
+    definitions: HashMap<NodeId, u32>,
+    declarations: HashMap<Referent, u32>,
 }
 
 pub fn write_all(
     graph: &Graph,
-    profile: &Profile,
-    homes: &Homes,
+    estimates: &Estimates,
+    batches: &Batches,
     members: &IdVec<UnitId, Members>,
-    opened_by: IdVec<UnitId, Option<Vec<u8>>>,
 ) -> Vec<Unit> {
-    let summaries = || graph.modules.iter().map(|it| &it.summary);
-    // Device libraries state no code object version, and would otherwise get LLVM's default.
-    let mut flags: Vec<_> = summaries().flat_map(|it| it.abi_flags.iter().cloned()).collect();
-    flags.sort_unstable();
-    flags.dedup_by(|a, b| a.0 == b.0);
-    let common = Recipe {
-        abi_flags: flags,
-        has_printf_formats: summaries().any(|it| it.has_printf_formats),
-        ..Recipe::default()
-    };
-    let shared = members.iter().flat_map(|it| &it.needed).copied().collect();
-    let writer = Writer { graph, profile, homes, shared, common };
+    let has_printf_formats = graph.modules.iter().any(|it| it.summary.has_printf_formats);
+    let is_shared = find_shared(graph, batches, members);
+    let writer = Writer { graph, estimates, batches, members, is_shared, has_printf_formats };
+    let mut units: Vec<_> = batches.units.par_with_ids().filter_map(|(unit, _)| writer.unit(unit)).collect();
+    units.sort_by_key(|it| it.position);
+    units
+}
 
-    let units =
-        opened_by.raw.into_par_iter().enumerate().map(|(unit, opened_by)| (UnitId::new(unit), opened_by));
-    (units.filter(|(unit, _)| !members[*unit].own.is_empty() || homes.is_for_structors(*unit)))
-        .map(|(unit, opened_by)| writer.unit(unit, &members[unit], opened_by))
-        .collect()
+fn held(batches: &Batches, members: &IdVec<UnitId, Members>, unit: UnitId) -> Vec<NodeId> {
+    let mut nodes: Vec<_> = batches.units[unit].roots.iter().map(|(root, _)| *root).collect();
+    nodes.extend(members[unit].keys());
+    nodes.sort_unstable();
+    nodes
+}
+
+fn find_shared(graph: &Graph, batches: &Batches, members: &IdVec<UnitId, Members>) -> IdVec<NodeId, bool> {
+    let mut is_shared = IdVec::filled(graph.nodes.len(), false);
+    let mut is_held_open = IdVec::filled(graph.nodes.len(), false);
+    for (unit, batch) in batches.units.with_ids() {
+        for user in held(batches, members, unit) {
+            if graph.kind(user) == Kind::Lds && batch.linking.reason().is_some() {
+                is_shared[user] |= std::mem::replace(&mut is_held_open[user], true);
+            }
+            for (used, node) in graph.used_nodes(user) {
+                let is_cloned = members[unit].get(&node) == Some(&Holding::Clone);
+                let needs_original = !is_cloned || used.reference.takes_address && is_code(graph, node);
+                is_shared[node] |= needs_original && batches.home[node] != Some(unit);
+            }
+        }
+    }
+    is_shared
 }
 
 impl Writer<'_> {
-    fn unit(&self, unit: UnitId, members: &Members, opened_by: Option<Vec<u8>>) -> Unit {
-        let graph = self.graph;
-        let defined: HashSet<_> = members.all.iter().filter(|it| !it.is_imported).map(|it| it.node).collect();
-        let name = |target: Target| match target {
-            Target::Outside(outside) => graph.outside[outside].name.clone(),
-            Target::Node(node) if graph.nodes[node].is_wrapped && !defined.contains(&node) => {
-                [b"__real_", &*graph.unique_name(node)].concat()
-            }
-            Target::Node(node) => graph.unique_name(node),
-        };
-        let structors = if self.homes.is_for_structors(unit) { &self.profile.structors[..] } else { &[] };
+    fn unit(&self, unit: UnitId) -> Option<Unit> {
+        let (graph, batch) = (self.graph, &self.batches.units[unit]);
+        let held = held(self.batches, self.members, unit);
+        let structors = if batch.has_structors { &self.estimates.structors[..] } else { &[] };
 
-        let order = |module: ModuleId| (&graph.modules[module].summary.source, graph.tag(module), module);
-        let mut by_module: BTreeMap<_, Vec<Member>> =
-            structors.iter().map(|it| (order(graph.nodes[it.2].module), Vec::new())).collect();
-        members
-            .all
-            .iter()
-            .for_each(|it| by_module.entry(order(graph.nodes[it.source].module)).or_default().push(*it));
-        let (mut recipe, mut parts) = (self.common.clone(), Vec::new());
-        for ((.., module), mut taken) in by_module {
-            taken.retain(|it| graph.kind(it.node) != Kind::Assembly);
-            taken.sort_unstable_by_key(|it| it.source);
-            let definitions = taken
-                .iter()
-                .map(|it| self.definition(unit, *it, name(Target::Node(it.node)), opened_by.is_some()));
-            // An alias is tied to its body, and not to the body's name.
-            let users = taken.iter().filter(|it| graph.base(it.source) == it.source);
-            let used: BTreeMap<_, _> = users
-                .flat_map(|it| graph.edges(it.source))
-                .map(|(it, _, target)| (it.symbol, target))
-                .collect();
-            let bind = |(symbol, target)| Binding {
-                symbol,
-                name: name(target),
-                visibility: self.visibility(target),
+        let mut table = SymbolTable::default();
+        for &node in held.iter().filter(|&&it| !matches!(graph.kind(it), Kind::Assembly | Kind::DebugInfo)) {
+            table.definitions.insert(node, table.symbols.len() as u32);
+            table.symbols.push(self.definition(unit, node));
+            table.entries.push(Entry { node, bindings: None });
+        }
+        for position in 0..table.entries.len() {
+            let uses = graph.uses(table.entries[position].node);
+            table.entries[position].bindings = Some(uses.map(|it| self.bind(unit, &mut table, it)).collect());
+        }
+        let mut recipe = Recipe { has_printf_formats: self.has_printf_formats, ..Recipe::default() };
+        for entry in structors {
+            let used = Use {
+                reference: Default::default(),
+                own: entry.function,
+                referent: graph.nodes[entry.function].referent,
             };
-            recipe.parts.push(Part {
-                definitions: definitions.collect(),
-                references: used.into_iter().map(bind).collect(),
+            let function = self.bind(unit, &mut table, used).callee;
+            recipe.structors.push(UnitStructor {
+                is_destructor: entry.is_destructor,
+                priority: entry.priority,
+                function,
             });
-            parts.push((module, taken.iter().map(|it| it.source).collect()));
         }
-        for &(is_destructor, priority, function) in structors {
-            recipe.structors[usize::from(is_destructor)].push((priority, name(graph.nodes[function].target)));
-        }
+        recipe.symbols = table.symbols;
 
-        let homed =
-            || members.own.iter().chain(structors.iter().map(|it| &it.2)).map(|&it| graph.nodes[it].module);
-        let kernels = members.own.iter().filter(|&&it| graph.kind(it) == Kind::Kernel);
-        let kernel_files: HashSet<_> = kernels.map(|&it| graph.nodes[it].module).collect();
-        let namesake =
-            kernel_files.iter().copied().min_by_key(|&it| order(it)).or(homed().min_by_key(|&it| order(it)));
-        let counted = members.all.iter().map(|it| &self.profile.nodes[it.node]).filter(|it| !it.is_inlined);
-        Unit {
-            source: graph.modules[namesake.expect("the unit is not empty")].source().to_owned(),
-            detail: self.detail(unit, kernel_files.len()),
-            position: homed().min().expect("the unit is not empty"),
+        let sources = held.iter().chain(structors.iter().map(|it| &it.function));
+        let mut modules: Vec<_> = sources.map(|&it| graph.nodes[it].module).collect();
+        if graph.needs_whole_program.is_some() {
+            // A module can have assembly and no symbol.
+            modules.extend(graph.modules.ids());
+        }
+        modules.sort_unstable();
+        modules.dedup();
+        let mut roots = batch.roots.clone();
+        roots.sort_by_key(|&(root, work)| (!is_code(graph, root), Reverse(work), root));
+        let first_home = roots.iter().map(|(root, _)| graph.nodes[*root].module).min();
+        let is_compiled = |&&node: &&NodeId| match self.members[unit].get(&node) {
+            None => self.estimates.nodes[node].is_live,
+            Some(holding) => *holding == Holding::Clone && !self.estimates.nodes[node].is_inlined,
+        };
+        Some(Unit {
+            position: first_home.or(modules.first().copied())?,
+            roots,
+            linking: batch.linking,
             recipe,
-            parts,
-            opened_by,
-            kernel_files: kernel_files.len(),
-            work: counted.map(|it| it.own_work).sum(),
-        }
+            entries: table.entries,
+            modules,
+            debug_info: held.iter().copied().filter(|&it| graph.kind(it) == Kind::DebugInfo).collect(),
+            work: held.iter().filter(is_compiled).map(|&it| self.estimates.cost(it)).sum(),
+        })
     }
 
-    fn detail(&self, unit: UnitId, kernel_files: usize) -> String {
-        let branch = self.homes.units[unit];
-        let path: String =
-            (0..branch.depth).map(|bit| if branch.bits >> bit & 1 == 0 { 'a' } else { 'b' }).collect();
-        match branch.scope {
-            _ if kernel_files > 1 => "merged with other files".into(),
-            Scope::Data => "data, with that of other files".into(),
-            Scope::Structors => "constructors".into(),
-            Scope::File(_) if branch.depth != 0 => format!("part {path}"),
-            Scope::Alone(node) => crate::base::text::text(&self.graph.nodes[node].symbol.name).into_owned(),
-            Scope::File(_) | Scope::Whole => String::new(),
-        }
-    }
-
-    fn definition(&self, unit: UnitId, member: Member, name: Vec<u8>, is_open: bool) -> Definition {
-        let (node, kind) = (member.node, self.graph.kind(member.node));
-        let is_at_home = self.homes.of(node) == Some(unit);
-        let role = match kind {
-            _ if member.is_imported => Role::Imported,
-            Kind::Lds if is_open && self.graph.is_partial && self.graph.nodes[node].prevails => {
-                Role::Original
+    fn bind(&self, unit: UnitId, table: &mut SymbolTable, used: Use) -> Binding {
+        let held = used.referent.node().and_then(|node| Some((node, *table.definitions.get(&node)?)));
+        if let Some((node, position)) = held {
+            let is_function_clone =
+                is_code(self.graph, node) && self.members[unit].get(&node) == Some(&Holding::Clone);
+            if !is_function_clone || !used.reference.takes_address {
+                return Binding { address: position, callee: position };
             }
-            Kind::Lds if is_open => Role::Hidden,
-            _ if is_at_home && self.keeps_its_linkage(node) => Role::Original,
-            _ if is_at_home && self.shared.contains(&node) => Role::Hidden,
+        }
+        let address = *table.declarations.entry(used.referent).or_insert_with(|| {
+            let (name, visibility) = match used.referent {
+                Referent::Node(node) if self.graph.kind(node) == Kind::Assembly => {
+                    (self.name_from_outside(node), None)
+                }
+                Referent::Node(node) => (self.name_from_outside(node), Some(self.visibility(node))),
+                Referent::Outside(outside) => (self.graph.outside[outside].name.clone(), None),
+            };
+            table.symbols.push(UnitSymbol {
+                name,
+                role: Role::Declared(visibility),
+                keep: None,
+                bounds: None,
+            });
+            table.entries.push(Entry { node: used.own, bindings: None });
+            table.symbols.len() as u32 - 1
+        });
+        Binding { address, callee: held.map_or(address, |(_, clone)| clone) }
+    }
+
+    fn definition(&self, unit: UnitId, id: NodeId) -> UnitSymbol {
+        let (graph, node, kind) = (self.graph, &self.graph.nodes[id], self.graph.kind(id));
+        let holding = self.members[unit].get(&id);
+        let is_open = self.batches.units[unit].linking.reason().is_some();
+        let role = match holding {
+            Some(Holding::Import) => Role::Imported(self.visibility(id)),
+            _ if kind == Kind::Lds && is_open && graph.is_partial && node.prevails => {
+                Role::Original { is_in_comdat: false }
+            }
+            _ if kind == Kind::Lds && is_open => Role::Lds {
+                unique_name: graph.unique_name(id),
+                is_shared: self.is_shared[id] || node.demand.contains(Demand::BY_OBJECT),
+            },
+            None if self.keeps_its_linkage(id) => Role::Original { is_in_comdat: node.symbol.is_in_comdat },
+            None if self.is_shared[id] => Role::Hidden,
             _ => Role::Private,
         };
-        let is_used = is_at_home
-            && (self.graph.nodes[node].demand.contains(Demand::USED)
-                || kind == Kind::Kernel && role == Role::Private);
-        let bounds = self.profile.nodes[node]
-            .bounds
-            .filter(|it| kind == Kind::Function && role == Role::Hidden && *it != Bounds::default());
-        Definition { symbol: self.graph.nodes[member.source].index, name, role, is_used, bounds }
+        let keep = match holding {
+            None if node.demand.contains(Demand::RETAINED) => Some(Keep::Linker),
+            None if node.demand.contains(Demand::USED) || kind == Kind::Kernel && role == Role::Private => {
+                Some(Keep::Compiler)
+            }
+            _ => None,
+        };
+        let name = match role {
+            Role::Private
+                if node.symbol.linkage == Linkage::Private && keep.is_none() && kind != Kind::Lds =>
+            {
+                Vec::new()
+            }
+            Role::Private | Role::Lds { .. } => graph.portable_name(id),
+            Role::Imported(_) => self.name_from_outside(id),
+            _ => graph.unique_name(id),
+        };
+        let mut bounds = None;
+        if kind == Kind::Function && role == Role::Hidden {
+            bounds = self.estimates.nodes[id].bounds.filter(|it| *it != Bounds::default());
+        }
+        UnitSymbol { name, role, keep, bounds }
+    }
+
+    /// The name by which other objects reach a definition.
+    fn name_from_outside(&self, node: NodeId) -> Vec<u8> {
+        let prefix: &[u8] = if self.graph.nodes[node].is_wrapped { b"__real_" } else { b"" };
+        [prefix, &self.graph.unique_name(node)].concat()
     }
 
     fn keeps_its_linkage(&self, node: NodeId) -> bool {
@@ -158,14 +211,11 @@ impl Writer<'_> {
         node.prevails && (!node.demand.is_empty() || node.symbol.kind == Kind::Kernel)
     }
 
-    fn visibility(&self, target: Target) -> Option<Visibility> {
-        match target {
-            Target::Node(node) if self.graph.kind(node) == Kind::Assembly => None,
-            Target::Node(node) if self.keeps_its_linkage(node) => {
-                Some(self.graph.nodes[node].symbol.visibility)
-            }
-            Target::Node(_) => Some(Visibility::Hidden),
-            Target::Outside(_) => None,
+    fn visibility(&self, node: NodeId) -> Visibility {
+        if self.keeps_its_linkage(node) {
+            self.graph.nodes[node].symbol.visibility
+        } else {
+            Visibility::Hidden
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The linked modules as one graph of symbols, with every reference settled as wild resolved it.
 
-use super::summary::{Body, Kind, Linkage, Reference, Summary, Symbol, SymbolIndex};
+use super::placeholders;
+use super::summary::{Body, Kind, Linkage, ModuleSummary, Reference, Symbol, SymbolIndex};
 use crate::base::ids::{Id as _, IdVec, InputId, ids};
 use hashbrown::HashMap;
 
@@ -18,18 +19,22 @@ pub struct Module {
     /// As the command line or an archive names it.
     pub input: String,
     pub id: InputId,
+    /// The LLVM that wrote it, such as `LLVM22.1.8`.
+    pub producer: String,
+    /// A copy, so that what is compiled is what was hashed, whatever happens to the file.
     pub bitcode: Vec<u8>,
     pub hash: blake3::Hash,
-    pub summary: Summary,
+    pub summary: ModuleSummary,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Target {
+/// What a use of a symbol means.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Referent {
     Node(NodeId),
     Outside(OutsideId),
 }
 
-impl Target {
+impl Referent {
     pub fn node(self) -> Option<NodeId> {
         match self {
             Self::Node(node) => Some(node),
@@ -52,24 +57,34 @@ bitflags::bitflags! {
         const EXPORTED = 1;
         /// An object refers to it, or under `-r` may do so later.
         const BY_OBJECT = 2;
-        /// `-u`, `-e`, `--defsym` or a script names it.
+        /// `-u`, `-e`, `--defsym` or a script names it, or `__start_` or `__stop_` names its section.
         const BY_OPTION = 4;
-        /// It is in `llvm.used` or `llvm.compiler.used`.
+        /// It is in `llvm.compiler.used`, or inline assembly names it.
         const USED = 8;
+        /// It is in `llvm.used`.
+        const RETAINED = 16;
     }
 }
 
-pub struct Node<'a> {
+pub struct SymbolNode<'a> {
     pub module: ModuleId,
     pub index: SymbolIndex,
     pub symbol: &'a Symbol,
-    /// What the module's uses of the symbol mean.
-    pub target: Target,
+    pub referent: Referent,
     /// Whether it is the definition that its global name stands for.
     pub prevails: bool,
     /// `--wrap` redirects its name, so another object must call it `__real_NAME`.
     pub is_wrapped: bool,
     pub demand: Demand,
+}
+
+/// One of a definition's references.
+#[derive(Clone, Copy)]
+pub struct Use {
+    pub reference: Reference,
+    /// The user's own module's symbol.
+    pub own: NodeId,
+    pub referent: Referent,
 }
 
 /// What the link's ELF objects may do that a call graph of the bitcode alone would miss.
@@ -82,11 +97,15 @@ pub struct ObjectTraits {
 
 pub struct Graph<'a> {
     pub modules: IdVec<ModuleId, &'a Module>,
-    pub nodes: IdVec<NodeId, Node<'a>>,
+    pub nodes: IdVec<NodeId, SymbolNode<'a>>,
     pub outside: IdVec<OutsideId, Outside>,
     pub objects: ObjectTraits,
     /// Whether this is a link with `-r`, after which a weak definition can still be overridden.
     pub is_partial: bool,
+    /// Why the program has to be one unit, as a clause such as "a.c uses OpenMP".
+    pub needs_whole_program: Option<String>,
+    /// Whether units have placeholders for `cuid`s. Bitcode that is written out cannot.
+    pub has_placeholders: bool,
     first_nodes: IdVec<ModuleId, NodeId>,
     tags: IdVec<ModuleId, u64>,
 }
@@ -115,12 +134,12 @@ impl<'a> Graph<'a> {
         for (module, contents) in modules.with_ids() {
             first_nodes.push(nodes.next_id());
             for (index, symbol) in (0..).zip(&contents.summary.symbols) {
-                let target = Target::Node(nodes.next_id());
-                nodes.push(Node {
+                let referent = Referent::Node(nodes.next_id());
+                nodes.push(SymbolNode {
                     module,
                     index,
                     symbol,
-                    target,
+                    referent,
                     prevails: false,
                     is_wrapped: false,
                     demand: Demand::empty(),
@@ -134,6 +153,8 @@ impl<'a> Graph<'a> {
             outside: IdVec::default(),
             objects: ObjectTraits::default(),
             is_partial,
+            needs_whole_program: None,
+            has_placeholders: true,
             first_nodes,
             tags,
         }
@@ -161,14 +182,33 @@ impl<'a> Graph<'a> {
         self.tags[module]
     }
 
-    /// A name that no other definition of the link has.
-    pub fn unique_name(&self, node: NodeId) -> Vec<u8> {
-        let Node { module, index, symbol, prevails, .. } = self.nodes[node];
-        match symbol.name.as_slice() {
-            name if prevails => name.to_vec(),
-            [] => format!("anon.{index}.{:016x}", self.tag(module)).into(),
-            name => [name, format!(".{:016x}", self.tag(module)).as_bytes()].concat(),
+    /// A symbol's name, with a placeholder for what depends on the folder of the build.
+    pub fn portable_name(&self, node: NodeId) -> Vec<u8> {
+        let SymbolNode { module, symbol, .. } = self.nodes[node];
+        let mut name = symbol.name.clone();
+        if let Some(cuid) = &self.modules[module].summary.cuid {
+            placeholders::replace(&mut name, cuid.as_bytes(), &self.cuid_in_units(module));
         }
+        name
+    }
+
+    pub fn cuid_in_units(&self, module: ModuleId) -> Vec<u8> {
+        let cuid = self.modules[module].summary.cuid.as_deref().unwrap_or_default();
+        if self.has_placeholders { placeholders::for_cuid(cuid, self.tag(module)) } else { cuid.into() }
+    }
+
+    /// A name that no other definition of the link has, and that edits to other definitions leave alone.
+    pub fn unique_name(&self, node: NodeId) -> Vec<u8> {
+        let SymbolNode { module, prevails, .. } = self.nodes[node];
+        let mut name = self.portable_name(node);
+        if !prevails {
+            name.extend(format!(".{:016x}", self.tag(module)).bytes());
+        }
+        name
+    }
+
+    pub fn is_function(&self, node: NodeId) -> bool {
+        self.kind(self.base(node)) == Kind::Function
     }
 
     /// The definition behind an alias, in the alias's own module. Any other node is its own base.
@@ -179,58 +219,58 @@ impl<'a> Graph<'a> {
         }
     }
 
-    /// A definition's references: each with the module's own symbol, and what that resolved to.
-    pub fn edges(&self, node: NodeId) -> impl Iterator<Item = (Reference, NodeId, Target)> + Clone + '_ {
+    /// A definition's references, in order. An alias is tied to its own module's body, whatever became
+    /// of that body's name.
+    pub fn uses(&self, node: NodeId) -> impl Iterator<Item = Use> + Clone + '_ {
         let (module, is_alias) = (self.nodes[node].module, self.base(node) != node);
         self.body(node).references.iter().map(move |&reference| {
             let own = self.node(module, reference.symbol);
-            (reference, own, if is_alias { Target::Node(own) } else { self.nodes[own].target })
+            Use {
+                reference,
+                own,
+                referent: if is_alias { Referent::Node(own) } else { self.nodes[own].referent },
+            }
         })
+    }
+
+    /// Those of a definition's references that lead to bitcode, each with the definition there.
+    pub fn used_nodes(&self, node: NodeId) -> impl Iterator<Item = (Use, NodeId)> + Clone + '_ {
+        self.uses(node).filter_map(|used| Some((used, used.referent.node()?)))
     }
 
     /// Whether a later link could replace the definition with a different one.
     pub fn is_interposable(&self, node: NodeId) -> bool {
-        let Node { symbol, prevails, .. } = self.nodes[node];
+        let SymbolNode { symbol, prevails, .. } = self.nodes[node];
         self.is_partial && prevails && matches!(symbol.linkage, Linkage::Weak | Linkage::Common)
-    }
-
-    /// Whether a module's own copy of an inline function can stand in for the one that prevails.
-    pub fn is_twin(&self, own: NodeId, winner: NodeId) -> bool {
-        let outline = |node: NodeId| {
-            let symbol = self.nodes[node].symbol;
-            let body = symbol.body.as_ref().filter(|_| symbol.kind == Kind::Function && symbol.is_odr())?;
-            Some((&symbol.name, body.size, body.fingerprint, body.inlining, body.calls_by_pointer))
-        };
-        let uses = |node| {
-            self.edges(node).map(|(reference, _, target)| (reference.calls, reference.takes_address, target))
-        };
-        outline(own).is_some() && outline(own) == outline(winner) && uses(own).eq(uses(winner))
     }
 }
 
-/// A tag is the hash of the source file's name. Where that is not enough, it takes in the module's
-/// first strong symbol, and then its contents. The output of `-r` will meet modules that this link
-/// cannot see, so there it always takes in the contents.
+/// A tag is the hash of the source file's name without its folder. Where files share that, it takes in
+/// the module's first strong symbol, then the folder, and then the contents. The output of `-r` will
+/// meet modules that this link cannot see, so there it always takes in the contents.
 fn tags(modules: &IdVec<ModuleId, &Module>, is_partial: bool) -> IdVec<ModuleId, u64> {
-    let mut tags: IdVec<_, _> =
-        modules.iter().map(|it| stable_hash(&[it.summary.source.as_bytes()])).collect();
-    let strong_symbol = |module: &Module| {
+    fn strong_symbol(module: &Module) -> Vec<u8> {
+        let cuid = module.summary.cuid.as_deref().unwrap_or("\0").as_bytes();
         let strong =
             module.summary.symbols.iter().filter(|it| it.is_defined() && it.linkage == Linkage::External);
-        strong.map(|it| it.name.clone()).min().unwrap_or_default()
-    };
-    let contents = |module: &Module| module.hash.as_bytes().to_vec();
-    let position = |module: &Module| module.id.index().to_le_bytes().to_vec();
-    type Detail = fn(&Module) -> Vec<u8>;
-    let steps: [(Detail, bool); 3] = [(strong_symbol, false), (contents, is_partial), (position, false)];
-    for (detail, is_for_all) in steps {
-        let mut counts = HashMap::<u64, u32>::new();
-        tags.iter().for_each(|&tag| *counts.entry(tag).or_default() += 1);
-        for (tag, module) in
-            tags.iter_mut().zip(modules.iter()).filter(|(tag, _)| is_for_all || counts[*tag as &u64] > 1)
-        {
-            *tag = stable_hash(&[&tag.to_le_bytes(), &detail(module)]);
-        }
+        strong.map(|it| &it.name).filter(|name| !name.ends_with(cuid)).min().cloned().unwrap_or_default()
     }
+    let file_name = |module: &Module| module.summary.source.rsplit('/').next().unwrap_or_default().to_owned();
+    let mut tags: IdVec<_, _> = modules.iter().map(|it| stable_hash(&[file_name(it).as_bytes()])).collect();
+    let mut refine = |is_for_all: bool, detail: fn(&Module) -> Vec<u8>| {
+        let mut counts = HashMap::<u64, u32>::new();
+        for &tag in tags.iter() {
+            *counts.entry(tag).or_default() += 1;
+        }
+        for (tag, module) in tags.iter_mut().zip(modules.iter()) {
+            if is_for_all || counts[&*tag] > 1 {
+                *tag = stable_hash(&[&tag.to_le_bytes(), &detail(module)]);
+            }
+        }
+    };
+    refine(false, strong_symbol);
+    refine(false, |module| module.summary.source.clone().into());
+    refine(is_partial, |module| module.hash.as_bytes().to_vec());
+    refine(false, |module| module.id.index().to_le_bytes().to_vec());
     tags
 }

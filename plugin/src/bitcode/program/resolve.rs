@@ -1,12 +1,13 @@
 //! Reads wild's resolution of the stubs and the real objects into a [`Graph`].
 
-use super::graph::{Demand, Graph, Module, ModuleId, NodeId, ObjectTraits, Outside, OutsideId, Target};
-use super::summary::{Kind, Linkage, Visibility};
+use super::graph::{Demand, Graph, Module, ModuleId, NodeId, ObjectTraits, Outside, OutsideId, Referent};
+use super::summary::{Keep, Kind, Symbol, Visibility};
 use crate::analysis::input::Object;
 use crate::analysis::summary::{Class, Edge, Explained, Mention, Summary};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::{Id as _, IdVec, InputId, ObjectId, SymbolId};
 use crate::base::options::{Options, OutputKind};
+use crate::base::text::text;
 use crate::elf::descriptor::DYNAMIC_STACK;
 use crate::elf::symbol::SymbolExt as _;
 use hashbrown::HashMap;
@@ -51,17 +52,16 @@ pub fn run<'a, 'o, 'data: 'o>(
     let origins = objects.map(&mut origin).collect::<Result<_>>()?;
     let mut resolver =
         Resolver { link, origins, graph, outside_ids: HashMap::new(), outvoted_lds: HashMap::new() };
-    resolver.settle_targets(options);
+    resolver.settle_referents(options);
     resolver.note_demands();
+    resolver.note_used();
+    resolver.note_whole_program();
     Ok(resolver.graph)
 }
 
 fn global_nodes(graph: &Graph, module: ModuleId) -> Vec<NodeId> {
     let symbols = (0..).zip(&graph.modules[module].summary.symbols);
-    symbols
-        .filter(|(_, it)| it.linkage != Linkage::Local)
-        .map(|(index, _)| graph.node(module, index))
-        .collect()
+    symbols.filter(|(_, it)| !it.is_local()).map(|(index, _)| graph.node(module, index)).collect()
 }
 
 impl Resolver<'_, '_, '_> {
@@ -78,77 +78,91 @@ impl Resolver<'_, '_, '_> {
         }
     }
 
-    fn settle_targets(&mut self, options: &Options) {
+    /// As in ld.lld, `--wrap` also redirects a module's uses of its own definition.
+    fn after_wrapping(&self, entry: SymbolRef, symbol: &Symbol) -> SymbolRef {
+        match self.link.is_wrapped(&symbol.name).then(|| self.link.lookup(&symbol.name)) {
+            Some(Some(Definition::Object(wrapper))) if symbol.is_defined() => wrapper,
+            _ => entry,
+        }
+    }
+
+    fn settle_referents(&mut self, options: &Options) {
         let mut globals = Vec::new();
         for (object, origin) in self.origins.with_ids() {
-            if let Origin::Stub(nodes) = origin {
-                globals.extend(
-                    (1..)
-                        .zip(nodes)
-                        .map(|(index, &node)| (SymbolRef { object, index: SymbolId::new(index) }, node)),
-                );
+            let Origin::Stub(nodes) = origin else { continue };
+            for (index, &node) in (1..).zip(nodes) {
+                globals.push((SymbolRef { object, index: SymbolId::new(index) }, node));
             }
         }
         for &(entry, id) in &globals {
-            let (node, definition) = (&self.graph.nodes[id], self.link.definition(entry));
-            let symbol = node.symbol;
-            let is_outvoted = symbol.kind == Kind::Lds
-                && symbol.is_defined()
-                && matches!(definition, Definition::Object(winner) if self.node_of(winner).is_none())
-                && *self.outvoted_lds.entry(&symbol.name).or_insert(id) == id;
-            if definition != Definition::Object(entry) && !is_outvoted {
-                continue;
+            if self.prevails(entry, id) {
+                let demand = self.demand_of_output(entry, id, options);
+                let node = &mut self.graph.nodes[id];
+                node.prevails = true;
+                node.is_wrapped = self.link.is_wrapped(&node.symbol.name);
+                node.demand = demand;
             }
-            let is_internalized =
-                options.codegen.internalizes && self.graph.kind(self.graph.base(id)) == Kind::Function;
-            let is_visible = match options.kind {
-                OutputKind::Shared => self.link.is_exported(entry),
-                _ => symbol.visibility != Visibility::Hidden,
-            };
-            let is_used = || self.graph.modules[node.module].summary.used.contains(&node.index);
-            let demand = match options.kind {
-                OutputKind::Relocatable => Demand::EXPORTED | Demand::BY_OBJECT,
-                _ if is_visible && !symbol.is_omittable() && (!is_internalized || is_used()) => {
-                    Demand::EXPORTED
-                }
-                _ => Demand::empty(),
-            };
-            let node = &mut self.graph.nodes[id];
-            (node.prevails, node.is_wrapped, node.demand) =
-                (true, self.link.is_wrapped(&symbol.name), demand);
         }
         for (entry, node) in globals {
-            self.graph.nodes[node].target = self.target(entry, node);
+            self.graph.nodes[node].referent = self.referent(entry, node);
         }
         // A use of a plain alias is a use of its body, whatever became of the body's own name.
         for node in self.graph.nodes.ids() {
-            if let Target::Node(target) = self.graph.nodes[node].target
-                && self.graph.kind(target) == (Kind::Alias { is_plain: true })
-                && !self.graph.is_interposable(target)
+            if let Referent::Node(alias) = self.graph.nodes[node].referent
+                && self.graph.kind(alias) == (Kind::Alias { is_plain: true })
+                && !self.graph.is_interposable(alias)
             {
-                self.graph.nodes[node].target = Target::Node(self.graph.base(target));
+                self.graph.nodes[node].referent = Referent::Node(self.graph.base(alias));
             }
         }
     }
 
-    fn target(&mut self, entry: SymbolRef, node: NodeId) -> Target {
+    fn prevails(&mut self, entry: SymbolRef, node: NodeId) -> bool {
+        let Definition::Object(winner) = self.link.definition(entry) else { return false };
+        let symbol = self.graph.nodes[node].symbol;
+        let has_lost_to_an_object = symbol.is_defined() && self.node_of(winner).is_none();
+        if symbol.kind == Kind::Lds && has_lost_to_an_object {
+            return *self.outvoted_lds.entry(&symbol.name).or_insert(node) == node;
+        }
+        winner == entry
+    }
+
+    /// Whether the output has to have a prevailing definition, for the loader or for a later link.
+    fn demand_of_output(&self, entry: SymbolRef, id: NodeId, options: &Options) -> Demand {
+        let node = &self.graph.nodes[id];
+        let is_visible = match options.kind {
+            OutputKind::Relocatable => return Demand::EXPORTED | Demand::BY_OBJECT,
+            OutputKind::Shared => self.link.is_exported(entry),
+            OutputKind::Executable => node.symbol.visibility != Visibility::Hidden,
+        };
+        if !is_visible || node.symbol.is_omittable() {
+            return Demand::empty();
+        }
+        let used = &self.graph.modules[node.module].summary.used;
+        let is_internalized = options.codegen.internalizes
+            && self.graph.is_function(id)
+            && !used.iter().any(|(index, _)| *index == node.index);
+        if is_internalized { Demand::empty() } else { Demand::EXPORTED }
+    }
+
+    fn referent(&mut self, entry: SymbolRef, node: NodeId) -> Referent {
         let symbol = self.graph.nodes[node].symbol;
         let is_function = symbol.kind == Kind::Function;
-        let (name, needs_object_linking) = match self.definition(entry) {
+        let (name, needs_object_linking) = match self.definition(self.after_wrapping(entry, symbol)) {
             Definition::Object(winner) => {
                 let Origin::Object(summary) = &self.origins[winner.object] else {
-                    return Target::Node(self.node_of(winner).expect("the object is a stub"));
+                    return Referent::Node(self.node_of(winner).expect("the object is a stub"));
                 };
                 let (name, defined) = (summary.file.symbol_name(winner.index), self.link.symbol(winner));
                 if let Some(&own) = self.outvoted_lds.get(name) {
-                    return Target::Node(own);
+                    return Referent::Node(own);
                 }
                 let prefix: &[u8] = if self.link.is_wrapped(name) { b"__real_" } else { b"" };
                 ([prefix, name].concat(), is_function || defined.is_lds() && defined.size() != 0)
             }
-            // Nothing has the definition that this body was only to be inlined in place of.
+            // An `available_externally` body has no other definition, so use it.
             Definition::Undefined(_) if symbol.body.is_some() && !self.graph.is_partial => {
-                return Target::Node(node);
+                return Referent::Node(node);
             }
             Definition::Undefined(_) => (
                 symbol.name.clone(),
@@ -162,7 +176,7 @@ impl Resolver<'_, '_, '_> {
         let id = *(self.outside_ids.entry(name))
             .or_insert_with_key(|name| outside.push(Outside { name: name.clone(), needs_object_linking }));
         outside[id].needs_object_linking |= needs_object_linking;
-        Target::Outside(id)
+        Referent::Outside(id)
     }
 
     fn note_demands(&mut self) {
@@ -180,31 +194,72 @@ impl Resolver<'_, '_, '_> {
             if let Some(node) = self.node_of(symbol).filter(|&it| self.graph.nodes[it].prevails) {
                 // An object that names a function may pass its address back.
                 self.graph.objects.take_addresses |=
-                    demand == Demand::BY_OBJECT && self.graph.kind(self.graph.base(node)) == Kind::Function;
+                    demand == Demand::BY_OBJECT && self.graph.is_function(node);
                 self.graph.nodes[node].demand |= demand;
             }
         }
-        // LLVM turns OpenCL's printf into calls of this only as it generates code.
-        if self.graph.outside.iter().any(|it| it.name == b"printf") {
-            let allocators = self
-                .graph
-                .nodes
-                .raw
-                .iter_mut()
-                .filter(|it| it.prevails && it.symbol.name == b"__printf_alloc");
-            allocators.for_each(|it| it.demand |= Demand::USED);
+        let is_bounded = |section: &String| {
+            let mut bounds = ["__start_", "__stop_"].into_iter();
+            bounds.any(|prefix| self.link.lookup(format!("{prefix}{section}").as_bytes()).is_some())
+        };
+        for node in self.graph.nodes.iter_mut() {
+            if node.prevails && node.symbol.section.as_ref().is_some_and(is_bounded) {
+                node.demand |= Demand::BY_OPTION;
+            }
         }
+    }
+
+    fn note_used(&mut self) {
         for (module, contents) in self.graph.modules.clone().with_ids() {
-            for &index in &contents.summary.used {
+            for &(index, keep) in &contents.summary.used {
                 let own = self.graph.node(module, index);
                 let node = &self.graph.nodes[own];
-                match node.target {
-                    _ if node.prevails || node.symbol.linkage == Linkage::Local => {
-                        self.graph.nodes[own].demand |= Demand::USED
-                    }
-                    Target::Node(winner) => self.graph.nodes[winner].demand |= Demand::USED,
-                    Target::Outside(_) => {}
+                let kept =
+                    if node.prevails || node.symbol.is_local() { Some(own) } else { node.referent.node() };
+                if let Some(kept) = kept {
+                    self.graph.nodes[kept].demand |= match keep {
+                        Keep::Compiler => Demand::USED,
+                        Keep::Linker => Demand::RETAINED,
+                    };
                 }
+            }
+        }
+    }
+
+    /// Finds what ties the whole program together. Inline assembly also keeps what it names.
+    fn note_whole_program(&mut self) {
+        for (module, contents) in self.graph.modules.clone().with_ids() {
+            let mut reason = contents.summary.needs_whole_program.clone();
+            for name in &contents.summary.names_in_assembly {
+                let own = contents.summary.symbols.iter().position(|it| it.name == *name && it.is_local());
+                let global = match self.link.lookup(name) {
+                    Some(Definition::Object(symbol)) => self.node_of(symbol),
+                    _ => None,
+                };
+                if let Some(node) = own.map(|it| self.graph.node(module, it as u32)).or(global) {
+                    self.graph.nodes[node].demand |= Demand::USED;
+                    reason = Some(format!("names '{}' in inline assembly", text(name)));
+                }
+            }
+            if let Some(reason) = reason {
+                self.graph.needs_whole_program.get_or_insert(format!("{} {reason}", contents.source()));
+            }
+        }
+        // LLVM turns OpenCL's printf into calls of `__printf_alloc` only as it generates code, and numbers
+        // the formats from 1 in each module.
+        let is_printf = |node: &NodeId| {
+            let node = &self.graph.nodes[*node];
+            node.symbol.name == b"printf"
+                && node.symbol.kind == Kind::Function
+                && node.referent.node().is_none()
+        };
+        if let Some(printf) = self.graph.nodes.ids().find(is_printf) {
+            let reason = format!("{} uses OpenCL's printf", self.graph.source(printf));
+            self.graph.needs_whole_program.get_or_insert(reason);
+            for node in
+                self.graph.nodes.iter_mut().filter(|it| it.prevails && it.symbol.name == b"__printf_alloc")
+            {
+                node.demand |= Demand::USED;
             }
         }
     }

@@ -1,14 +1,14 @@
 //! An object with a module's global symbols and no contents. Wild resolves these stubs along with
 //! the real objects, so that archives, weak symbols and options mean the same for both.
 
-use super::summary::{Kind, Linkage, Summary, Symbol, Visibility};
+use super::summary::{Kind, Linkage, ModuleSummary, Symbol, Visibility};
 use crate::elf::symbol::SHN_AMDGPU_LDS;
 use crate::elf::writer::{self, FIRST_FREE_SECTION, NewSection, NewSymbol};
 use object::{LittleEndian as LE, elf};
 
 /// The stub's symbols are the null symbol, then those of the summary that aren't local, in order.
-pub fn write(summary: &Summary) -> Vec<u8> {
-    let globals = summary.symbols.iter().filter(|it| it.linkage != Linkage::Local).map(entry);
+pub fn write(summary: &ModuleSummary) -> Vec<u8> {
+    let globals = summary.symbols.iter().filter(|it| !it.is_local()).map(entry);
     let symbols: Vec<_> = std::iter::once(NewSymbol::default()).chain(globals).collect();
     // Wild allows several strong definitions if each is in a section of a group.
     let sections = [elf::SHF_ALLOC, elf::SHF_ALLOC | elf::SHF_GROUP]

@@ -3,41 +3,63 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A position in [`Summary::symbols`].
+/// A position in [`ModuleSummary::symbols`].
 pub type SymbolIndex = u32;
 
+/// The first half of a BLAKE3 hash.
+pub type Digest = [u8; 16];
+
 #[derive(Default, Serialize, Deserialize)]
-pub struct Summary {
+pub struct ModuleSummary {
     /// The name of the source file, as the compiler was given it.
     pub source: String,
-    /// The `target-cpu` attributes of its functions.
-    pub gpus: Vec<String>,
-    /// Functions, variables and aliases in LLVM's order, without the `llvm.*` ones. The symbols
-    /// that only module assembly mentions come last.
+    /// What the module was compiled for, as names and values: the GPU, its modes, and the module
+    /// flags on which all modules must agree. A name comes once for each of its values.
+    pub target: Vec<(String, String)>,
+    /// Functions, variables and aliases in LLVM's order, without intrinsics and LLVM's own arrays.
+    /// Those that are not LLVM values come last.
     pub symbols: Vec<Symbol>,
     /// What `llvm.used`, `llvm.compiler.used` and module assembly keep alive.
-    pub used: Vec<SymbolIndex>,
+    pub used: Vec<(SymbolIndex, Keep)>,
     pub structors: Vec<Structor>,
-    /// The module flags that choose an ABI, such as `amdhsa_code_object_version`.
-    pub abi_flags: Vec<(String, u64)>,
     /// Whether it has `llvm.printf.fmts`.
     pub has_printf_formats: bool,
     /// Why the program cannot be compiled in parts, such as "uses OpenMP", if it cannot.
     pub needs_whole_program: Option<String>,
-    /// It asks for a kernel's LDS size, which the compiler doesn't know under object linking.
-    pub needs_closed_units: bool,
+    /// The words in its inline assembly that could be symbols.
+    pub names_in_assembly: Vec<Vec<u8>>,
+    /// Covers all that a unit gets from the module besides definitions, such as its flags.
+    pub context_hash: Digest,
+    /// The hash of the path and command line that clang has put into some names.
+    pub cuid: Option<String>,
+    /// For each file in the debug information: a hash of its name, and the MD5 of its contents.
+    pub checksums: Vec<([u8; 8], [u8; 16])>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Symbol {
+    #[serde(with = "serde_bytes")]
     pub name: Vec<u8>,
     pub kind: Kind,
     pub linkage: Linkage,
     pub visibility: Visibility,
     pub is_in_comdat: bool,
     pub unnamed_addr: UnnamedAddr,
+    /// Its section, if `__start_` and `__stop_` symbols could name that.
+    pub section: Option<String>,
+    /// Covers the declaration that a unit gets if the definition is not in it.
+    pub declaration_hash: Digest,
     /// Absent for a declaration.
     pub body: Option<Body>,
+}
+
+/// Who must keep a definition that nothing refers to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Keep {
+    /// `llvm.compiler.used`
+    Compiler,
+    /// `llvm.used`, which `--gc-sections` honours too.
+    Linker,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +78,8 @@ pub enum Kind {
     },
     /// Defined by module assembly.
     Assembly,
+    /// The debug information that belongs to no definition, such as enumerations and `using`s.
+    DebugInfo,
 }
 
 /// LLVM's linkage types, as far as they differ for a linker.
@@ -63,7 +87,9 @@ pub enum Kind {
 pub enum Linkage {
     #[default]
     External,
-    Local,
+    Internal,
+    /// Local too, and its name means nothing.
+    Private,
     /// `weak`, `linkonce` or `extern_weak`.
     Weak,
     WeakOdr,
@@ -93,21 +119,46 @@ pub enum UnnamedAddr {
 pub struct Body {
     /// Instructions for a function, and bytes for a variable.
     pub size: u64,
-    /// A hash of a function's opcodes and numbers.
-    pub fingerprint: u64,
+    /// Covers the whole definition, with its types, attributes and metadata. It knows the symbols that
+    /// the definition uses only by their positions in `references`.
+    pub hash: Digest,
     pub references: Vec<Reference>,
     pub calls_by_pointer: bool,
+    /// It uses something that only the compiler of a closed unit knows.
+    pub closed_only: Option<ClosedOnly>,
     pub inlining: Inlining,
+    /// The parameters that decide some branch by themselves, as bits. The last bit stands for the rest.
+    pub branch_parameters: u64,
+    /// The instructions that no constant argument can make unreachable.
+    pub unconditional_size: u64,
+    /// The bytes of its local variables.
+    pub local_bytes: u64,
     pub bounds: Bounds,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Reference {
     pub symbol: SymbolIndex,
     /// The number of direct calls.
     pub calls: u32,
     /// Whether there is any other use.
     pub takes_address: bool,
+    /// The arguments that are constants in some call, or could become so, as bits.
+    pub constant_arguments: u64,
+    /// Whether some call could pass the address of a local variable, which makes LLVM keener to inline it.
+    pub passes_local: bool,
+    /// Whether it is an array that is indexed by something known only at run time.
+    pub is_indexed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ClosedOnly {
+    /// `llvm.amdgcn.groupstaticsize`, which object linking folds to 0.
+    LdsSize,
+    /// LDS at an address that is already fixed.
+    PlacedLds,
+    /// Only LLVM's own object linking can leave the ids to the linker.
+    NamedBarrier,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,6 +207,10 @@ impl Bounds {
 }
 
 impl Symbol {
+    pub fn is_local(&self) -> bool {
+        matches!(self.linkage, Linkage::Internal | Linkage::Private)
+    }
+
     /// Whether it takes part in symbol resolution as a definition.
     pub fn is_defined(&self) -> bool {
         self.body.is_some() && self.linkage != Linkage::AvailableExternally
@@ -173,4 +228,8 @@ impl Symbol {
             && (self.unnamed_addr == UnnamedAddr::Global
                 || self.unnamed_addr == UnnamedAddr::Local && is_read_only)
     }
+}
+
+pub fn digest(hasher: &blake3::Hasher) -> Digest {
+    *hasher.finalize().as_bytes().first_chunk().expect("a hash has 32 bytes")
 }

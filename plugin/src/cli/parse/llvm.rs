@@ -8,10 +8,10 @@ use crate::cli::usage;
 /// That driver always passes this, and no other does.
 const FROM_OLD_HIP_DRIVER: &str = "-amdgpu-internalize-symbols";
 
-/// These steer how ld.lld merges, splits, imports or caches modules, which the planner decides, or
-/// ask for what we do anyway.
+/// These steer how ld.lld merges, splits, imports or caches modules, which the planner decides, or change
+/// nothing that a kernel does. We make no section for each function, so `--gc-sections` keeps or drops a
+/// unit's code as a whole, but a unit holds no dead code.
 const WITHOUT_EFFECT: &[&str] = &[
-    "amdgpu-enable-object-linking",
     "avail-extern-gv-in-addrspace-to-local",
     "avail-extern-to-local",
     "cache-dir",
@@ -27,10 +27,10 @@ const WITHOUT_EFFECT: &[&str] = &[
     "opaque-pointers",
     "thinlto",
 ];
-/// What ld.lld does through LLVM's C++ interface, and the C interface cannot.
+/// What ld.lld does to the kernels through LLVM's C++ interface, and the C interface cannot.
+const PROFILES: &[&str] = &["cs-profile-generate", "cs-profile-path", "sample-profile"];
+/// The same, for what it only writes beside them.
 const BEYOND_THE_C_API: &[&str] = &[
-    "cs-profile-generate",
-    "cs-profile-path",
     "debug-pass-manager",
     "debugger-tune",
     "dwo_dir",
@@ -39,7 +39,6 @@ const BEYOND_THE_C_API: &[&str] = &[
     "opt-remarks-hotness-threshold",
     "opt-remarks-passes",
     "opt-remarks-with-hotness",
-    "sample-profile",
     "stats-file",
 ];
 
@@ -80,6 +79,11 @@ fn plugin_option(option: &str, codegen: &mut Codegen) -> Result {
         "emit-asm" => codegen.emit = Emit::Assembly,
         "emit-llvm" => codegen.emit = Emit::Bitcode,
         _ if option.starts_with('O') => codegen.opt_level = Some(opt_level(&option[1..])?),
+        _ if PROFILES.contains(&name) => {
+            return Err(usage(format!(
+                "-plugin-opt={option} needs more than LLVM's C API offers; remove it, or link with ld.lld"
+            )));
+        }
         _ if option.starts_with('-')
             || name == "mcpu"
             || WITHOUT_EFFECT.contains(&name)
@@ -106,6 +110,9 @@ fn backend_option(option: &str, codegen: &mut Codegen) {
         }
         "mattr" => codegen.features.extend(value.split(',').filter(|it| !it.is_empty()).map(str::to_owned)),
         "amdgpu-internalize-symbols" => codegen.internalizes = !matches!(value, "0" | "false"),
+        "amdgpu-enable-object-linking" => {
+            codegen.avoids_native_object_linking = matches!(value, "0" | "false")
+        }
         // This is what -ggdb asks for, and the default for AMDGPU.
         "debugger-tune" if value == "gdb" => {}
         _ if WITHOUT_EFFECT.contains(&name) => {}

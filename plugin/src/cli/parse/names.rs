@@ -104,7 +104,12 @@ const IGNORED_OPTIONS: &[&str] = &[
     "target2",
     "thinlto-cache-dir",
     "thinlto-cache-policy",
+    "thinlto-distributor",
+    "thinlto-distributor-arg",
     "thinlto-jobs",
+    "thinlto-remote-compiler",
+    "thinlto-remote-compiler-arg",
+    "thinlto-remote-compiler-prepend-arg",
     "time-trace-granularity",
     "warn-backrefs-exclude",
 ];

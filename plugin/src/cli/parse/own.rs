@@ -54,8 +54,21 @@ impl Parser {
                 options.indirect_calls =
                     Some(value.choice(&[("all", IndirectCalls::All), ("typed", IndirectCalls::Typed)])?)
             }
-            "codegen-cache" => options.codegen.cache = Cache::Folder(value.path()?),
-            "no-codegen-cache" => options.codegen.cache = Cache::Off,
+            "no-imports-from" => {
+                let text = value.text()?;
+                let pattern = glob::Pattern::new(&text)
+                    .map_err(|cause| usage(format!("--no-imports-from={text}: {cause}")))?;
+                options.codegen.no_imports_from.push(pattern);
+            }
+            "cut-everywhere" => options.codegen.cuts_everywhere = true,
+            "codegen-cache" => match options.codegen.cache {
+                Cache::Folder(_) => options.codegen.read_only_caches.push(value.path()?),
+                Cache::User | Cache::Off => options.codegen.cache = Cache::Folder(value.path()?),
+            },
+            "no-codegen-cache" => {
+                options.codegen.cache = Cache::Off;
+                options.codegen.read_only_caches.clear();
+            }
             "codegen-cache-size" => options.codegen.cache_bytes = value.number(0..=u64::MAX)?,
             "codegen-launcher" => {
                 let command = words::split_text(&value.text()?);
@@ -74,7 +87,7 @@ impl Parser {
                 ));
             }
             "install-aliases" => command.action = Action::InstallAliases(value.path()?),
-            "time" => command.prints_timings = true,
+            "time" => (command.prints_timings, options.codegen.prints_slowest_units) = (true, true),
             "fork" | "no-fork" => command.may_fork = name == "fork",
             _ => return Ok(false),
         }

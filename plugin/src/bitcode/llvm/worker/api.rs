@@ -14,17 +14,31 @@ type Bool = c_int;
 
 static API: OnceLock<Api> = OnceLock::new();
 
+/// Up to ROCm 7.0, AMD's library exports only the functions that register all targets.
+unsafe fn initialise(library: &libloading::Library) -> Result<(), libloading::Error> {
+    for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"] {
+        // SAFETY: these functions take and return nothing.
+        unsafe {
+            let find = |name: String| library.get::<unsafe extern "C" fn()>(name.as_bytes());
+            find(format!("LLVMInitializeAMDGPU{part}"))
+                .or_else(|_| find(format!("LLVMInitializeAll{part}s")))?();
+        }
+    }
+    Ok(())
+}
+
 macro_rules! api {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
         struct Api {
             $($name: unsafe extern "C" fn($($type),*) $(-> $result)?,)*
         }
 
-        /// Loads the library for the rest of the process.
+        /// Loads the library for the rest of the process, and registers the AMDGPU target.
         pub fn load(path: &Path) -> Result<(), libloading::Error> {
             // SAFETY: the declarations below are those of LLVM's headers, and the library is never unloaded.
             let api = unsafe {
                 let library = Box::leak(Box::new(libloading::Library::new(path)?));
+                initialise(library)?;
                 Api { $($name: *library.get(concat!("LLVM", stringify!($name), "\0").as_bytes())?,)* }
             };
             API.get_or_init(|| api);
@@ -39,11 +53,6 @@ macro_rules! api {
 }
 
 api! {
-    fn InitializeAMDGPUTargetInfo();
-    fn InitializeAMDGPUTarget();
-    fn InitializeAMDGPUTargetMC();
-    fn InitializeAMDGPUAsmPrinter();
-    fn InitializeAMDGPUAsmParser();
     fn ParseCommandLineOptions(count: c_int, words: *const Text, overview: Text);
     fn DisposeMessage(message: Text);
 
@@ -55,11 +64,11 @@ api! {
     fn GetBufferSize(buffer: Ref) -> usize;
     fn DisposeMemoryBuffer(buffer: Ref);
     fn ParseBitcodeInContext2(context: Ref, buffer: Ref, module: *mut Ref) -> Bool;
-    fn GetBitcodeModuleInContext2(context: Ref, buffer: Ref, module: *mut Ref) -> Bool;
+    fn ParseIRInContext(context: Ref, buffer: Ref, module: *mut Ref, message: *mut Text) -> Bool;
+    fn PrintModuleToString(module: Ref) -> Text;
     fn WriteBitcodeToMemoryBuffer(module: Ref) -> Ref;
 
     fn ModuleCreateWithNameInContext(name: Text, context: Ref) -> Ref;
-    fn LinkModules2(destination: Ref, source: Ref) -> Bool;
     fn VerifyModule(module: Ref, action: c_int, message: *mut Text) -> Bool;
     fn GetSourceFileName(module: Ref, size: *mut usize) -> Text;
     fn GetTarget(module: Ref) -> Text;
@@ -73,6 +82,10 @@ api! {
     fn GetNamedMetadata(module: Ref, name: Text, size: usize) -> Ref;
     fn GetOrInsertNamedMetadata(module: Ref, name: Text, size: usize) -> Ref;
     fn MetadataAsValue(context: Ref, metadata: Ref) -> Ref;
+    fn MDStringInContext2(context: Ref, text: Text, size: usize) -> Ref;
+    fn MDNodeInContext2(context: Ref, operands: *const Ref, count: usize) -> Ref;
+    fn GetMDKindIDInContext(context: Ref, name: Text, size: c_uint) -> c_uint;
+    fn SetMetadata(instruction: Ref, kind: c_uint, node: Ref);
     fn ValueAsMetadata(value: Ref) -> Ref;
     fn GetFirstFunction(module: Ref) -> Ref;
     fn GetNextFunction(function: Ref) -> Ref;
@@ -93,6 +106,14 @@ api! {
     fn VoidTypeInContext(context: Ref) -> Ref;
     fn FunctionType(result: Ref, parameters: *const Ref, count: c_uint, is_variadic: Bool) -> Ref;
     fn CountParamTypes(kind: Ref) -> c_uint;
+    fn GetParamTypes(kind: Ref, parameters: *mut Ref);
+    fn GetReturnType(kind: Ref) -> Ref;
+    fn IsFunctionVarArg(kind: Ref) -> Bool;
+    fn GetElementType(kind: Ref) -> Ref;
+    fn CountStructElementTypes(kind: Ref) -> c_uint;
+    fn StructGetTypeAtIndex(kind: Ref, index: c_uint) -> Ref;
+    fn SizeOfTypeInBits(layout: Ref, kind: Ref) -> u64;
+    fn ABIAlignmentOfType(layout: Ref, kind: Ref) -> c_uint;
     fn ABISizeOfType(layout: Ref, kind: Ref) -> u64;
 
     fn IsAFunction(value: Ref) -> Ref;
@@ -100,17 +121,32 @@ api! {
     fn IsAGlobalValue(value: Ref) -> Ref;
     fn IsAConstant(value: Ref) -> Ref;
     fn IsAConstantInt(value: Ref) -> Ref;
-    fn IsAConstantFP(value: Ref) -> Ref;
+    fn IsAConstantExpr(value: Ref) -> Ref;
+    fn IsAConstantVector(value: Ref) -> Ref;
+    fn IsAArgument(value: Ref) -> Ref;
+    fn IsAInstruction(value: Ref) -> Ref;
+    fn IsAAllocaInst(value: Ref) -> Ref;
+    fn IsAGetElementPtrInst(value: Ref) -> Ref;
+    fn IsALoadInst(value: Ref) -> Ref;
+    fn IsAPHINode(value: Ref) -> Ref;
+    fn ValueIsBasicBlock(value: Ref) -> Bool;
+    fn PrintValueToString(value: Ref) -> Text;
+    fn GetFirstUse(value: Ref) -> Ref;
+    fn GetNextUse(used: Ref) -> Ref;
+    fn GetUser(used: Ref) -> Ref;
+    fn SetOperand(user: Ref, index: c_uint, value: Ref);
+    fn GetPoison(kind: Ref) -> Ref;
+    fn GetConstOpcode(value: Ref) -> c_int;
+    fn GetGEPSourceElementType(value: Ref) -> Ref;
+    fn GetInlineAsm(kind: Ref, code: Text, size: usize, constraints: Text, constraints_size: usize, has_side_effects: Bool, aligns_stack: Bool, dialect: c_int, can_throw: Bool) -> Ref;
     fn IsAInlineAsm(value: Ref) -> Ref;
     fn GetValueName2(value: Ref, size: *mut usize) -> Text;
     fn SetValueName2(value: Ref, name: Text, size: usize);
-    fn ReplaceAllUsesWith(old: Ref, new: Ref);
     fn GetNumOperands(value: Ref) -> c_int;
     fn GetOperand(value: Ref, index: c_uint) -> Ref;
     fn ConstInt(kind: Ref, number: u64, is_signed: Bool) -> Ref;
     fn ConstIntGetZExtValue(value: Ref) -> u64;
     fn GetIntTypeWidth(kind: Ref) -> c_uint;
-    fn ConstRealGetDouble(value: Ref, is_inexact: *mut Bool) -> f64;
     fn ConstNull(kind: Ref) -> Ref;
     fn ConstPointerCast(value: Ref, kind: Ref) -> Ref;
     fn ConstArray(element: Ref, values: *const Ref, count: c_uint) -> Ref;
@@ -125,6 +161,7 @@ api! {
     fn GetComdat(global: Ref) -> Ref;
     fn SetComdat(global: Ref, comdat: Ref);
     fn GetOrInsertComdat(module: Ref, name: Text) -> Ref;
+    fn GetSection(global: Ref) -> Text;
     fn SetSection(global: Ref, name: Text);
     fn GetAlignment(global: Ref) -> c_uint;
     fn SetAlignment(global: Ref, bytes: c_uint);
@@ -134,7 +171,6 @@ api! {
     fn SetGlobalConstant(variable: Ref, is_constant: Bool);
     fn IsExternallyInitialized(variable: Ref) -> Bool;
     fn AliasGetAliasee(alias: Ref) -> Ref;
-    fn AliasSetAliasee(alias: Ref, aliasee: Ref);
 
     fn GetFunctionCallConv(function: Ref) -> c_uint;
     fn SetFunctionCallConv(function: Ref, convention: c_uint);
@@ -149,6 +185,17 @@ api! {
     fn GetStringAttributeKind(attribute: Ref, size: *mut c_uint) -> Text;
     fn GetStringAttributeValue(attribute: Ref, size: *mut c_uint) -> Text;
     fn CreateStringAttribute(context: Ref, key: Text, key_size: c_uint, value: Text, size: c_uint) -> Ref;
+    fn CreateEnumAttribute(context: Ref, kind: c_uint, value: u64) -> Ref;
+    fn AddCallSiteAttribute(call: Ref, index: c_uint, attribute: Ref);
+    fn GetFirstParam(function: Ref) -> Ref;
+    fn GetNextParam(parameter: Ref) -> Ref;
+    fn GetInstructionParent(instruction: Ref) -> Ref;
+    fn GetBasicBlockParent(block: Ref) -> Ref;
+    fn GetBasicBlockTerminator(block: Ref) -> Ref;
+    fn GetIncomingBlock(phi: Ref, index: c_uint) -> Ref;
+    fn GetAllocatedType(alloca: Ref) -> Ref;
+    fn GetCalledFunctionType(call: Ref) -> Ref;
+    fn SetInstructionCallConv(call: Ref, convention: c_uint);
     fn GetFirstBasicBlock(function: Ref) -> Ref;
     fn GetNextBasicBlock(block: Ref) -> Ref;
     fn GetFirstInstruction(block: Ref) -> Ref;
@@ -157,6 +204,18 @@ api! {
     fn AppendBasicBlockInContext(context: Ref, function: Ref, name: Text) -> Ref;
     fn CreateBuilderInContext(context: Ref) -> Ref;
     fn PositionBuilderAtEnd(builder: Ref, block: Ref);
+    fn PositionBuilderBefore(builder: Ref, instruction: Ref);
+    fn BuildCall2(builder: Ref, kind: Ref, callee: Ref, arguments: *const Ref, count: c_uint, name: Text) -> Ref;
+    fn BuildCast(builder: Ref, opcode: c_int, value: Ref, kind: Ref, name: Text) -> Ref;
+    fn BuildBinOp(builder: Ref, opcode: c_int, left: Ref, right: Ref, name: Text) -> Ref;
+    fn BuildICmp(builder: Ref, predicate: c_int, left: Ref, right: Ref, name: Text) -> Ref;
+    fn GetICmpPredicate(comparison: Ref) -> c_int;
+    fn BuildGEP2(builder: Ref, kind: Ref, base: Ref, indexes: *const Ref, count: c_uint, name: Text) -> Ref;
+    fn BuildInsertElement(builder: Ref, vector: Ref, element: Ref, index: Ref, name: Text) -> Ref;
+    fn BuildInsertValue(builder: Ref, aggregate: Ref, element: Ref, index: c_uint, name: Text) -> Ref;
+    fn LookupIntrinsicID(name: Text, size: usize) -> c_uint;
+    fn GetIntrinsicDeclaration(module: Ref, id: c_uint, types: *const Ref, count: usize) -> Ref;
+    fn BuildUnreachable(builder: Ref) -> Ref;
     fn BuildRetVoid(builder: Ref) -> Ref;
     fn DisposeBuilder(builder: Ref);
 

@@ -1,105 +1,153 @@
 //! Optimises a unit, and generates its code.
 
+use super::frames::Frames;
 use super::module::{Context, Module, Outcome, TargetMachine};
-use super::value::Value;
-use crate::bitcode::llvm::protocol::{Attributes, FunctionFacts, Machine, Promise};
+use super::printed::Printed;
+use super::switches::{Step, Switches};
+use super::value::{Value, linkage};
+use super::{facts, retrofit};
+use crate::bitcode::llvm::protocol::{Attributes, FunctionFacts, Machine, ObjectLinking, Promise};
+use crate::bitcode::program::summary::Visibility;
 use crate::elf::file::ObjectFile;
 use hashbrown::HashMap;
 
+/// Every LLVM that we support knows it.
+pub const TRIAL_GPU: &str = "gfx90a";
+const TRIAL_MODULE: &[u8] = b"define void @trial() { ret void }";
 /// Infers which inputs and hidden arguments each function does without.
 const ATTRIBUTOR: &str = "amdgpu-attributor";
+/// Makes the kernels that call constructors and destructors. Code generation would do that first thing.
+const STRUCTOR_LOWERING: &str = "amdgpu-lower-ctor-dtor";
 
-pub fn has_object_linking(context: &Context) -> Outcome<bool> {
-    let module = context.trial_module();
-    let machine =
-        Machine { gpu: super::TRIAL_GPU.into(), features: String::new(), backend_level: 0, is_open: true };
-    let object = TargetMachine::new(&module, &machine)?.emit(&module, false)?;
-    Ok(!ObjectFile::parse(&object)?.record_sections.is_empty())
+pub struct Compiler<'a> {
+    pub context: &'a Context,
+    pub switches: &'a mut Switches,
+    pub printed: &'a mut Printed,
 }
 
-pub fn optimise(
-    context: &Context,
-    bitcode: &[u8],
-    machine: &Machine,
-    passes: &str,
-    vectorises: bool,
-) -> Outcome<(Vec<u8>, Vec<FunctionFacts>)> {
-    let module = context.read(bitcode)?;
-    let target = TargetMachine::new(&module, machine)?;
-    target.run_passes(&module, &format!("{passes},elim-avail-extern,globaldce"), vectorises)?;
-    let optimised = module.to_bitcode();
-    let is_inferred = machine.is_open && machine.backend_level != 0;
-    Ok((optimised, if is_inferred { infer_facts(context, &module, &target, machine)? } else { Vec::new() }))
-}
+impl Compiler<'_> {
+    pub fn target(&mut self, module: &Module, machine: &Machine, step: Step) -> Outcome<TargetMachine> {
+        self.switches.select(machine.object_linking, step);
+        TargetMachine::new(module, machine)
+    }
 
-pub fn generate(
-    context: &Context,
-    bitcode: &[u8],
-    machine: &Machine,
-    promises: &[Promise],
-    as_assembly: bool,
-) -> Outcome<Vec<u8>> {
-    let module = context.read(bitcode)?;
-    let target = TargetMachine::new(&module, machine)?;
-    if !promises.is_empty() {
+    pub fn has_object_linking(&mut self) -> Outcome<bool> {
+        let module = self.context.parse(TRIAL_MODULE)?;
+        let machine =
+            Machine { gpu: TRIAL_GPU.into(), object_linking: ObjectLinking::Native, ..Machine::default() };
+        let object = self.target(&module, &machine, Step::Generate)?.emit(&module, false)?;
+        Ok(!ObjectFile::parse(&object)?.record_sections.is_empty())
+    }
+
+    pub fn optimise(
+        &mut self,
+        bitcode: &[u8],
+        machine: &Machine,
+        passes: &str,
+        vectorises: bool,
+    ) -> Outcome<(Vec<u8>, Vec<FunctionFacts>)> {
+        let module = self.context.read(bitcode)?;
+        let target = self.target(&module, machine, Step::Optimise)?;
+        target.run_passes(&module, &format!("{passes},elim-avail-extern,globaldce"), vectorises)?;
+        let (optimised, mut functions) = (module.to_bitcode(), facts::describe(&module));
+        if machine.object_linking != ObjectLinking::Off
+            && machine.backend_level != 0
+            && module.functions().any(is_callable)
+        {
+            self.infer_own_needs(&module, &target, machine)?;
+            note_attributes(&module, &mut functions);
+        }
+        Ok((optimised, functions))
+    }
+
+    /// Finds what each function needs for itself, by telling the attributor that the callees in other
+    /// units need nothing. That spoils the module for any other use.
+    fn infer_own_needs(&mut self, module: &Module, target: &TargetMachine, machine: &Machine) -> Outcome<()> {
+        if declarations(module).next().is_some() {
+            let trial = self.context.parse(TRIAL_MODULE)?;
+            TargetMachine::new(&trial, machine)?.run_passes(&trial, ATTRIBUTOR, false)?;
+            for (key, value) in trial.functions().flat_map(promised_by) {
+                declarations(module).for_each(|callee| module.set_attribute(callee, &key, &value));
+            }
+        }
+        target.run_passes(module, ATTRIBUTOR, false)
+    }
+
+    pub fn generate(
+        &mut self,
+        bitcode: &[u8],
+        machine: &Machine,
+        promises: &[Promise],
+        as_assembly: bool,
+    ) -> Outcome<(Vec<u8>, Vec<FunctionFacts>)> {
+        let module = self.context.read(bitcode)?;
+        let target = self.target(&module, machine, Step::Generate)?;
+        if module.variables().any(|it| it.is_llvms_array() && it.name().ends_with(b"tors")) {
+            target.run_passes(&module, STRUCTOR_LOWERING, false)?;
+        }
+        if machine.object_linking == ObjectLinking::Off {
+            return self.generate_closed(&module, &target, as_assembly);
+        }
+
+        // The optimiser has had the LDS that no other unit uses to itself, and may have split it up.
+        for variable in module.variables().filter(|it| it.is_lds() && it.is_local()) {
+            variable.set_linkage(linkage::EXTERNAL);
+            variable.set_visibility(Visibility::Hidden);
+        }
         let promises: HashMap<_, _> = promises.iter().map(|(name, attributes)| (name, attributes)).collect();
         for callee in declarations(&module) {
             for (key, value) in promises.get(&callee.name()).copied().into_iter().flatten() {
                 module.set_attribute(callee, key, value);
             }
         }
-        target.run_passes(&module, ATTRIBUTOR, false)?;
-    }
-    target.emit(&module, as_assembly)
-}
-
-/// Finds what each function needs for itself, by telling the attributor that the callees in other
-/// units need nothing. That spoils the module for any other use.
-fn infer_facts(
-    context: &Context,
-    module: &Module,
-    target: &TargetMachine,
-    machine: &Machine,
-) -> Outcome<Vec<FunctionFacts>> {
-    // The calls are read first, since the attributor can turn an indirect one into direct ones.
-    let functions: Vec<_> = module.functions().filter(|it| !is_intrinsic(*it)).collect();
-    let positions: HashMap<_, _> = functions.iter().copied().zip(0..).collect();
-    let describe = |function: &Value| {
-        let callees = function.instructions().filter_map(|it| it.callee()?.base());
-        let mut callees: Vec<u32> =
-            callees.filter_map(|(callee, _)| positions.get(&callee).copied()).collect();
-        callees.sort_unstable();
-        callees.dedup();
-        FunctionFacts { name: (!function.is_local()).then(|| function.name()), attributes: None, callees }
-    };
-    let mut facts: Vec<_> = functions.iter().map(describe).collect();
-    let is_callable = |it: &Value| !it.is_declaration() && !it.is_local() && !it.is_kernel();
-    if !functions.iter().any(is_callable) {
-        return Ok(facts);
-    }
-
-    if declarations(module).next().is_some() {
-        let trial = context.trial_module();
-        TargetMachine::new(&trial, machine)?.run_passes(&trial, ATTRIBUTOR, false)?;
-        for (key, value) in trial.functions().flat_map(promised_by) {
-            declarations(module).for_each(|callee| module.set_attribute(callee, &key, &value));
+        if machine.backend_level != 0 {
+            target.run_passes(&module, ATTRIBUTOR, false)?;
         }
+        let mut functions = facts::describe(&module);
+        let code = match machine.object_linking {
+            ObjectLinking::Retrofit => retrofit::emit(&module, &target, self.printed, as_assembly)?,
+            _ => target.emit(&module, as_assembly)?,
+        };
+        note_attributes(&module, &mut functions);
+        Ok((code, functions))
     }
-    target.run_passes(module, ATTRIBUTOR, false)?;
-    let inferred: HashMap<_, _> =
-        module.functions().filter(is_callable).map(|it| (it.name(), promised_by(it))).collect();
-    for fact in &mut facts {
-        fact.attributes = fact.name.as_ref().and_then(|name| inferred.get(name).cloned());
+
+    fn generate_closed(
+        &mut self,
+        module: &Module,
+        target: &TargetMachine,
+        as_assembly: bool,
+    ) -> Outcome<(Vec<u8>, Vec<FunctionFacts>)> {
+        let mut functions = facts::describe(module);
+        if functions.iter().all(|it| it.callees.is_empty() && !it.calls_by_pointer) {
+            return Ok((target.emit(module, as_assembly)?, functions));
+        }
+        let mut frames = Frames::ask(module);
+        let code = target.emit(module, as_assembly);
+        frames.read(self.printed);
+        for function in &mut functions {
+            let frame = frames.of(&function.name);
+            function.frame_bytes = frame.bytes + frame.most_padding;
+        }
+        Ok((code?, functions))
     }
-    Ok(facts)
 }
 
-fn is_intrinsic(function: Value) -> bool {
-    function.name().starts_with(b"llvm.")
+/// Whether other units can call it.
+fn is_callable(function: Value) -> bool {
+    !function.is_declaration() && !function.is_local() && !function.is_kernel()
+}
+
+fn note_attributes(module: &Module, functions: &mut [FunctionFacts]) {
+    let mut found: HashMap<_, _> =
+        module.functions().filter(|it| is_callable(*it)).map(|it| (it.name(), promised_by(it))).collect();
+    for function in functions {
+        function.attributes = found.remove(&function.name);
+    }
 }
 
 fn declarations<'context>(module: &Module<'context>) -> impl Iterator<Item = Value<'context>> {
-    module.functions().filter(|it| it.is_declaration() && !is_intrinsic(*it))
+    module.functions().filter(|it| it.is_declaration() && !it.is_intrinsic())
 }
 
 fn promised_by(function: Value) -> Attributes {

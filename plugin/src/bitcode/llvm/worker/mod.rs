@@ -7,20 +7,26 @@
 mod api;
 mod assemble;
 mod compile;
+mod facts;
+mod frames;
 mod module;
+mod printed;
+mod retrofit;
 mod summarise;
+mod switches;
 mod value;
+mod walk;
 
 use super::protocol::{self, Answer, Job, REVISION, Reply, Setup, WORKER_ARGUMENT};
+use compile::Compiler;
 use module::{Context, Outcome};
+use printed::Printed;
 use std::ffi::{CStr, c_char, c_int};
 use std::fs::File;
-use std::io::{self, BufWriter, Read as _, Seek as _, Write as _};
-use std::os::fd::{AsFd as _, AsRawFd as _};
+use std::io::{self, BufWriter, Write as _};
+use std::os::fd::AsFd as _;
 use std::sync::mpsc;
-
-/// Every LLVM that we support knows it.
-const TRIAL_GPU: &str = "gfx90a";
+use switches::Switches;
 
 /// The GNU C library passes a constructor the arguments of `main`.
 #[cfg(target_env = "gnu")]
@@ -39,7 +45,7 @@ unsafe extern "C" fn serve_if_asked(count: c_int, arguments: *const *const c_cha
             if let Err(error) = serve() {
                 let _ = writeln!(io::stderr(), "{error}");
             }
-            libc::_exit(1)
+            libc::_exit(2)
         }
     }
 }
@@ -62,7 +68,7 @@ pub fn is_in_executable() -> bool {
 fn serve() -> io::Result<()> {
     make_terminals_raw();
     let mut replies = BufWriter::new(File::from(io::stdout().as_fd().try_clone_to_owned()?));
-    let mut printed = capture_output()?;
+    let mut printed = Printed::capture()?;
     // A login script may have left a line unfinished.
     writeln!(replies, "\n{REVISION}")?;
     replies.flush()?;
@@ -76,29 +82,29 @@ fn serve() -> io::Result<()> {
     });
     let loaded = load(&setup);
     if loaded.is_ok() {
-        module::initialise();
+        // Each unit has its own copy of the debug information for types, and this lets the link keep one.
+        module::set_options(&["-generate-type-units"]);
         // One at a time, so that a bad option cannot hide the rest.
         setup.options.iter().for_each(|option| module::set_options(&[option]));
     }
-    protocol::send(&mut replies, &reply(loaded.map(|()| Answer::Done), &mut printed)?, &[])?;
+    protocol::send(&mut replies, &reply(loaded.map(|()| Answer::Done), &mut printed), &[])?;
 
+    let mut switches = Switches::new(setup.options);
     for (job, blobs) in jobs {
         let (context, mut result) = (Context::new(), Vec::new());
-        let answer = run(&context, job, blobs, &mut result);
-        protocol::send(&mut replies, &reply(answer, &mut printed)?, &[&result])?;
+        let compiler = Compiler { context: &context, switches: &mut switches, printed: &mut printed };
+        let answer = run(compiler, job, blobs, &mut result);
+        protocol::send(&mut replies, &reply(answer, &mut printed), &[&result])?;
     }
     Ok(())
 }
 
 fn load(setup: &Setup) -> Outcome<()> {
-    if let Some(expected) = setup.fingerprint {
-        let found = super::library::fingerprint(&setup.library)
-            .map_err(|cause| format!("{}: {cause}", setup.library.display()))?;
-        crate::elf::require!(
-            found == expected,
-            "its {} is another version than ours",
-            setup.library.display()
-        );
+    if let Some(expected) = setup.identity {
+        let path = setup.library.display();
+        let found =
+            super::identity::of_contents(&setup.library).map_err(|cause| format!("{path}: {cause}"))?;
+        crate::elf::require!(found == expected, "its {path} is another version than ours");
     }
     api::load(&setup.library).map_err(|error| match error {
         libloading::Error::DlSym { .. } => {
@@ -122,53 +128,40 @@ fn make_terminals_raw() {
     }
 }
 
-/// Sends all that LLVM prints to a file. A linker on this machine supplies one as standard error,
-/// so that it can read a worker's last words.
-fn capture_output() -> io::Result<File> {
-    let given = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-    let is_scratch =
-        given.metadata().is_ok_and(|it| it.is_file() && std::os::unix::fs::MetadataExt::nlink(&it) == 0);
-    let file = if is_scratch { given } else { crate::base::files::in_memory()? };
-    for descriptor in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
-        // SAFETY: the file is open, and nothing else owns the standard descriptors.
-        unsafe { libc::dup2(file.as_raw_fd(), descriptor) };
-    }
-    Ok(file)
-}
-
-fn reply(answer: Outcome<Answer>, printed: &mut File) -> io::Result<Reply> {
-    let mut said = Vec::new();
-    printed.rewind()?;
-    printed.read_to_end(&mut said)?;
-    printed.set_len(0)?;
-    printed.rewind()?;
-    let said = String::from_utf8_lossy(&said).into_owned();
-    // Newer versions of LLVM print an error and carry on.
+fn reply(answer: Outcome<Answer>, printed: &mut Printed) -> Reply {
+    let diagnostics = crate::base::text::text(&printed.take()).into_owned();
+    // Newer versions of LLVM print an error and carry on, and the C API has no other sign of that.
     let has_error =
-        said.lines().any(|line| line.starts_with("error:") || line.starts_with("<unknown>:0: error:"));
-    Ok(Reply {
-        answer: answer.and_then(|it| if has_error { Err("it reported an error".into()) } else { Ok(it) }),
-        said,
-    })
+        diagnostics.lines().any(|line| line.starts_with("error:") || line.starts_with("<unknown>:0: error:"));
+    Reply { answer: if has_error { Err("it reported an error".into()) } else { answer }, diagnostics }
 }
 
-fn run(context: &Context, job: Job, blobs: Vec<Vec<u8>>, result: &mut Vec<u8>) -> Outcome<Answer> {
-    match job {
+fn run(mut compiler: Compiler, job: Job, blobs: Vec<Vec<u8>>, result: &mut Vec<u8>) -> Outcome<Answer> {
+    let answer;
+    (answer, *result) = match job {
         Job::Probe => {
-            *result = context.trial_module().to_bitcode();
-            return compile::has_object_linking(context).map(Answer::HasObjectLinking);
+            let bitcode = compiler.context.empty_module().to_bitcode();
+            (Answer::HasObjectLinking(compiler.has_object_linking()?), bitcode)
         }
-        Job::ListOptions => module::set_options(&["-help-list-hidden"]),
-        Job::Summarise => return summarise::run(context, &blobs[0]).map(Answer::Summary),
-        Job::Assemble(recipe) => *result = assemble::run(context, &recipe, &blobs)?,
+        Job::TryOptions => {
+            (Answer::UnknownOptions(compiler.switches.find_unknown(compiler.printed)), Vec::new())
+        }
+        Job::Summarise => {
+            let (summary, text) = summarise::run(&mut compiler, &blobs[0])?;
+            (Answer::Summary(summary.into()), protocol::encode(&text))
+        }
+        Job::Assemble { recipe, abi_flags, is_open } => (
+            Answer::Done,
+            assemble::run(compiler.context, &recipe, &abi_flags, is_open, &blobs[0], &blobs[1])?,
+        ),
         Job::Optimise { machine, passes, vectorises } => {
-            let facts;
-            (*result, facts) = compile::optimise(context, &blobs[0], &machine, &passes, vectorises)?;
-            return Ok(Answer::Optimised(facts));
+            let (bitcode, functions) = compiler.optimise(&blobs[0], &machine, &passes, vectorises)?;
+            (Answer::Functions(functions), bitcode)
         }
         Job::Generate { machine, promises, as_assembly } => {
-            *result = compile::generate(context, &blobs[0], &machine, &promises, as_assembly)?;
+            let (code, functions) = compiler.generate(&blobs[0], &machine, &promises, as_assembly)?;
+            (Answer::Functions(functions), code)
         }
-    }
-    Ok(Answer::Done)
+    };
+    Ok(answer)
 }

@@ -4,9 +4,11 @@
 //! each string is either counted or a `CString`.
 
 use super::api::{self as llvm, Ref};
-use super::value::{Value, linkage, list, sized};
+use super::value::{Value, linkage, list, sized, take_message};
+use crate::base::text::text;
 use crate::bitcode::llvm::protocol::Machine;
-use std::ffi::{CStr, CString, c_char, c_int, c_uint};
+use crate::bitcode::program::summary::Keep;
+use std::ffi::{CStr, CString, c_int, c_uint};
 use std::ptr::{null, null_mut};
 
 pub type Outcome<T> = Result<T, String>;
@@ -18,17 +20,6 @@ const POSITION_INDEPENDENT: c_int = 2;
 const RETURN_STATUS: c_int = 2;
 const FLAG_MUST_AGREE: c_int = 0;
 
-/// Registers the AMDGPU target.
-pub fn initialise() {
-    unsafe {
-        llvm::InitializeAMDGPUTargetInfo();
-        llvm::InitializeAMDGPUTarget();
-        llvm::InitializeAMDGPUTargetMC();
-        llvm::InitializeAMDGPUAsmPrinter();
-        llvm::InitializeAMDGPUAsmParser();
-    }
-}
-
 /// They hold for the whole process, and LLVM ignores an unknown one in silence.
 pub fn set_options(options: &[impl AsRef<str>]) {
     // LLVM can keep pointers into the words.
@@ -37,17 +28,18 @@ pub fn set_options(options: &[impl AsRef<str>]) {
     unsafe { llvm::ParseCommandLineOptions(words.len() as c_int, words.as_ptr(), c"".as_ptr()) }
 }
 
-fn c_string(text: impl Into<Vec<u8>>) -> CString {
+pub(super) fn c_string(text: impl Into<Vec<u8>>) -> CString {
     CString::new(text).unwrap_or_default()
 }
 
-fn take_message(message: *const c_char) -> String {
-    if message.is_null() {
-        return String::new();
+fn take_text(message: *const std::ffi::c_char) -> String {
+    text(&take_message(message)).into_owned()
+}
+
+fn copy_to_buffer(bytes: &[u8]) -> Ref {
+    unsafe {
+        llvm::CreateMemoryBufferWithMemoryRangeCopy(bytes.as_ptr().cast(), bytes.len(), c"unit".as_ptr())
     }
-    let text = unsafe { CStr::from_ptr(message) }.to_string_lossy().into_owned();
-    unsafe { llvm::DisposeMessage(message) };
-    text
 }
 
 fn take_buffer(buffer: Ref) -> Vec<u8> {
@@ -61,7 +53,7 @@ fn take_buffer(buffer: Ref) -> Vec<u8> {
 }
 
 /// Owns the modules that are made in it.
-pub struct Context(Ref);
+pub struct Context(pub(super) Ref);
 
 impl Drop for Context {
     fn drop(&mut self) {
@@ -78,7 +70,11 @@ impl Context {
         }
     }
 
-    /// It takes its triple from the first module that is linked into it.
+    /// By default, only globals have names.
+    pub fn keep_local_names(&self) {
+        unsafe { llvm::ContextSetDiscardValueNames(self.0, 0) }
+    }
+
     pub fn empty_module(&self) -> Module<'_> {
         Module {
             context: self,
@@ -86,50 +82,24 @@ impl Context {
         }
     }
 
-    /// A module whose one function does nothing.
-    pub fn trial_module(&self) -> Module<'_> {
-        let module = self.empty_module();
-        unsafe {
-            let function = module.declare_procedure(b"trial").0;
-            let builder = llvm::CreateBuilderInContext(self.0);
-            llvm::PositionBuilderAtEnd(
-                builder,
-                llvm::AppendBasicBlockInContext(self.0, function, c"".as_ptr()),
-            );
-            llvm::BuildRetVoid(builder);
-            llvm::DisposeBuilder(builder);
-        }
-        module
-    }
-
     pub fn read(&self, bitcode: &[u8]) -> Outcome<Module<'_>> {
-        self.load(bitcode, false)
+        let (buffer, mut raw) = (copy_to_buffer(bitcode), null_mut());
+        let failed = unsafe { llvm::ParseBitcodeInContext2(self.0, buffer, &raw mut raw) } != 0;
+        unsafe { llvm::DisposeMemoryBuffer(buffer) };
+        if failed { Err("the bitcode is unreadable".into()) } else { Ok(Module { context: self, raw }) }
     }
 
-    /// Reads a function's body only if the function is linked into another module.
-    pub fn read_lazily(&self, bitcode: &[u8]) -> Outcome<Module<'_>> {
-        self.load(bitcode, true)
+    pub fn parse(&self, text: &[u8]) -> Outcome<Module<'_>> {
+        self.keep_local_names();
+        let (mut raw, mut message) = (null_mut(), null());
+        // The call frees the buffer.
+        let failed =
+            unsafe { llvm::ParseIRInContext(self.0, copy_to_buffer(text), &raw mut raw, &raw mut message) }
+                != 0;
+        if failed { Err(take_text(message)) } else { Ok(Module { context: self, raw }) }
     }
 
-    fn load(&self, bitcode: &[u8], is_lazy: bool) -> Outcome<Module<'_>> {
-        let mut raw = null_mut();
-        let parse = if is_lazy { llvm::GetBitcodeModuleInContext2 } else { llvm::ParseBitcodeInContext2 };
-        unsafe {
-            let buffer = llvm::CreateMemoryBufferWithMemoryRangeCopy(
-                bitcode.as_ptr().cast(),
-                bitcode.len(),
-                c"".as_ptr(),
-            );
-            let failed = parse(self.0, buffer, &raw mut raw) != 0;
-            // A lazy module owns its buffer.
-            if !is_lazy {
-                llvm::DisposeMemoryBuffer(buffer);
-            }
-            if failed { Err("the bitcode is unreadable".into()) } else { Ok(Module { context: self, raw }) }
-        }
-    }
-
-    fn number(&self, number: u64) -> Ref {
+    pub(super) fn number(&self, number: u64) -> Ref {
         unsafe { llvm::ConstInt(llvm::Int32TypeInContext(self.0), number, 0) }
     }
 
@@ -139,8 +109,8 @@ impl Context {
 }
 
 pub struct Module<'context> {
-    context: &'context Context,
-    raw: Ref,
+    pub(super) context: &'context Context,
+    pub(super) raw: Ref,
 }
 
 impl<'context> Module<'context> {
@@ -159,7 +129,7 @@ impl<'context> Module<'context> {
         self.functions()
             .chain(self.variables())
             .chain(aliases)
-            .filter(|it| !it.name().starts_with(b"llvm."))
+            .filter(|it| !it.is_intrinsic() && !it.is_llvms_array())
             .collect()
     }
 
@@ -202,6 +172,29 @@ impl<'context> Module<'context> {
         unsafe {
             llvm::ABISizeOfType(llvm::GetModuleDataLayout(self.raw), llvm::GlobalGetValueType(variable.0))
         }
+    }
+
+    pub fn alignment_of(&self, variable: Value) -> u64 {
+        let natural = || unsafe {
+            llvm::ABIAlignmentOfType(
+                llvm::GetModuleDataLayout(self.raw),
+                llvm::GlobalGetValueType(variable.0),
+            )
+        };
+        if variable.alignment() == 0 { natural().into() } else { variable.alignment() }
+    }
+
+    /// Of an `alloca`, for one element.
+    pub fn allocated_bytes(&self, alloca: Value) -> u64 {
+        unsafe { llvm::ABISizeOfType(llvm::GetModuleDataLayout(self.raw), llvm::GetAllocatedType(alloca.0)) }
+    }
+
+    pub fn metadata_kind(&self, name: &str) -> c_uint {
+        unsafe { llvm::GetMDKindIDInContext(self.context.0, name.as_ptr().cast(), name.len() as c_uint) }
+    }
+
+    pub fn remove_metadata(&self, instruction: Value, kind: c_uint) {
+        unsafe { llvm::SetMetadata(instruction.0, kind, null_mut()) }
     }
 
     /// Declares a function with no parameters and no result.
@@ -260,11 +253,11 @@ impl<'context> Module<'context> {
         });
     }
 
-    /// Adds `llvm.compiler.used`.
-    pub fn mark_used(&self, globals: &[Value]) {
+    pub fn mark_used(&self, keep: Keep, globals: &[Value]) {
+        let name = if keep == Keep::Linker { c"llvm.used" } else { c"llvm.compiler.used" };
         let pointers =
             globals.iter().map(|it| unsafe { llvm::ConstPointerCast(it.0, self.context.flat_pointer()) });
-        if let Some(array) = self.add_array(c"llvm.compiler.used", pointers.collect()) {
+        if let Some(array) = self.add_array(name, pointers.collect()) {
             unsafe { llvm::SetSection(array, c"llvm.metadata".as_ptr()) }
         }
     }
@@ -297,20 +290,15 @@ impl<'context> Module<'context> {
         }
     }
 
-    /// Takes the other module's external definitions, and the local ones that they refer to.
-    pub fn link_in(&self, other: Self) -> Outcome<()> {
-        if unsafe { llvm::LinkModules2(self.raw, other.raw) } == 0 {
-            Ok(())
-        } else {
-            Err("the modules conflict".into())
-        }
-    }
-
     pub fn verify(&self) -> Outcome<()> {
         let mut message = null();
         let failed = unsafe { llvm::VerifyModule(self.raw, RETURN_STATUS, &raw mut message) } != 0;
-        let message = take_message(message);
+        let message = take_text(message);
         if failed { Err(message) } else { Ok(()) }
+    }
+
+    pub fn to_text(&self) -> Vec<u8> {
+        take_message(unsafe { llvm::PrintModuleToString(self.raw) })
     }
 
     pub fn to_bitcode(&self) -> Vec<u8> {
@@ -349,19 +337,13 @@ impl Drop for TargetMachine {
 impl TargetMachine {
     /// Gives the module the target's data layout, and the HSA triple if it has none.
     pub fn new(module: &Module, machine: &Machine) -> Outcome<Self> {
-        // Promoting private arrays would spend LDS that a callee in another unit needs.
-        let switches = ["amdgpu-enable-object-linking", "disable-promote-alloca-to-lds"];
-        static IS_OPEN: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
-        if IS_OPEN.swap(machine.is_open, std::sync::atomic::Ordering::Relaxed) != machine.is_open {
-            set_options(&switches.map(|switch| format!("-{switch}={}", machine.is_open)));
-        }
         unsafe {
             if CStr::from_ptr(llvm::GetTarget(module.raw)).is_empty() {
                 llvm::SetTarget(module.raw, HSA_TRIPLE.as_ptr());
             }
             let (triple, mut target, mut message) = (llvm::GetTarget(module.raw), null_mut(), null());
             if llvm::GetTargetFromTriple(triple, &raw mut target, &raw mut message) != 0 {
-                return Err(take_message(message));
+                return Err(take_text(message));
             }
             let (gpu, features) = (c_string(&*machine.gpu), c_string(&*machine.features));
             let level = machine.backend_level.into();
@@ -391,6 +373,6 @@ impl TargetMachine {
         let failed = unsafe {
             llvm::TargetMachineEmitToMemoryBuffer(self.0, module.raw, kind, &raw mut message, &raw mut buffer)
         };
-        if failed == 0 { Ok(take_buffer(buffer)) } else { Err(take_message(message)) }
+        if failed == 0 { Ok(take_buffer(buffer)) } else { Err(take_text(message)) }
     }
 }

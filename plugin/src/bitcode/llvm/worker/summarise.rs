@@ -1,83 +1,167 @@
-//! Makes a module's summary, in one walk over its instructions and initialisers.
+//! Makes a module's summary, and the text from which units are put together.
 
-use super::module::{Context, Module, Outcome, PRINTF_FORMATS, TargetMachine};
+use super::compile::{Compiler, TRIAL_GPU};
+use super::module::{Module, Outcome, PRINTF_FORMATS};
+use super::switches::Step;
 use super::value::{Value, linkage};
+use super::walk::Walk;
 use crate::base::text::text;
 use crate::bitcode::llvm::protocol::Machine;
 use crate::bitcode::program::summary::{
-    Body, Bounds, Inlining, Kind, Linkage, Reference, Structor, Summary, Symbol, SymbolIndex, Visibility,
+    Body, ClosedOnly, Keep, Kind, Linkage, ModuleSummary, Structor, Symbol, SymbolIndex, Visibility,
 };
+use crate::bitcode::program::target::{GPU, MODES};
+use crate::bitcode::program::text::{self as module_text, ModuleText, Prepared};
 use crate::elf::file::ObjectFile;
+use crate::elf::require;
 use crate::elf::symbol::SymbolExt as _;
 use hashbrown::{HashMap, HashSet};
 use object::elf;
-use std::hash::{DefaultHasher, Hash as _, Hasher as _};
 
-/// LDS, and the named barriers of newer compilers.
-const LDS_SPACES: [u32; 2] = [3, 15];
-const ABI_FLAGS: [&str; 4] =
-    ["amdhsa_code_object_version", "amdgpu_code_object_version", "amdgpu.xnack", "amdgpu.sramecc"];
-/// The passes that these flags turn on add calls to a runtime, and must see all of it.
-const WHOLE_PROGRAM_FLAGS: [(&str, &str); 2] =
-    [("openmp-device", "uses OpenMP"), ("nosanitize_address", "uses AddressSanitizer")];
-pub const WORKGROUP_SIZE: &str = "amdgpu-flat-work-group-size";
-pub const WAVES_PER_EU: &str = "amdgpu-waves-per-eu";
+/// The passes that these flags turn on add calls to a runtime, or remove what they see no use of.
+const WHOLE_PROGRAM_FLAGS: [(&str, &str); 3] = [
+    ("openmp-device", "uses OpenMP"),
+    ("nosanitize_address", "uses AddressSanitizer"),
+    ("Virtual Function Elim", "uses -fvirtual-function-elimination"),
+];
+/// Whole-program devirtualisation takes the vtables that it sees to be all that there are.
+const TYPE_TESTS: [&[u8]; 3] = [b"llvm.type.test", b"llvm.public.type.test", b"llvm.type.checked.load"];
+/// The runtime finds a block of OpenCL's `enqueue_kernel` by the name of its handle here.
+const HANDLE_SECTION: &[u8] = b".amdgpu.kernel.runtime.handle";
+/// Words of assembly that are not symbols, whatever the program calls its own.
+const OPERAND_WORDS: [&str; 22] = [
+    "abs", "clamp", "dlc", "exec", "exec_hi", "exec_lo", "gds", "glc", "idxen", "lds", "m0", "nt", "null",
+    "off", "offen", "sc0", "sc1", "scc", "slc", "vcc", "vcc_hi", "vcc_lo",
+];
 
 type Indexes<'context> = HashMap<Value<'context>, SymbolIndex>;
 
-pub fn run(context: &Context, bitcode: &[u8]) -> Outcome<Summary> {
-    let module = context.read(bitcode)?;
+pub fn run(compiler: &mut Compiler, bitcode: &[u8]) -> Outcome<(ModuleSummary, ModuleText)> {
+    let module = compiler.context.read(bitcode)?;
+    // This is how LLVM meets the debug information of another vendor's LLVM.
+    let has_complained = !compiler.printed.take().is_empty();
+    require!(
+        !has_complained || module.flag("Debug Info Version").is_none(),
+        "it would drop the debug information"
+    );
     module.verify()?;
+
     let values = module.symbols();
     let indexes: Indexes = values.iter().copied().zip(0..).collect();
-    let mut summary = Summary {
+    let mut summary = ModuleSummary {
         source: text(&module.source_name()).into_owned(),
-        abi_flags: ABI_FLAGS.iter().filter_map(|&key| Some((key.to_owned(), module.flag(key)?))).collect(),
+        target: target_facts(&module),
         has_printf_formats: module.has_metadata(PRINTF_FORMATS),
-        needs_whole_program: (WHOLE_PROGRAM_FLAGS.iter().find(|(flag, _)| module.flag(flag).is_some()))
-            .map(|(_, reason)| reason.to_string()),
-        needs_closed_units: module.functions().any(|it| it.name() == b"llvm.amdgcn.groupstaticsize"),
-        ..Summary::default()
+        needs_whole_program: reason_for_whole_program(&module).map(str::to_owned),
+        ..ModuleSummary::default()
     };
-    for &value in &values {
-        let symbol = describe(&module, value, &indexes, &mut summary.gpus);
-        summary.symbols.push(symbol);
+    let mut assembly = HashSet::new();
+    summary.symbols =
+        values.iter().map(|&it| describe(&module, it, Walk::new(&module, &indexes, &mut assembly))).collect();
+    summary.names_in_assembly = assembly.into_iter().flat_map(names_in_assembly).collect();
+    summary.names_in_assembly.sort_unstable();
+    summary.names_in_assembly.dedup();
+    read_llvms_arrays(&module, &indexes, &mut summary);
+
+    let assembly = module.assembly();
+    if !assembly.is_empty() {
+        read_module_assembly(compiler, &assembly, &mut summary)?;
     }
-    read_special_arrays(&module, &indexes, &mut summary);
-    if !module.assembly().is_empty() {
-        read_assembly(context, &module, &mut summary)?;
-    }
-    Ok(summary)
+    let address_spaces = values.iter().map(|it| it.address_space()).collect();
+    let printed = print_for_splitting(&module, &values);
+    let text = module_text::split(Prepared { printed: &printed, assembly, address_spaces }, &mut summary);
+    Ok((summary, text))
 }
 
-fn describe(module: &Module, value: Value, indexes: &Indexes, gpus: &mut Vec<String>) -> Symbol {
-    let mut walk = Walk { indexes, body: Body::default(), positions: HashMap::new(), seen: HashSet::new() };
+fn target_facts(module: &Module) -> Vec<(String, String)> {
+    let mut facts = HashSet::new();
+    for (key, value) in
+        module.functions().filter(|it| !it.is_declaration()).flat_map(Value::string_attributes)
+    {
+        if key == "target-cpu" && value.starts_with("gfx") {
+            facts.insert((GPU.to_owned(), value));
+        } else if key == "target-features" {
+            for (sign, mode) in value.split(',').filter_map(|it| it.split_at_checked(1)) {
+                if MODES.contains(&mode) {
+                    facts.insert((mode.to_owned(), if sign == "+" { "on" } else { "off" }.to_owned()));
+                }
+            }
+        }
+    }
+    let mut facts: Vec<_> = facts.into_iter().collect();
+    facts.sort_unstable();
+    facts
+}
+
+fn reason_for_whole_program(module: &Module) -> Option<&'static str> {
+    if let Some((_, reason)) =
+        WHOLE_PROGRAM_FLAGS.iter().find(|(flag, _)| module.flag(flag).is_some_and(|it| it != 0))
+    {
+        return Some(reason);
+    }
+    for global in module.functions().chain(module.variables()) {
+        let is_used = global.users().next().is_some();
+        if is_used && TYPE_TESTS.iter().any(|it| global.name().starts_with(it)) {
+            return Some("uses -fwhole-program-vtables");
+        }
+        let is_enqueued =
+            || global.is_kernel() && global.string_attributes().any(|(key, _)| key == "enqueued-block");
+        if global.section() == HANDLE_SECTION || is_enqueued() {
+            return Some("uses enqueue_kernel");
+        }
+        // Another unit could refer to it only under another name, which the runtime would not find.
+        if is_used
+            && global.is_kernel()
+            && global.is_local()
+            && global.users().any(|it| it.is_instruction() || it.is_global())
+        {
+            return Some("takes the address of a local kernel");
+        }
+        if is_placed_lds(global) {
+            return Some("has been through LTO already");
+        }
+    }
+    None
+}
+
+/// LLVM gives these names to the blocks in which it has laid out LDS.
+fn is_placed_lds(global: Value) -> bool {
+    global.is_lds() && global.name().starts_with(b"llvm.amdgcn.")
+}
+
+fn describe<'context>(module: &Module, value: Value<'context>, mut walk: Walk<'_, 'context>) -> Symbol {
     let is_defined = !value.is_declaration();
     let kind = if value.is_function() {
         if is_defined {
-            walk.function(value, gpus);
+            walk.function(value);
         }
         if value.is_kernel() { Kind::Kernel } else { Kind::Function }
     } else if value.is_alias() {
+        // The body comes first among the references, even if other aliases are in between.
         let (base, is_plain) = value.base().unwrap_or((value.aliasee(), false));
         walk.constant(base);
+        walk.constant(value.aliasee());
         Kind::Alias { is_plain }
     } else {
         if is_defined {
             walk.body.size = module.size_of(value);
+            walk.body.closed_only = is_placed_lds(value).then_some(ClosedOnly::PlacedLds);
             walk.constant(value.initializer());
         }
         match value.is_constant_variable() && !value.is_externally_initialized() {
-            _ if LDS_SPACES.contains(&value.address_space()) => Kind::Lds,
+            _ if value.is_lds() => Kind::Lds,
             true => Kind::Constant,
             false => Kind::Variable,
         }
     };
+    let is_identifier =
+        |name: &String| !name.is_empty() && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
     Symbol {
         name: value.name(),
         kind,
         linkage: match value.linkage() {
-            _ if value.is_local() => Linkage::Local,
+            linkage::PRIVATE => Linkage::Private,
+            _ if value.is_local() => Linkage::Internal,
             linkage::WEAK_ANY | linkage::LINK_ONCE_ANY | linkage::EXTERNAL_WEAK => Linkage::Weak,
             linkage::WEAK_ODR => Linkage::WeakOdr,
             linkage::LINK_ONCE_ODR => Linkage::LinkOnceOdr,
@@ -88,135 +172,78 @@ fn describe(module: &Module, value: Value, indexes: &Indexes, gpus: &mut Vec<Str
         visibility: value.visibility(),
         is_in_comdat: value.is_in_comdat(),
         unnamed_addr: value.unnamed_addr(),
+        section: String::from_utf8(value.section()).ok().filter(is_identifier),
+        declaration_hash: Default::default(),
         body: is_defined.then_some(walk.body),
     }
 }
 
-/// Collects one definition's references.
-struct Walk<'a, 'context> {
-    indexes: &'a Indexes<'context>,
-    body: Body,
-    /// Where each symbol is in `body.references`.
-    positions: HashMap<SymbolIndex, usize>,
-    seen: HashSet<Value<'context>>,
+/// The operands of inline assembly that could be symbols. LLVM prints it as `ptr asm "CODE", "CONSTRAINTS"`.
+fn names_in_assembly(assembly: Value) -> Vec<Vec<u8>> {
+    let printed = text(&assembly.to_text()).replace("\\09", " ").replace("\\22", " ");
+    let is_in_word = |it: char| it.is_ascii_alphanumeric() || "_.$:(".contains(it);
+    let is_register = |word: &str| {
+        word.strip_prefix(['v', 's', 'a']).is_some_and(|it| it.bytes().all(|it| it.is_ascii_digit()))
+    };
+    let mut names = Vec::new();
+    for statement in printed.split('"').nth(1).unwrap_or_default().split("\\0A") {
+        let code = statement.split(';').next().unwrap_or_default();
+        // The first word, after any labels, is the mnemonic. A modifier has a colon, and a counter a parenthesis.
+        let words =
+            code.split(|it| !is_in_word(it)).filter(|it| !it.is_empty() && !it.ends_with(':')).skip(1);
+        for word in words.map(|it| it.trim_start_matches('(')).filter(|it| !it.contains([':', '('])) {
+            if word.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_')
+                && !is_register(word)
+                && !OPERAND_WORDS.contains(&word)
+            {
+                names.push(word.into());
+            }
+        }
+    }
+    names
 }
 
-impl<'context> Walk<'_, 'context> {
-    fn function(&mut self, function: Value<'context>, gpus: &mut Vec<String>) {
-        let mut hasher = DefaultHasher::new();
-        for instruction in function.instructions() {
-            let callee = instruction.callee();
-            if let Some(callee) = callee {
-                if let Some(reference) = self.reference(callee) {
-                    reference.calls += 1;
-                } else if callee.is_function() {
-                    let name = callee.name();
-                    // These generate no code.
-                    if name.starts_with(b"llvm.dbg.") || name.starts_with(b"llvm.lifetime.") {
-                        continue;
-                    }
-                    name.hash(&mut hasher);
-                } else if !callee.is_inline_assembly() {
-                    self.body.calls_by_pointer = true;
-                    self.constant(callee);
-                }
-            }
-            self.body.size += 1;
-            instruction.opcode().hash(&mut hasher);
-            for operand in instruction.operands().rev().skip(callee.is_some().into()) {
-                match operand.number() {
-                    Some(number) => number.hash(&mut hasher),
-                    None => self.constant(operand),
-                }
-            }
-        }
-        function.personality().into_iter().for_each(|it| self.constant(it));
-        self.body.fingerprint = hasher.finish();
-
-        let choices = [
-            ("optnone", Inlining::Unoptimised),
-            ("noinline", Inlining::Never),
-            ("alwaysinline", Inlining::Always),
-        ];
-        self.body.inlining = choices
-            .iter()
-            .find(|(name, _)| function.has_attribute(name))
-            .map_or(Inlining::Allowed, |it| it.1);
-        let Bounds { workgroup_size, waves_per_eu } = &mut self.body.bounds;
-        for (key, value) in function.string_attributes() {
-            let end = |position: usize| value.split(',').nth(position)?.trim().parse().ok();
-            match key.as_str() {
-                WORKGROUP_SIZE => *workgroup_size = end(1).unwrap_or(*workgroup_size),
-                WAVES_PER_EU => *waves_per_eu = end(0).unwrap_or(*waves_per_eu),
-                "target-cpu" if value.starts_with("gfx") && !gpus.contains(&value) => gpus.push(value),
-                _ => {}
-            }
-        }
-    }
-
-    /// Notes the globals whose addresses are in a value, if it is a constant.
-    fn constant(&mut self, value: Value<'context>) {
-        if !value.is_constant_value() {
-            return;
-        }
-        let mut pending = vec![value];
-        while let Some(value) = pending.pop() {
-            if let Some(reference) = self.reference(value) {
-                reference.takes_address = true;
-            } else if !value.is_global() {
-                pending.extend(value.operands().filter(|it| it.is_constant_value() && self.seen.insert(*it)));
-            }
-        }
-    }
-
-    fn reference(&mut self, value: Value<'context>) -> Option<&mut Reference> {
-        let (symbol, references) = (*self.indexes.get(&value)?, &mut self.body.references);
-        let position = *self.positions.entry(symbol).or_insert_with(|| {
-            references.push(Reference { symbol, calls: 0, takes_address: false });
-            references.len() - 1
-        });
-        Some(&mut references[position])
-    }
-}
-
-fn read_special_arrays<'context>(
+fn read_llvms_arrays<'context>(
     module: &Module<'context>,
     indexes: &Indexes<'context>,
-    summary: &mut Summary,
+    summary: &mut ModuleSummary,
 ) {
     // A pointer can be cast to another address space.
     let symbol = |pointer: Value<'context>| {
         std::iter::successors(Some(pointer), |it| it.operands().next())
             .find_map(|it| indexes.get(&it).copied())
     };
-    for array in module.variables().filter(|it| it.linkage() == linkage::APPENDING) {
+    let structor = |entry: Value<'context>, is_destructor| {
+        let mut fields = entry.operands();
+        let (priority, function) = (fields.next()?.number()? as u32, symbol(fields.next()?)?);
+        Some(Structor { is_destructor, priority, function, key: fields.next().and_then(symbol) })
+    };
+    for array in module.variables().filter(|it| it.is_llvms_array()) {
         let entries = array.initializer().operands();
         match array.name().as_slice() {
-            b"llvm.used" | b"llvm.compiler.used" => summary.used.extend(entries.filter_map(symbol)),
-            name @ (b"llvm.global_ctors" | b"llvm.global_dtors") => {
-                summary.structors.extend(entries.filter_map(|entry| {
-                    let mut fields = entry.operands();
-                    Some(Structor {
-                        is_destructor: name.ends_with(b"dtors"),
-                        priority: fields.next()?.number()? as u32,
-                        function: symbol(fields.next()?)?,
-                        key: fields.next().and_then(symbol),
-                    })
-                }))
+            b"llvm.used" => summary.used.extend(entries.filter_map(symbol).map(|it| (it, Keep::Linker))),
+            b"llvm.compiler.used" => {
+                summary.used.extend(entries.filter_map(symbol).map(|it| (it, Keep::Compiler)))
             }
+            b"llvm.global_ctors" => summary.structors.extend(entries.filter_map(|it| structor(it, false))),
+            b"llvm.global_dtors" => summary.structors.extend(entries.filter_map(|it| structor(it, true))),
             _ => {}
         }
     }
 }
 
 /// Assembles the module's assembly on its own, to learn what it defines and what it needs.
-fn read_assembly(context: &Context, module: &Module, summary: &mut Summary) -> Outcome<()> {
+fn read_module_assembly(
+    compiler: &mut Compiler,
+    assembly: &[u8],
+    summary: &mut ModuleSummary,
+) -> Outcome<()> {
     summary.needs_whole_program = Some("has module-level assembly".into());
-    let alone = context.empty_module();
-    alone.set_assembly(&module.assembly());
-    let gpu = summary.gpus.first().cloned().unwrap_or_else(|| super::TRIAL_GPU.into());
-    let machine = Machine { gpu, features: String::new(), backend_level: 0, is_open: false };
-    let object = TargetMachine::new(&alone, &machine)?.emit(&alone, false)?;
+    let alone = compiler.context.empty_module();
+    alone.set_assembly(assembly);
+    let gpu = summary.target.iter().find(|(name, _)| name == GPU).map_or(TRIAL_GPU, |(_, gpu)| gpu);
+    let machine = Machine { gpu: gpu.into(), ..Machine::default() };
+    let object = compiler.target(&alone, &machine, Step::Generate)?.emit(&alone, false)?;
     let file = ObjectFile::open(&object).map_err(|error| error.to_string())?;
 
     for (index, entry) in file.all_symbols().filter(|(_, it)| !it.is_local()) {
@@ -225,7 +252,7 @@ fn read_assembly(context: &Context, module: &Module, summary: &mut Summary) -> O
             summary.symbols.push(Symbol { name: name.into(), kind: Kind::Assembly, ..Symbol::default() });
             summary.symbols.len() - 1
         });
-        summary.used.push(position as SymbolIndex);
+        summary.used.push((position as SymbolIndex, Keep::Compiler));
         let symbol = &mut summary.symbols[position];
         if symbol.body.is_none() {
             symbol.linkage = if entry.is_weak() { Linkage::Weak } else { Linkage::External };
@@ -238,4 +265,40 @@ fn read_assembly(context: &Context, module: &Module, summary: &mut Summary) -> O
         }
     }
     Ok(())
+}
+
+/// Prints the module with plain names, a declaration for each symbol, and nothing that recipes decide.
+fn print_for_splitting<'context>(module: &Module<'context>, symbols: &[Value<'context>]) -> Vec<u8> {
+    for array in module.variables().filter(|it| it.is_llvms_array()).collect::<Vec<_>>() {
+        module.delete(array);
+    }
+    module.set_assembly(b"");
+    symbols.iter().for_each(|it| it.set_name(b""));
+    for (index, &symbol) in symbols.iter().enumerate() {
+        symbol.set_name(module_text::symbol_name(index).as_bytes());
+        symbol.leave_comdat();
+        if !symbol.is_declaration() {
+            module.declare_like(symbol).set_name(module_text::declaration_name(index).as_bytes());
+        }
+    }
+    // `callees` would be wrong in a unit that lacks one of them. `srcloc` moves with any edit to the file.
+    let unwanted = ["callees", "srcloc"].map(|it| module.metadata_kind(it));
+    for call in module
+        .functions()
+        .flat_map(Value::instructions)
+        .filter(|it| it.callee().is_some_and(|it| !it.is_function()))
+    {
+        unwanted.iter().for_each(|&kind| module.remove_metadata(call, kind));
+    }
+    let printed = module.to_text();
+    if memchr::memmem::find(&printed, b"\n%0 = type ").is_none() {
+        return printed;
+    }
+    // Nameless types are numbered just as nameless local values are, so those get names.
+    module.context.keep_local_names();
+    for function in module.functions().filter(|it| !it.is_declaration()) {
+        let locals = function.parameters().chain(function.blocks()).chain(function.instructions());
+        locals.filter(|it| !it.is_void()).for_each(|it| it.set_name(b"local "));
+    }
+    module.to_text()
 }

@@ -2,11 +2,11 @@
 //! each method is for the kinds of value that its comment or its name says.
 //!
 //! SAFETY, for every block here: the references come from LLVM and their context is alive. No value
-//! is used after its module has been linked into another, or after a pass has run on its module.
+//! is used after a pass has run on its module.
 
 use super::api::{self as llvm, Ref};
 use crate::bitcode::program::summary::{UnnamedAddr, Visibility};
-use std::ffi::{c_char, c_int, c_uint};
+use std::ffi::{CStr, c_char, c_int, c_uint};
 use std::marker::PhantomData;
 
 /// `LLVMLinkage`
@@ -25,9 +25,18 @@ pub mod linkage {
     pub const COMMON: c_int = 14;
 }
 
-const FUNCTION_ATTRIBUTES: c_uint = c_uint::MAX;
+pub(super) const FUNCTION_ATTRIBUTES: c_uint = c_uint::MAX;
+/// `LLVMTypeKind`
+pub(super) const VOID_TYPE: c_int = 0;
 const FUNCTION_TYPE: c_int = 9;
-const KERNEL_CONVENTION: c_uint = 91;
+const STRUCT_TYPE: c_int = 10;
+const ARRAY_TYPE: c_int = 11;
+const POINTER_TYPE: c_int = 12;
+const TARGET_TYPE: c_int = 20;
+const LDS_SPACE: u32 = 3;
+/// That of named barriers, in newer compilers.
+const BARRIER_SPACE: u32 = 15;
+pub(super) const KERNEL_CONVENTION: c_uint = 91;
 /// `invoke`, `call` and `callbr`.
 const CALL_OPCODES: [c_int; 3] = [5, 45, 67];
 
@@ -50,6 +59,16 @@ pub(super) fn sized<Size: Default + TryInto<usize>>(get: impl FnOnce(*mut Size) 
     }
 }
 
+/// Copies and frees a string that LLVM has allocated.
+pub(super) fn take_message(message: *const c_char) -> Vec<u8> {
+    if message.is_null() {
+        return Vec::new();
+    }
+    let text = unsafe { CStr::from_ptr(message) }.to_bytes().to_vec();
+    unsafe { llvm::DisposeMessage(message) };
+    text
+}
+
 macro_rules! predicates {
     ($($name:ident: $call:ident,)*) => {
         $(pub fn $name(self) -> bool {
@@ -69,6 +88,14 @@ impl Value<'_> {
         is_global: IsAGlobalValue,
         is_constant_value: IsAConstant,
         is_inline_assembly: IsAInlineAsm,
+        is_constant_expression: IsAConstantExpr,
+        is_argument: IsAArgument,
+        is_block: ValueIsBasicBlock,
+        is_instruction: IsAInstruction,
+        is_alloca: IsAAllocaInst,
+        is_element_pointer: IsAGetElementPtrInst,
+        is_load: IsALoadInst,
+        is_phi: IsAPHINode,
         is_declaration: IsDeclaration,
         is_constant_variable: IsGlobalConstant,
         is_externally_initialized: IsExternallyInitialized,
@@ -79,15 +106,35 @@ impl Value<'_> {
             .map(move |it| Self::new(unsafe { llvm::GetOperand(self.0, it as c_uint) }))
     }
 
-    /// The bits of an integer or a floating-point constant that has at most 64.
+    pub fn set_operand(self, index: usize, value: Self) {
+        unsafe { llvm::SetOperand(self.0, index as c_uint, value.0) }
+    }
+
+    /// With repeats.
+    pub fn users(self) -> impl Iterator<Item = Self> {
+        list(unsafe { llvm::GetFirstUse(self.0) }, llvm::GetNextUse)
+            .map(|it| Self::new(unsafe { llvm::GetUser(it) }))
+    }
+
+    /// The bits of an integer constant that has at most 64.
     pub fn number(self) -> Option<u64> {
         unsafe {
-            if !llvm::IsAConstantInt(self.0).is_null() && llvm::GetIntTypeWidth(llvm::TypeOf(self.0)) <= 64 {
-                return Some(llvm::ConstIntGetZExtValue(self.0));
-            }
-            (!llvm::IsAConstantFP(self.0).is_null())
-                .then(|| llvm::ConstRealGetDouble(self.0, &mut 0).to_bits())
+            let fits =
+                !llvm::IsAConstantInt(self.0).is_null() && llvm::GetIntTypeWidth(llvm::TypeOf(self.0)) <= 64;
+            fits.then(|| llvm::ConstIntGetZExtValue(self.0))
         }
+    }
+
+    pub fn is_void(self) -> bool {
+        unsafe { llvm::GetTypeKind(llvm::TypeOf(self.0)) == VOID_TYPE }
+    }
+
+    pub fn is_pointer(self) -> bool {
+        unsafe { llvm::GetTypeKind(llvm::TypeOf(self.0)) == POINTER_TYPE }
+    }
+
+    pub fn to_text(self) -> Vec<u8> {
+        take_message(unsafe { llvm::PrintValueToString(self.0) })
     }
 
     /// A leading byte 1 only tells LLVM not to mangle a name, which it never does for AMDGPU.
@@ -99,11 +146,6 @@ impl Value<'_> {
     /// LLVM adds a number if the name is taken.
     pub fn set_name(self, name: &[u8]) {
         unsafe { llvm::SetValueName2(self.0, name.as_ptr().cast(), name.len()) }
-    }
-
-    /// This also reaches the bodies that a lazy module has not read yet.
-    pub fn replace_uses_with(self, new: Self) {
-        unsafe { llvm::ReplaceAllUsesWith(self.0, llvm::ConstPointerCast(new.0, llvm::TypeOf(self.0))) }
     }
 
     // Globals.
@@ -148,6 +190,46 @@ impl Value<'_> {
         unsafe { llvm::GetPointerAddressSpace(llvm::TypeOf(self.0)) }
     }
 
+    pub fn is_intrinsic(self) -> bool {
+        self.is_function() && self.name().starts_with(b"llvm.")
+    }
+
+    /// Such as `llvm.used`.
+    pub fn is_llvms_array(self) -> bool {
+        self.linkage() == linkage::APPENDING && self.name().starts_with(b"llvm.")
+    }
+
+    /// True of a named barrier too.
+    pub fn is_lds(self) -> bool {
+        [LDS_SPACE, BARRIER_SPACE].contains(&self.address_space())
+    }
+
+    pub fn is_named_barrier(self) -> bool {
+        let mut kind = unsafe { llvm::GlobalGetValueType(self.0) };
+        loop {
+            kind = match unsafe { llvm::GetTypeKind(kind) } {
+                ARRAY_TYPE => unsafe { llvm::GetElementType(kind) },
+                STRUCT_TYPE if unsafe { llvm::CountStructElementTypes(kind) } != 0 => unsafe {
+                    llvm::StructGetTypeAtIndex(kind, 0)
+                },
+                other => {
+                    return other == TARGET_TYPE && self.is_lds() || self.address_space() == BARRIER_SPACE;
+                }
+            };
+        }
+    }
+
+    /// Empty if it has none.
+    pub fn section(self) -> Vec<u8> {
+        let name = if self.is_alias() { std::ptr::null() } else { unsafe { llvm::GetSection(self.0) } };
+        if name.is_null() { Vec::new() } else { unsafe { CStr::from_ptr(name) }.to_bytes().to_vec() }
+    }
+
+    /// Of a variable or an `alloca`. Zero if it is not stated.
+    pub fn alignment(self) -> u64 {
+        unsafe { llvm::GetAlignment(self.0) }.into()
+    }
+
     /// True of a function, and of an alias for one.
     pub fn has_function_type(self) -> bool {
         unsafe { llvm::GetTypeKind(llvm::GlobalGetValueType(self.0)) == FUNCTION_TYPE }
@@ -160,10 +242,6 @@ impl Value<'_> {
 
     pub fn aliasee(self) -> Self {
         Self::new(unsafe { llvm::AliasGetAliasee(self.0) })
-    }
-
-    pub fn set_aliasee(self, aliasee: Self) {
-        unsafe { llvm::AliasSetAliasee(self.0, llvm::ConstPointerCast(aliasee.0, llvm::TypeOf(self.0))) }
     }
 
     /// The function or variable behind any aliases, casts and offsets, and whether there were only aliases.
@@ -186,10 +264,21 @@ impl Value<'_> {
         unsafe { (llvm::HasPersonalityFn(self.0) != 0).then(|| Self::new(llvm::GetPersonalityFn(self.0))) }
     }
 
+    pub fn parameters(self) -> impl Iterator<Item = Self> {
+        list(unsafe { llvm::GetFirstParam(self.0) }, llvm::GetNextParam).map(Self::new)
+    }
+
+    /// A block's reference is also that of the block as a value.
+    pub fn blocks(self) -> impl Iterator<Item = Self> {
+        list(unsafe { llvm::GetFirstBasicBlock(self.0) }, llvm::GetNextBasicBlock).map(Self::new)
+    }
+
+    pub fn block_instructions(self) -> impl Iterator<Item = Self> {
+        list(unsafe { llvm::GetFirstInstruction(self.0) }, llvm::GetNextInstruction).map(Self::new)
+    }
+
     pub fn instructions(self) -> impl Iterator<Item = Self> {
-        list(unsafe { llvm::GetFirstBasicBlock(self.0) }, llvm::GetNextBasicBlock)
-            .flat_map(|block| list(unsafe { llvm::GetFirstInstruction(block) }, llvm::GetNextInstruction))
-            .map(Self::new)
+        self.blocks().flat_map(Self::block_instructions)
     }
 
     pub fn has_attribute(self, name: &str) -> bool {
@@ -238,7 +327,15 @@ impl Value<'_> {
 
     // Instructions.
 
-    pub fn opcode(self) -> c_int {
+    pub fn block(self) -> Self {
+        Self::new(unsafe { llvm::GetInstructionParent(self.0) })
+    }
+
+    pub fn function(self) -> Self {
+        Self::new(unsafe { llvm::GetBasicBlockParent(self.block().0) })
+    }
+
+    fn opcode(self) -> c_int {
         unsafe { llvm::GetInstructionOpcode(self.0) }
     }
 

@@ -1,8 +1,7 @@
 //! Replaces each `@FILE` with the arguments in the file.
 
-use super::usage;
-use crate::base::error::{Error, Result};
-use crate::base::words;
+use super::error::{Error, ErrorKind, Result};
+use super::{text, words};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt as _, OsStringExt as _};
 use std::path::PathBuf;
@@ -37,15 +36,14 @@ impl Expanded {
             )));
         }
         let contents = std::fs::read(&path).map_err(|cause| Error::io("read response file", &path, cause))?;
-        if contents.contains(&0) {
-            return Err(usage(format!(
-                "{}: this response file is UTF-16, or is not text; save it as UTF-8",
-                path.display()
-            )));
-        }
+        text::check_encoding(&contents).map_err(|problem| usage(format!("{}: {problem}", path.display())))?;
         let words = words::split(&contents)
             .ok_or_else(|| usage(format!("{}: a quote is never closed", path.display())))?;
         self.files.push(path);
         words.into_iter().try_for_each(|word| self.add(OsString::from_vec(word), depth + 1))
     }
+}
+
+fn usage(message: String) -> Error {
+    Error::new(ErrorKind::Usage, message)
 }

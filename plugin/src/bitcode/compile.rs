@@ -1,0 +1,235 @@
+//! From a resolved graph to the objects that take the modules' places: plan the units, build them, and say
+//! what was done.
+
+use super::Messages;
+use super::build::{Builder, Built, history, origins};
+use super::llvm::protocol::ObjectLinking;
+use super::llvm::{Llvm, options as llvm_options};
+use super::plan::{self, Cutting, Linking, NOTICEABLE_WORK, Policy, Unit};
+use super::program::graph::{Graph, Module, NodeId};
+use super::program::summary::{ClosedOnly, Kind};
+use super::program::target;
+use crate::analysis::input::CompiledUnit;
+use crate::base::codegen::{Codegen, Emit, Imports};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::ids::InputId;
+use crate::base::jobs::Jobs;
+use crate::base::options::Options;
+use crate::base::{files, phase};
+use std::cmp::Reverse;
+use std::path::Path;
+
+const SLOWEST_SHOWN: usize = 10;
+
+/// An object that was compiled from a unit.
+pub struct UnitObject {
+    /// The module whose place it takes among the inputs.
+    pub place: InputId,
+    pub name: String,
+    pub code: Vec<u8>,
+    pub unit: CompiledUnit,
+}
+
+/// `None` if the options asked for assembly or bitcode.
+pub fn run(
+    graph: &Graph,
+    llvm: &Llvm,
+    options: &Options,
+    jobs: &Jobs,
+    messages: &mut Messages,
+) -> Result<Option<Vec<UnitObject>>> {
+    let (codegen, target) = (&options.codegen, &target::agree(graph, &options.codegen)?);
+    messages.warn_of_unsupported_options(codegen);
+    let (policy, restriction) = policy(graph, llvm, codegen);
+    let units = {
+        phase!("Plan units");
+        plan::make(graph, &policy)
+    };
+    let write = |extension: &str, contents: &[u8]| {
+        files::write_whole(&options.output.with_added_extension(extension), contents)
+    };
+    if codegen.save_temps {
+        write("plan.txt", plan::dump(graph, &units, options).as_bytes())?;
+    }
+    check_closed_only(graph, &units, llvm, options)?;
+
+    phase!("Compile units");
+    let builder = Builder { graph, llvm, options, target };
+    let failed = |unit: &Unit, failure| Error::new(ErrorKind::Codegen, builder.describe(unit, &failure));
+    if codegen.emit == Emit::Bitcode {
+        let whole = units.first().map(|it| {
+            builder
+                .assemble_and_optimise(it, it.linking.reason().is_some())
+                .map_err(|failure| failed(it, failure))
+        });
+        files::write_whole(&options.output, &whole.transpose()?.map(|it| it.blob).unwrap_or_default())?;
+        return Ok(None);
+    }
+    let built = builder.build_all(&units, jobs);
+    let built =
+        built.map_err(|problems| Error::several(ErrorKind::Codegen, options.describe(problems, |it| it)))?;
+    explain(&builder, &units, &built, restriction, messages);
+    if codegen.prints_slowest_units {
+        files::write_whole(Path::new("-"), slowest(&builder, &units, &built).as_bytes())?;
+    }
+
+    // These files are named as ld.lld names them.
+    for (number, (unit, built)) in units.iter().zip(&built).enumerate() {
+        if codegen.emit == Emit::Assembly {
+            write(&if number == 0 { "lto.s".into() } else { format!("lto.{number}.s") }, &built.code)?;
+        } else if codegen.save_temps {
+            let assembled = builder.assemble(unit, built.is_open).map_err(|it| failed(unit, it))?;
+            let optimised =
+                builder.assemble_and_optimise(unit, built.is_open).map_err(|it| failed(unit, it))?;
+            write(&format!("{number}.2.internalize.bc"), &assembled.blob)?;
+            write(&format!("{number}.4.opt.bc"), &optimised.blob)?;
+            write(&format!("lto.{number}.o"), &built.code)?;
+        }
+    }
+    let objects = units.iter().zip(built).map(|(unit, built)| UnitObject {
+        place: graph.modules[unit.position].id,
+        name: unit.source(graph).to_owned(),
+        unit: origins::describe(graph, unit, &built, options),
+        code: built.code,
+    });
+    Ok((codegen.emit == Emit::Objects).then(|| objects.collect()))
+}
+
+/// What a definition uses that this LLVM cannot compile in an open unit.
+fn closed_only(graph: &Graph, node: NodeId, llvm: &Llvm) -> Option<&'static str> {
+    match graph.nodes[node].symbol.body.as_ref()?.closed_only? {
+        ClosedOnly::LdsSize => Some("asks for the size of its LDS"),
+        ClosedOnly::PlacedLds => Some("has its LDS laid out already"),
+        ClosedOnly::NamedBarrier if llvm.object_linking == ObjectLinking::Native => None,
+        ClosedOnly::NamedBarrier => Some("uses a named barrier, with an LLVM before 23"),
+    }
+}
+
+/// With the reason, if the program cannot be cut wherever that pays.
+fn policy(graph: &Graph, llvm: &Llvm, codegen: &Codegen) -> (Policy, Option<String>) {
+    let whole_by_option = llvm_options::whole_program_switch(&codegen.arguments)
+        .map(|it| format!("-{it} assumes the whole program"));
+    let inlines_all = llvm_options::switch(&codegen.arguments, "amdgpu-function-calls") == Some(false);
+    let closed = graph
+        .nodes
+        .ids()
+        .find_map(|it| Some(format!("{} {}", graph.source(it), closed_only(graph, it, llvm)?)));
+    let (cutting, restriction) = if let Some(reason) = graph.needs_whole_program.clone().or(whole_by_option) {
+        (Cutting::Nowhere, Some(reason))
+    } else if codegen.emit == Emit::Bitcode {
+        (Cutting::Nowhere, None)
+    } else if let Some(reason) =
+        closed.or(inlines_all.then(|| "-amdgpu-function-calls=false inlines all calls".into()))
+    {
+        (Cutting::IntoClosedUnits, Some(reason))
+    } else {
+        (if codegen.cuts_everywhere { Cutting::Everywhere } else { Cutting::WhereItPays }, None)
+    };
+    let is_never_imported = |module: &&Module| {
+        matches!(cutting, Cutting::WhereItPays | Cutting::Everywhere)
+            && (codegen.imports == Imports::None
+                || codegen.no_imports_from.iter().any(|it| matches_source(it, module)))
+    };
+    (
+        Policy {
+            cutting,
+            is_never_imported: graph.modules.iter().map(is_never_imported).collect(),
+            inlines_all,
+        },
+        restriction,
+    )
+}
+
+/// A unit that shares code with an object is open whatever the policy.
+fn check_closed_only(graph: &Graph, units: &[Unit], llvm: &Llvm, options: &Options) -> Result {
+    for unit in units {
+        let Some(reason) = unit.linking.reason() else { continue };
+        if let Some((node, need)) =
+            unit.definitions().find_map(|it| Some((it, closed_only(graph, it, llvm)?)))
+        {
+            let message = format!(
+                "'{}' ({}) {need}, which is right only if the compiler sees all the code of its kernel, but {}; \
+                 link bitcode for all the device code, and without -r",
+                options.readable(&graph.nodes[node].symbol.name),
+                graph.source(node),
+                reason.describe(graph, options)
+            );
+            return Err(Error::new(ErrorKind::Codegen, message));
+        }
+    }
+    Ok(())
+}
+
+/// Passes on what LLVM said, and says what was compiled and why.
+fn explain(
+    builder: &Builder,
+    units: &[Unit],
+    built: &[Built],
+    restriction: Option<String>,
+    messages: &mut Messages,
+) {
+    let (graph, codegen) = (builder.graph, &builder.options.codegen);
+    let mut merged_files = hashbrown::HashSet::new();
+    for (unit, built) in units.iter().zip(built) {
+        messages.add_from_llvm(unit.source(graph), &built.diagnostics);
+        if built.time.is_zero() {
+            messages.cached += 1;
+            continue;
+        }
+        let reasons = history::update(builder, unit, built);
+        messages.compiled.push(format!("compiled {}: {reasons}", unit.label(graph, builder.options)));
+        if unit.linking != Linking::Closed && unit.work >= NOTICEABLE_WORK {
+            let kernels = unit.roots.iter().filter(|(root, _)| graph.kind(*root) == Kind::Kernel);
+            merged_files.extend(kernels.map(|(root, _)| graph.nodes[*root].module));
+        }
+    }
+    let avoids_imports = codegen.imports == Imports::None || !codegen.no_imports_from.is_empty();
+    match restriction {
+        Some(reason) if merged_files.len() > 1 => messages.notes.push(format!(
+            "the kernels of {} files were compiled together, and will be again after an edit to any of them, because {reason}",
+            merged_files.len()
+        )),
+        Some(reason) if avoids_imports && !messages.compiled.is_empty() => {
+            messages.notes.push(format!("--imports=none and --no-imports-from have no effect, because {reason}"))
+        }
+        None => {
+            let matches_nothing = |pattern: &&glob::Pattern| !graph.modules.iter().any(|it| matches_source(pattern, it));
+            for pattern in codegen.no_imports_from.iter().filter(matches_nothing) {
+                messages.warnings.push(format!("--no-imports-from={pattern} matches no source file; --why-recompiled shows their names"));
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A pattern can match the path that the compiler was given, or just the file's name.
+fn matches_source(pattern: &glob::Pattern, module: &Module) -> bool {
+    pattern.matches(module.source())
+        || pattern.matches(module.source().rsplit('/').next().unwrap_or_default())
+}
+
+/// For `--time`. A kernel's time is its share of its unit's, by its instructions.
+fn slowest(builder: &Builder, units: &[Unit], built: &[Built]) -> String {
+    let (graph, options) = (builder.graph, builder.options);
+    let (mut slow_units, mut slow_kernels) = (Vec::new(), Vec::new());
+    for (unit, built) in units.iter().zip(built).filter(|(_, it)| !it.time.is_zero()) {
+        slow_units.push((built.time, unit.label(graph, options)));
+        let all_work = unit.roots.iter().map(|(_, work)| *work as f64).sum::<f64>().max(1.0);
+        for &(root, work) in unit.roots.iter().filter(|(root, _)| graph.kind(*root) == Kind::Kernel) {
+            let name =
+                format!("{} ({})", options.short_name(&graph.nodes[root].symbol.name), graph.source(root));
+            slow_kernels.push((built.time.mul_f64(work as f64 / all_work), name));
+        }
+    }
+    let mut text = String::new();
+    for (heading, mut rows) in
+        [("Slowest units", slow_units), ("Slowest kernels, by their share of their units", slow_kernels)]
+    {
+        rows.sort_by_key(|(time, _)| Reverse(*time));
+        text += &if rows.is_empty() { String::new() } else { format!("{heading}:\n") };
+        for (time, name) in rows.iter().take(SLOWEST_SHOWN) {
+            text += &format!("{:8.3} s  {}\n", time.as_secs_f64(), crate::base::text::printable(name));
+        }
+    }
+    text
+}

@@ -1,0 +1,192 @@
+//! Writes the `.amdgpu.info` records that LLVM 23 would: <https://llvm.org/docs/AMDGPUUsage.html#amdgpu-info>.
+//!
+//! SAFETY, for every block here: the references come from LLVM and their context is alive.
+
+use super::lds::LdsVariable;
+use super::object::Rewriter;
+use super::scaffold::WITNESS;
+use crate::analysis::resources::{Resources, total_sgprs};
+use crate::base::ids::SymbolId;
+use crate::base::text::text;
+use crate::bitcode::llvm::worker::api::{self as llvm, Ref};
+use crate::bitcode::llvm::worker::facts;
+use crate::bitcode::llvm::worker::frames::Frames;
+use crate::bitcode::llvm::worker::module::{Module, Outcome};
+use crate::bitcode::llvm::worker::value::{VOID_TYPE, Value, linkage};
+use crate::elf::descriptor::{self, Descriptor};
+use crate::elf::file::ObjectFile;
+use crate::elf::metadata::{Entry, Metadata};
+use crate::elf::records::{Flags, Record, Reference, Writer};
+use crate::gpu::{Agprs, Target};
+use crate::model::needs::{Needs, Traits};
+use hashbrown::HashMap;
+use std::collections::BTreeSet;
+
+/// What a function's records say that can be read from the module.
+pub struct Function {
+    name: Vec<u8>,
+    is_defined: bool,
+    is_kernel: bool,
+    has_dynamic_stack: bool,
+    callees: BTreeSet<Vec<u8>>,
+    variables: Vec<Vec<u8>>,
+    called_type_ids: BTreeSet<Vec<u8>>,
+    /// Present if its address is taken.
+    type_id: Option<Vec<u8>>,
+}
+
+/// Also sees to it that each function gets a symbol.
+pub fn describe<'context>(module: &Module<'context>, variables: &[LdsVariable<'context>]) -> Vec<Function> {
+    let functions = facts::functions(module);
+    for function in &functions {
+        if function.linkage() == linkage::PRIVATE {
+            function.set_linkage(linkage::INTERNAL);
+        }
+        if function.name().is_empty() {
+            function.set_name(b"anon");
+        }
+    }
+    let describe = |(function, facts): (Value<'context>, crate::bitcode::llvm::protocol::FunctionFacts)| {
+        let (mut callees, mut called_type_ids, mut has_dynamic_stack) =
+            (BTreeSet::new(), BTreeSet::new(), false);
+        let entry = function.blocks().next();
+        for instruction in function.instructions() {
+            if facts::is_pointer_call(instruction) {
+                called_type_ids
+                    .insert(type_id(module, unsafe { llvm::GetCalledFunctionType(instruction.0) }));
+            } else if facts::direct_callee(instruction).is_some_and(|it| !it.is_intrinsic()) {
+                callees.extend(instruction.callee().map(Value::name));
+            }
+            let is_fixed = || {
+                Some(instruction.block()) == entry && instruction.operands().all(|it| it.number().is_some())
+            };
+            has_dynamic_stack |= instruction.is_alloca() && !is_fixed();
+        }
+        let is_taken = facts.is_address_taken && !facts.is_kernel;
+        Function {
+            name: facts.name,
+            is_defined: facts.is_defined,
+            is_kernel: facts.is_kernel,
+            has_dynamic_stack,
+            callees,
+            variables: variables
+                .iter()
+                .filter(|it| it.users.contains(&function))
+                .map(|it| it.name.clone())
+                .collect(),
+            called_type_ids,
+            type_id: is_taken.then(|| type_id(module, unsafe { llvm::GlobalGetValueType(function.0) })),
+        }
+    };
+    functions.into_iter().zip(facts::describe(module)).map(describe).collect()
+}
+
+/// The result and then each parameter: `v` for void, `l` for two words, and otherwise an `i` for each word.
+/// Variable arguments are passed by a pointer.
+fn type_id(module: &Module, function_type: Ref) -> Vec<u8> {
+    unsafe {
+        let mut types =
+            vec![llvm::GetReturnType(function_type); 1 + llvm::CountParamTypes(function_type) as usize];
+        llvm::GetParamTypes(function_type, types[1..].as_mut_ptr());
+        let letters = |kind: Ref| {
+            if llvm::GetTypeKind(kind) == VOID_TYPE {
+                return b"v".to_vec();
+            }
+            match llvm::SizeOfTypeInBits(llvm::GetModuleDataLayout(module.raw), kind).div_ceil(32) {
+                2 => b"l".to_vec(),
+                words => b"i".repeat(words as usize),
+            }
+        };
+        types
+            .into_iter()
+            .flat_map(letters)
+            .chain((llvm::IsFunctionVarArg(function_type) != 0).then_some(b'l'))
+            .collect()
+    }
+}
+
+/// `file` is the object as LLVM wrote it, with the witnesses.
+pub fn add(
+    object: &mut Rewriter,
+    file: &ObjectFile,
+    functions: &[Function],
+    variables: &[LdsVariable],
+    frames: &Frames,
+) -> Outcome<()> {
+    let (target, metadata) = (Target::of(file.header)?, Metadata::read(file)?);
+    let entries: HashMap<_, _> = metadata.entries.iter().map(|it| (it.symbol, it)).collect();
+    let descriptors: HashMap<_, _> =
+        file.all_symbols().map(|(index, _)| (file.symbol_name(index), index)).collect();
+    let mut writer = Writer::default();
+    for function in functions {
+        let reference = |name: &[u8]| Some(Reference { symbol: object.symbol(name)?, addend: 0 });
+        // Code generation can drop a function, or the last use of one.
+        let Some(subject) = reference(&function.name) else { continue };
+        if function.is_defined || function.type_id.is_some() {
+            writer.add(Record::Function(subject));
+        }
+        if function.is_defined {
+            let kernel = [if function.is_kernel { b"" } else { WITNESS }, &function.name].concat();
+            let name = [&kernel, descriptor::SUFFIX].concat();
+            let found = entries
+                .get(&name[..])
+                .zip(descriptors.get(&name[..]).and_then(|&it| descriptor_at(file, it)));
+            let (entry, descriptor) =
+                found.ok_or_else(|| format!("LLVM states no resources for '{}'", text(&function.name)))?;
+            let stated = stated_needs(&target, entry, &descriptor, !function.is_kernel);
+            // The witness's stack has its own frame, then the function's with its padding, and then the callees'.
+            let frame = frames.of(&function.name);
+            let padding =
+                frame.most_padding.min(stated.stack.saturating_sub(frames.of(&kernel).bytes + frame.bytes));
+            let mut flags = Flags::VCC | Flags::FLAT_SCRATCH;
+            flags.set(Flags::DYNAMIC_STACK, function.has_dynamic_stack);
+            writer.add(Record::Flags(flags));
+            writer.add(Record::Sgprs(stated.sgprs));
+            writer.add(Record::Vgprs(stated.vgprs));
+            writer.add(Record::Agprs(stated.agprs));
+            writer.add(Record::Frame((frame.bytes + padding).try_into().unwrap_or(u32::MAX)));
+            function
+                .variables
+                .iter()
+                .filter_map(|it| reference(it))
+                .for_each(|it| writer.add(Record::Uses(it)));
+            function
+                .callees
+                .iter()
+                .filter_map(|it| reference(it))
+                .for_each(|it| writer.add(Record::Calls(it)));
+            function.called_type_ids.iter().for_each(|it| writer.add(Record::CallsIndirectly(it)));
+        }
+        function.type_id.iter().for_each(|it| writer.add(Record::AddressTaken(it)));
+    }
+    // In a link with no record of any use, every kernel would make room for every variable.
+    for symbol in variables.iter().filter(|it| it.users.is_empty()).filter_map(|it| object.symbol(&it.name)) {
+        writer.add(Record::Function(Reference { symbol, addend: 0 }));
+        writer.add(Record::Uses(Reference { symbol, addend: 0 }));
+    }
+    object.add_records(writer);
+    Ok(())
+}
+
+fn descriptor_at(file: &ObjectFile, symbol: SymbolId) -> Option<Descriptor> {
+    let address = file.address_of(symbol, 0)?;
+    Some(Descriptor(*file.contents(address.section).get(address.offset as usize..)?.first_chunk()?))
+}
+
+/// A kernel's counts without the SGPRs that it is certain to have for the hardware, which the pass adds again.
+fn stated_needs(target: &Target, entry: &Entry, descriptor: &Descriptor, uses_vcc: bool) -> Needs {
+    let Resources { vgprs, agprs, sgprs, scratch, .. } =
+        Resources::as_stated(target, descriptor, Some(entry));
+    let mut traits = Traits::empty();
+    traits.set(Traits::VCC, uses_vcc);
+    traits.set(Traits::FLAT_SCRATCH, descriptor.get(descriptor::FLAT_SCRATCH_INIT) == 1);
+    let extra_sgprs =
+        if target.gpu.sgpr_init_bug { 0 } else { total_sgprs(target, &Needs { traits, ..Needs::default() }) };
+    Needs {
+        sgprs: sgprs.saturating_sub(extra_sgprs).min(target.gpu.addressable_sgprs),
+        vgprs: if target.gpu.agprs == Agprs::Unified { vgprs - agprs } else { vgprs },
+        agprs,
+        traits,
+        stack: scratch,
+    }
+}

@@ -1,0 +1,78 @@
+//! What the planner gives: for each unit, all that decides its code.
+
+use crate::bitcode::llvm::protocol::Recipe;
+use crate::bitcode::program::graph::{ModuleId, NodeId};
+
+pub struct Unit {
+    /// The definitions that it exists for, the heaviest first, each with its work.
+    pub roots: Vec<(NodeId, u64)>,
+    /// Its object takes the place of this module.
+    pub position: ModuleId,
+    pub linking: Linking,
+    pub recipe: Recipe,
+    /// Where each of the recipe's symbols comes from.
+    pub entries: Vec<Entry>,
+    /// Those that it takes anything from, in order.
+    pub modules: Vec<ModuleId>,
+    /// The `Kind::DebugInfo` symbols that are at home in it.
+    pub debug_info: Vec<NodeId>,
+    /// Instructions, as an estimate of the time that it takes.
+    pub work: u64,
+}
+
+pub struct Entry {
+    pub node: NodeId,
+    /// For a definition, what each of its references means. A declaration has none.
+    pub bindings: Option<Vec<Binding>>,
+}
+
+/// Positions among the unit's symbols. They differ where calls go to a clone.
+#[derive(Clone, Copy, serde::Serialize)]
+pub struct Binding {
+    pub address: u32,
+    pub callee: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Linking {
+    Closed,
+    /// Closed, because all that would have been open is in it.
+    Merged,
+    /// Closed if the optimiser removes all calls that could leave it, and otherwise open.
+    Tentative(Reason),
+    Open(Reason),
+}
+
+/// Why a unit is open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    /// Another unit calls this function of it.
+    IsCalled(NodeId),
+    /// An object, or under `-r` a later link, may call this function of it.
+    IsCalledByObject(NodeId),
+    /// Another unit or an object may call this function of it through a pointer.
+    IsPointedTo(NodeId),
+    /// It calls this function of another unit.
+    Calls(NodeId),
+    /// This function of it calls through a pointer.
+    CallsByPointer(NodeId),
+    /// It uses this function or LDS variable of an object.
+    UsesObject(NodeId),
+    /// This kernel's `noinline` callees are a wait.
+    Waits(NodeId),
+}
+
+impl Linking {
+    pub fn reason(self) -> Option<Reason> {
+        match self {
+            Self::Closed | Self::Merged => None,
+            Self::Tentative(reason) | Self::Open(reason) => Some(reason),
+        }
+    }
+}
+
+impl Unit {
+    pub fn definitions(&self) -> impl Iterator<Item = NodeId> + '_ {
+        self.entries.iter().filter(|it| it.bindings.is_some()).map(|it| it.node)
+    }
+}
