@@ -8,6 +8,8 @@ use super::Analysis;
 use super::call_graph::CallGraph;
 use super::explain::Explainer;
 use super::layout::Pool;
+use super::program::Program;
+use super::resources::{Resources, stated_needs};
 use crate::base::ids::{Id as _, IdVec};
 use crate::base::options::LdsLayout;
 use crate::base::phase;
@@ -134,10 +136,14 @@ impl<'a, 'data> Blame<'a, 'data> {
         }
     }
 
-    /// Absent for a whole-program kernel.
+    /// Absent for a kernel of an object that was compiled whole-program.
     pub fn causes(&self, explainer: &mut Explainer, kernel: KernelId) -> Option<Causes> {
         let Analysis { graph, layout, .. } = self.analysis;
-        let root = graph.roots[kernel]?;
+        let known = graph.program.unit_kernel(kernel).map(|it| &it.causes);
+        let Some(root) = graph.roots[kernel] else {
+            return known
+                .map(|it| completed(it.clone(), graph.program, kernel, &self.analysis.resources[kernel]));
+        };
         let [vgprs, agprs, sgprs] = [0, 1, 2].map(|kind| {
             Some(Cause {
                 count: REGISTERS[kind](graph.total(root)),
@@ -152,6 +158,7 @@ impl<'a, 'data> Blame<'a, 'data> {
             dynamic_stack: self.dynamic_stack(explainer, root),
             lds_variables: self.variables(explainer, &layout.lds, kernel, root),
             named_barriers: self.variables(explainer, &layout.barriers, kernel, root),
+            inlined: known.map(|it| it.inlined.clone()).unwrap_or_default(),
         })
     }
 
@@ -228,4 +235,23 @@ impl<'a, 'data> Blame<'a, 'data> {
 fn along(routes: &Routes, explainer: &Explainer, root: Node) -> Option<Chain> {
     let route = routes.from(root)?;
     Some(explainer.chain_ending(root, route.length, routes.path(route.shortcut)))
+}
+
+/// Adds to the causes of a closed unit's kernel what only its descriptor and its metadata say.
+fn completed(mut causes: Causes, program: &Program, kernel: KernelId, resources: &Resources) -> Causes {
+    let stated = stated_needs(program.objects, program.kernel(kernel));
+    for (cause, count) in [&mut causes.vgprs, &mut causes.agprs, &mut causes.sgprs].into_iter().zip(REGISTERS)
+    {
+        // A kernel that calls nothing has not been counted function by function.
+        cause.iter_mut().filter(|it| it.count == 0).for_each(|it| it.count = count(&stated));
+        cause.take_if(|it| it.count == 0);
+    }
+    if let Some(Chain { functions, .. }) = &mut causes.deepest_stack
+        && let [only] = &mut functions[..]
+    {
+        only.frame_bytes = resources.scratch;
+    }
+    causes.deepest_stack.take_if(|_| resources.scratch == 0);
+    causes.lds_variables.iter_mut().filter(|it| it.size == 0).for_each(|it| it.address = resources.lds);
+    causes
 }

@@ -27,13 +27,15 @@ pub fn check(graph: &CallGraph, warnings: &mut Vec<String>) -> Result {
 
     Error::unless_empty(ErrorKind::MissingRecords, missing_records(graph, chain_to))?;
     Error::unless_empty(ErrorKind::MissingRecords, pointers_between_whole_programs(graph))?;
-    let mut mismatches = mixed(graph, WAVE_SIZES, "wave size", ["wave32", "wave64"]);
+    let mut mismatches = mixed(graph, WAVE_SIZES, WAVE_SIZES, "wave size", ["wave32", "wave64"]);
+    // Code for CU mode counts on a cache that the waves of a workgroup share only in that mode.
+    mismatches.extend(mixed(graph, MODES, Traits::FULL_SIMD_MODE, "CU/WGP mode", ["WGP", "CU"]));
     mismatches.extend(occupancy_mismatches(graph));
+    mismatches.extend(ambiguous_kernels(graph.program));
     Error::unless_empty(ErrorKind::IncompatibleInputs, mismatches)?;
 
-    warnings.extend(mixed(graph, MODES, "CU/WGP mode", ["WGP", "CU"]));
+    warnings.extend(mixed(graph, MODES, Traits::CU_MODE, "CU/WGP mode", ["WGP", "CU"]));
     warnings.extend(indirect_calls_to_nothing(graph, chain_to));
-    warnings.extend(ambiguous_kernels(graph.program));
     Ok(())
 }
 
@@ -109,12 +111,16 @@ fn name_of(program: &Program, node: Node) -> String {
     program.describe(node).unwrap_or_default().0
 }
 
-/// Describes the kernels that reach code of both of two exclusive kinds.
-fn mixed(graph: &CallGraph, pair: Traits, what: &str, labels: [&str; 2]) -> Vec<String> {
+/// Describes the kernels that reach code of both of two exclusive kinds, if their own is among `of_kernel`.
+fn mixed(graph: &CallGraph, pair: Traits, of_kernel: Traits, what: &str, labels: [&str; 2]) -> Vec<String> {
     let program = graph.program;
     let kind = |node: Node| graph.own_needs[node].traits & pair;
     let label = |node: Node| labels[usize::from(Some(kind(node)) != pair.iter().next())];
-    let roots = graph.roots.iter().flatten().filter(|&&root| graph.total(root).traits.contains(pair));
+    let roots = graph
+        .roots
+        .iter()
+        .flatten()
+        .filter(|&&root| graph.total(root).traits.contains(pair) && kind(root).intersects(of_kernel));
     let mut explainer = None;
     program.objects.options.describe(roots, |&root| {
         let explainer = explainer.get_or_insert_with(|| Explainer::new(graph));

@@ -4,7 +4,7 @@ use super::summary::Summary;
 use crate::base::options::Options;
 use crate::elf::Parsed;
 use crate::elf::file::ObjectFile;
-use crate::schema::{Chain, Declaration};
+use crate::schema::{Causes, Declaration};
 use hashbrown::HashMap;
 use std::sync::OnceLock;
 
@@ -22,18 +22,20 @@ pub struct CompiledUnit {
     pub is_closed: bool,
     /// The variables that it refers to and no module defines. Any other undefined symbol is a function.
     pub outside_variables: Vec<Vec<u8>>,
-    /// By name, if it is closed. A kernel of which there is nothing to say is absent.
-    pub kernels: HashMap<Vec<u8>, ClosedKernel>,
+    /// By name. A kernel of which there is nothing to say is absent.
+    pub kernels: HashMap<Vec<u8>, UnitKernel>,
     /// By symbol name: the source file of each definition that comes from another than the unit's own.
     pub sources: HashMap<Vec<u8>, String>,
 }
 
 #[derive(Debug, Default)]
-pub struct ClosedKernel {
-    /// If it calls through a pointer: the stack that it needs, which LLVM has not counted, and the deepest calls.
-    pub stack_through_pointers: Option<(u64, Chain)>,
-    /// If a report is wanted: the LDS that its source reaches.
+pub struct UnitKernel {
+    /// In a closed unit, if it calls through a pointer: the stack that it needs, which LLVM has not counted.
+    pub stack_through_pointers: u64,
+    /// In a closed unit, if a report is wanted: the LDS that its source reaches.
     pub declared_lds: Vec<Declaration>,
+    /// In an open unit it has only what was inlined, since the pass finds the rest.
+    pub causes: Causes,
 }
 
 impl<'data> Object<'data> {

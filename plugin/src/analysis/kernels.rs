@@ -58,7 +58,7 @@ impl Kernel {
     /// The kernel and its file, for messages.
     pub fn label(&self, objects: &Objects) -> String {
         let name = self.symbol(objects).kernel_name();
-        format!("kernel '{}' ({})", objects.options.readable(name), objects.origin(self.object, name))
+        format!("kernel '{}' ({})", objects.options.short_name(name), objects.origin(self.object, name))
     }
 }
 

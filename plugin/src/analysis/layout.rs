@@ -26,6 +26,7 @@ pub struct Layout<'data> {
     pub barriers: Pool<'data>,
     /// Each variable's place in its pool.
     slots: IdVec<VariableId, Slot>,
+    has_dynamic_lds: bool,
 }
 
 /// Things that compete for addresses.
@@ -42,6 +43,7 @@ impl<'data> Layout<'data> {
     pub fn new(graph: &CallGraph<'_, 'data>, warnings: &mut Vec<String>) -> Result<Self> {
         phase!("Place LDS and barriers");
         let (program, objects) = (graph.program, graph.program.objects);
+        check_barrier_lengths(program, warnings)?;
         let mut pools = [(); 2].map(|()| (IdVec::default(), IdVec::default()));
         let mut slots = IdVec::from(Vec::with_capacity(program.definitions.variables.len()));
         for (id, variable) in program.definitions.variables.with_ids() {
@@ -73,9 +75,8 @@ impl<'data> Layout<'data> {
         let reserved = kernels.map(|it| FIRST_BARRIER + u64::from(own_barriers(it))).collect();
         let barriers = Pool::place(graph, &slots, barriers, reserved, FIRST_BARRIER)?;
 
-        let layout = Self { lds, barriers, slots };
+        let layout = Self { has_dynamic_lds: lds.shapes.iter().any(|it| it.size == 0), lds, barriers, slots };
         warnings.extend(layout.split_dynamic_arrays(program));
-        warnings.extend(barrier_length_doubts(program));
         Ok(layout)
     }
 
@@ -97,6 +98,10 @@ impl<'data> Layout<'data> {
         self.barriers.placement.ends[kernel] - FIRST_BARRIER
     }
 
+    pub fn uses_dynamic_lds(&self, kernel: KernelId) -> bool {
+        self.has_dynamic_lds && self.lds.used_by(kernel).any(|slot| self.lds.shapes[slot].size == 0)
+    }
+
     /// Whether a kernel's body addresses this dynamic array from the kernel's own base.
     pub fn is_own_dynamic(&self, kernel: KernelId, variable: VariableId) -> bool {
         let slot = self.slots[variable];
@@ -106,7 +111,7 @@ impl<'data> Layout<'data> {
 
     fn split_dynamic_arrays(&self, program: &Program) -> Vec<String> {
         let (options, lds) = (program.objects.options, &self.lds);
-        if options.lds_layout != LdsLayout::Frontier || lds.shapes.iter().all(|it| it.size != 0) {
+        if options.lds_layout != LdsLayout::Frontier || !self.has_dynamic_lds {
             return Vec::new();
         }
         let problems = program.definitions.kernels.ids().filter_map(|kernel| {
@@ -204,22 +209,27 @@ fn is_named(options: &Options, barrier: &Variable, wanted: &str) -> bool {
     })
 }
 
-fn barrier_length_doubts(program: &Program) -> Vec<String> {
-    let options = program.objects.options;
+fn check_barrier_lengths(program: &Program, warnings: &mut Vec<String>) -> Result {
+    let (objects, options) = (program.objects, program.objects.options);
     let barriers =
         || program.definitions.variables.iter().filter(|it| it.kind == VariableKind::UnsizedBarrier);
-    let mut doubts: Vec<_> = (options.barrier_slots.iter().filter_map(|(name, _)| name.as_ref()))
-        .filter(|name| !barriers().any(|barrier| is_named(options, barrier, name)))
-        .map(|name| format!("--barrier-slots names '{name}', which is not a named barrier of unknown length"))
-        .collect();
-    let guessed = barriers().filter(|barrier| given_slots(options, barrier).is_none());
-    let names = options.describe(guessed, |barrier| format!("'{}'", text(barrier.name)));
-    if !names.is_empty() {
-        doubts.push(format!(
-            "the objects don't record the length of a named barrier array, so each of these gets one id: {}; \
-             give an array's length with --barrier-slots=NAME=N, and confirm the rest with --barrier-slots=1",
-            names.join(", ")
-        ));
+    for name in options.barrier_slots.iter().filter_map(|(name, _)| name.as_ref()) {
+        if !barriers().any(|barrier| is_named(options, barrier, name)) {
+            warnings.push(format!(
+                "--barrier-slots names '{name}', which is not a named barrier of unknown length"
+            ));
+        }
     }
-    doubts
+    let unknown = barriers().filter(|barrier| given_slots(options, barrier).is_none());
+    let names = options
+        .describe(unknown, |it| format!("'{}' ({})", text(it.name), objects.file_name(it.symbol.object)));
+    if names.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "the objects don't record how many ids these named barriers need: {}; \
+         give an array's length with --barrier-slots=NAME=N, and say that the rest are single with --barrier-slots=1",
+        names.join(", ")
+    );
+    Err(Error::new(ErrorKind::MissingRecords, message))
 }

@@ -4,7 +4,7 @@ use super::Analysis;
 use super::blame::Blame;
 use super::call_graph::CallGraph;
 use super::explain::Explainer;
-use super::resources::Resources;
+use super::resources::{Resources, stated_needs};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::Id as _;
 use crate::base::phase;
@@ -44,15 +44,8 @@ enum Problem {
     RequiredWorkgroup {
         size: u32,
     },
-    // The rest are warnings.
+    /// Only a warning, since the runtime refuses a launch that is too large.
     SmallerWorkgroup,
-    UnstatedDynamicStack,
-}
-
-impl Problem {
-    fn is_only_a_doubt(self) -> bool {
-        matches!(self, Self::SmallerWorkgroup | Self::UnstatedDynamicStack)
-    }
 }
 
 fn all_problems(Analysis { graph, resources, .. }: &Analysis) -> Vec<(KernelId, Problem)> {
@@ -65,7 +58,7 @@ pub fn check(analysis: &Analysis, warnings: &mut Vec<String>) -> Result {
     phase!("Check limits");
     let (graph, program) = (&analysis.graph, analysis.graph.program);
     let (doubts, errors): (Vec<_>, Vec<_>) =
-        all_problems(analysis).into_iter().partition(|(_, it)| it.is_only_a_doubt());
+        all_problems(analysis).into_iter().partition(|(_, it)| *it == Problem::SmallerWorkgroup);
     let mut blame = None;
     let mut describe = |(id, problem): (KernelId, Problem)| {
         let (blame, explainer) = blame.get_or_insert_with(|| (Blame::new(analysis), Explainer::new(graph)));
@@ -105,7 +98,7 @@ pub fn excesses(analysis: &Analysis) -> Vec<Excess> {
                 size.into(),
                 occupancy::largest_workgroup(&resources.mode, resources.vgprs).into(),
             ),
-            Problem::SmallerWorkgroup | Problem::UnstatedDynamicStack => return None,
+            Problem::SmallerWorkgroup => return None,
         };
         let (message, ..) = describe(&analysis.graph, &Causes::default(), resources, problem);
         Some((
@@ -132,16 +125,16 @@ fn problems(graph: &CallGraph, id: KernelId, resources: &Resources) -> Vec<Probl
 
     let limit = mode.unit.lds_addressable;
     let lds_fits = check(resources.lds <= limit, Problem::Lds { limit });
-    let (Some(needs), Some((_, function))) = (resources.needs, program.kernel_function(kernel)) else {
-        return problems;
-    };
+    let Some((_, function)) = program.kernel_function(kernel) else { return problems };
+    let closed_needs = || program.objects.unit(kernel.object).map(|_| stated_needs(program.objects, kernel));
+    let Some(needs) = resources.needs.or_else(closed_needs) else { return problems };
     if !function.has_records && resources.lds != u64::from(kernel.reserved_lds) {
         // From code object v5 on, a kernel that uses dynamic LDS has an argument for its size.
         let listed = kernel
             .metadata(program.objects)
             .and_then(|it| arguments::read(it.arguments().unwrap_or(b"\x90")).ok());
-        let has_none =
-            listed.is_some_and(|it| !it.iter().any(|argument| argument.kind == arguments::DYNAMIC_LDS_SIZE));
+        let has_none = listed
+            .is_some_and(|it| !it.iter().any(|argument| argument.kind == arguments::DYNAMIC_LDS_SIZE.kind));
         check(has_none && target.can_state_dynamic_stack(), Problem::FixedDynamicLds);
     }
     let waves = function.occupancy;
@@ -167,7 +160,6 @@ fn problems(graph: &CallGraph, id: KernelId, resources: &Resources) -> Vec<Probl
             check(!resources.is_workgroup_size_lowered(), Problem::SmallerWorkgroup);
         }
     }
-    check(!resources.dynamic_stack || target.can_state_dynamic_stack(), Problem::UnstatedDynamicStack);
     problems
 }
 
@@ -279,11 +271,6 @@ fn describe(
             ),
             vgpr_lines(),
             "larger launches will fail; give the kernel __launch_bounds__, or make these functions use fewer registers",
-        ),
-        Problem::UnstatedDynamicStack => (
-            "needs a dynamic stack, which code object v4 cannot state".into(),
-            causes.dynamic_stack.iter().map(text::dynamic_stack).collect(),
-            "its stack may overflow; compile with -mcode-object-version=5 or later",
         ),
     }
 }

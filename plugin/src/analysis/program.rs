@@ -1,6 +1,7 @@
 //! All objects as one program: what they define and refer to, before any call graph is chosen.
 
 use super::definitions::Definitions;
+use super::input::UnitKernel;
 use super::kernels::{Kernel, Owner};
 use super::objects::Objects;
 use super::references::{self, References};
@@ -31,6 +32,12 @@ impl<'a, 'data> Program<'a, 'data> {
 
     pub fn kernel(&self, id: KernelId) -> &Kernel {
         &self.definitions.kernels[id]
+    }
+
+    /// What the compilation of bitcode has found out about it.
+    pub fn unit_kernel(&self, id: KernelId) -> Option<&UnitKernel> {
+        let kernel = self.kernel(id);
+        self.objects.unit(kernel.object)?.kernels.get(kernel.symbol(self.objects).kernel_name())
     }
 
     pub fn kernel_label(&self, id: KernelId) -> String {

@@ -319,6 +319,10 @@ impl Reader<'_, '_> {
         if target.is_kernel {
             return;
         }
+        if self.objects.unit(self.object).is_some_and(|it| it.is_closed) && !mention.is_called(self.summary) {
+            // A closed unit may hand out an address, but calls nothing outside through one.
+            return self.add_taken((object, id), false);
+        }
         if mention.explained == Explained::ByTakenAddress && (is_recorded || user.is_none()) {
             // Inline assembly can call a function whose address is taken for another reason.
             self.found.calls.extend(user.filter(|_| mention.is_called(self.summary)).map(|it| (it, node)));

@@ -12,9 +12,10 @@ const SGPRS_WITH_INIT_BUG: u32 = 96;
 
 pub struct Resources {
     pub mode: Mode,
-    /// What the call graph adds up to. Absent for a whole-program kernel that is left as it is.
+    /// What the call graph adds up to. Absent for a whole-program kernel, whose registers and LDS stay as they are.
     pub needs: Option<Needs>,
     pub lds: u64,
+    pub uses_dynamic_lds: bool,
     pub scratch: u64,
     pub dynamic_stack: bool,
     /// The total, with the AGPRs where they share a register file.
@@ -38,6 +39,7 @@ impl Resources {
             mode,
             needs: None,
             lds: incoming.get(kd::LDS_BYTES).into(),
+            uses_dynamic_lds: false,
             scratch: incoming.get(kd::SCRATCH_BYTES).into(),
             dynamic_stack: incoming.get(kd::DYNAMIC_STACK) == 1,
             vgprs: stated(Key::Vgprs).unwrap_or(claimed_vgprs(incoming, &mode)),
@@ -50,11 +52,18 @@ impl Resources {
         }
     }
 
-    /// The kernel's list of arguments, if it needs a printf buffer added. The compiler asks for one only
-    /// in the kernels of the file that prints.
+    /// The kernel's list of arguments, if it lacks a hidden one that it needs.
     pub fn added_arguments(&self, entry: Option<&Entry>) -> Option<Vec<u8>> {
-        self.needs.filter(|it| it.traits.contains(Traits::PRINTF))?;
-        arguments::with_printf_buffer(&arguments::read(entry?.arguments()?).ok()?)
+        let prints = self.needs?.traits.contains(Traits::PRINTF);
+        let mut list: Option<Vec<u8>> = None;
+        for (is_needed, hidden) in
+            [(prints, arguments::PRINTF_BUFFER), (self.uses_dynamic_lds, arguments::DYNAMIC_LDS_SIZE)]
+        {
+            if is_needed {
+                list = arguments::with_added(list.as_deref().or(entry?.arguments())?, &hidden).or(list);
+            }
+        }
+        list
     }
 
     pub fn is_workgroup_size_lowered(&self) -> bool {

@@ -26,7 +26,7 @@ struct Missing {
     users: Vec<(ObjectId, Option<Mention>)>,
     /// A function that calls it and that a kernel reaches.
     caller: Option<Node>,
-    /// The options let the loader supply it, and it is reported only because it may be a function.
+    /// The options let the loader supply it, but it may be a function, or nobody may have meant that.
     is_doubt: bool,
 }
 
@@ -58,8 +58,10 @@ pub fn check(graph: &CallGraph, warnings: &mut Vec<String>) -> Result {
                 })
             };
             let caller = reached.filter(|_| is_known_function() || mention.is_called(summary));
-            let is_refused = (options.unresolved != Unresolved::Allow || must_be_linked.contains(&name))
-                && (!options.wild.gc_sections || reached.is_some());
+            let is_live = !options.wild.gc_sections || reached.is_some();
+            let is_forbidden = matches!(options.unresolved, Unresolved::Error | Unresolved::Warn);
+            let is_refused = is_live && (is_forbidden || must_be_linked.contains(&name));
+            let is_surprise = is_live && options.unresolved == Unresolved::Unstated;
             // Without records, an address that is called can go by ways that we don't follow.
             let may_be_called = || {
                 let user = mention.user.filter(|&it| {
@@ -67,7 +69,7 @@ pub fn check(graph: &CallGraph, warnings: &mut Vec<String>) -> Result {
                 });
                 user.is_some_and(|it| summary.code(it).has_call())
             };
-            if caller.is_some() || is_refused || may_be_called() {
+            if caller.is_some() || is_refused || is_surprise || may_be_called() {
                 let entry = missing.entry(name).or_insert(Missing { is_doubt: true, ..Missing::default() });
                 entry.users.push((object, Some(mention)));
                 entry.caller = entry.caller.or(caller);
@@ -92,6 +94,7 @@ pub fn check(graph: &CallGraph, warnings: &mut Vec<String>) -> Result {
     let mut explainer = None;
     let mut describe = |(name, Missing { mut users, caller, is_doubt }): (SymbolRef, Missing)| {
         users.dedup_by_key(|(object, _)| *object);
+        let is_only_in_data = users.iter().all(|(_, it)| it.is_some_and(|it| !it.is_in_code));
         let mut message = format!("undefined symbol: {}", objects.readable(name));
         for user in options.describe(users, |(object, mention)| {
             describe_user(program, object, mention.filter(|_| caller.is_none()))
@@ -102,9 +105,14 @@ pub fn check(graph: &CallGraph, warnings: &mut Vec<String>) -> Result {
             let chain = explainer.get_or_insert_with(|| Explainer::from_all_kernels(graph)).chain(caller);
             message += &format!("\n  reached by {chain} -> {}", objects.readable(name));
         } else if is_doubt {
-            message += "\n  it is left for the loader, which can supply a variable but not a function";
+            message += "\n  it is left for AMD's loader, which fails unless the host program defines it as a variable first; \
+                        if that is meant, pass -z undefs";
         }
-        message + "\n  add the object or library that defines it to the link"
+        message += "\n  add the object or library that defines it to the link";
+        if is_only_in_data && objects.readable(name).contains('(') {
+            message += "\n  if it is host code, mark it __device__ too, or keep the table that holds its address out of device code";
+        }
+        message
     };
     warnings.extend(options.describe(tolerated, &mut describe));
     Error::unless_empty(ErrorKind::UndefinedSymbol, options.describe(refused, describe))

@@ -157,7 +157,7 @@ impl Link {
     /// Links.
     pub fn run(&self) -> Result<Linked, Error> {
         let Finished { output, warnings, report, messages, .. } =
-            driver::link(self.options.clone(), &self.in_memory, Destination::default());
+            driver::link(&mut self.options.clone(), &self.in_memory, Destination::default());
         match output {
             Ok(output) => Ok(Linked {
                 code_object: output.expect("the options ask for a code object").into_bytes(),

@@ -4,7 +4,9 @@ use crate::base::codegen::Codegen;
 use crate::base::text::text;
 use libwild::embed::InputMode;
 use libwild::settings::Settings;
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt as _, OsStringExt as _};
+use std::path::{Path, PathBuf};
 
 #[derive(Debug, Clone)]
 pub enum InputName {
@@ -26,6 +28,8 @@ pub enum OutputKind {
 pub enum Unresolved {
     Error,
     Warn,
+    /// Nothing was said, which for a shared output means that it is left for the loader, with a warning.
+    Unstated,
     Allow,
 }
 
@@ -53,7 +57,7 @@ pub enum IndirectCalls {
     Typed,
 }
 
-/// What is wanted of the kernel report. In a path, `{gpu}` stands for the target.
+/// What is wanted of the kernel report.
 #[derive(Debug, Clone, Default)]
 pub struct ReportOptions {
     /// Each gets the form that its extension asks for.
@@ -61,6 +65,7 @@ pub struct ReportOptions {
     /// The kernels to explain on standard output.
     pub why: Vec<glob::Pattern>,
     pub baseline: Option<PathBuf>,
+    pub fails_on_regression: bool,
     /// The caller gets the report as a value.
     pub is_returned: bool,
     /// That value has the kernels' causes.
@@ -166,6 +171,20 @@ impl Options {
         let implied =
             if self.lds_layout == LdsLayout::Frontier { IndirectCalls::Typed } else { IndirectCalls::All };
         self.indirect_calls.unwrap_or(implied)
+    }
+
+    /// A path with `{gpu}` and `{output}` filled in, so that the links of one build can share an option.
+    pub fn expand(&self, path: &Path, target: &str) -> PathBuf {
+        let output = self.output.file_name().unwrap_or_default().as_bytes();
+        let (mut rest, mut expanded) = (path.as_os_str().as_bytes(), Vec::new());
+        while !rest.is_empty() {
+            let field = |name: &[u8], value| Some((value, rest.strip_prefix(name)?));
+            let (piece, after) =
+                field(b"{gpu}", target.as_bytes()).or(field(b"{output}", output)).unwrap_or(rest.split_at(1));
+            expanded.extend(piece);
+            rest = after;
+        }
+        OsString::from_vec(expanded).into()
     }
 
     /// Freeing takes time, which the last link of a process can save.

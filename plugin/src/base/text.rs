@@ -24,13 +24,11 @@ pub fn without_byte_order_mark(contents: &[u8]) -> &[u8] {
     contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(contents)
 }
 
+pub const NOT_UTF_8: &str = "this file is UTF-16, or is not text; save it as UTF-8";
+
 /// Windows PowerShell's `>` writes UTF-16, in which ASCII has a zero in every other byte.
 pub fn check_encoding(contents: &[u8]) -> Result<(), String> {
-    if contents.contains(&0) {
-        Err("this file is UTF-16, or is not text; save it as UTF-8".into())
-    } else {
-        Ok(())
-    }
+    if contents.contains(&0) { Err(NOT_UTF_8.into()) } else { Ok(()) }
 }
 
 /// The first few of a list, such as `a, b, c and 2 more`.

@@ -38,7 +38,7 @@ pub fn run(
     jobs: &Jobs,
     messages: &mut Messages,
 ) -> Result<Option<Vec<UnitObject>>> {
-    let (codegen, target) = (&options.codegen, &target::agree(graph, &options.codegen)?);
+    let (codegen, target) = (&options.codegen, &target::agree(&graph.modules.raw, &options.codegen)?);
     messages.warn_of_unsupported_options(codegen);
     let (policy, restriction) = policy(graph, llvm, codegen);
     let units = {

@@ -32,7 +32,7 @@ use libwild::hook::Link;
 use llvm::choose::{self, Chosen};
 use llvm::{header, library};
 use program::graph::{Graph, Module};
-use program::{resolve, stub};
+use program::{resolve, stub, target};
 use rayon::prelude::*;
 use std::path::PathBuf;
 
@@ -86,6 +86,11 @@ fn read_module(BitcodeFile { id, name, data }: BitcodeFile) -> std::result::Resu
 }
 
 impl Bitcode {
+    /// What the modules are for, if they agree.
+    pub fn target_id(&self, options: &Options) -> Option<String> {
+        Some(target::agree(&self.modules.iter().collect::<Vec<_>>(), &options.codegen).ok()?.id())
+    }
+
     /// For each module, an object with its symbols and no contents.
     pub fn stubs(&self) -> Vec<(InputId, Vec<u8>)> {
         self.modules.par_iter().map(|it| (it.id, stub::write(&it.summary))).collect()

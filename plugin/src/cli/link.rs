@@ -10,11 +10,9 @@ use crate::base::options::{Options, OutputKind};
 use crate::base::response::Expanded;
 use crate::bitcode::Messages;
 use crate::driver::{self, Destination, Finished, Listed};
-use crate::report::{Comparison, KernelChange};
+use crate::report;
 use std::io::IsTerminal as _;
-use std::path::PathBuf;
-
-const REGRESSIONS_SHOWN: usize = 20;
+use std::path::{Path, PathBuf};
 
 /// Exits if it succeeds in making a code object.
 pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Result {
@@ -36,19 +34,19 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
     });
     let named: Vec<_> = named.collect();
 
-    let Finished { output, warnings: from_link, report, messages, listed } =
-        driver::link(options, &Vec::new(), Destination::file(&path));
+    let Finished { output, warnings: from_link, report, target, messages, listed } =
+        driver::link(&mut options, &Vec::new(), Destination::file(&path));
+    let write = |path: &Path, contents: &[u8]| files::write_whole(&options.expand(path, &target), contents);
     let files_read = files_read(&named, &listed, expanded);
     warnings.extend(from_link.into_iter().map(|it| it.0));
     warnings.iter().filter(|_| !command.hides_warnings).for_each(|it| say("warning", it));
     // These matter most when the link has failed.
     let described = (|| {
-        tell(command, &messages, &listed, explains_recompiles)?;
-        trace.iter().try_for_each(|(path, it)| files::write_whole(path, it.to_json().as_bytes()))?;
-        command
-            .reproduce
-            .iter()
-            .try_for_each(|it| records::reproduce(it, command, &expanded.arguments, &path, &files_read))
+        tell(command, &messages, &listed, explains_recompiles, write)?;
+        trace.iter().try_for_each(|(path, it)| write(path, it.to_json().as_bytes()))?;
+        command.reproduce.iter().try_for_each(|it| {
+            records::reproduce(&options.expand(it, &target), command, &expanded.arguments, &path, &files_read)
+        })
     })();
     if let (Err(_), Err(second)) = (&output, &described) {
         say("error", &second.to_string());
@@ -60,23 +58,24 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
             return Err(driver::fatal_warnings());
         }
         let rule = || records::dependency_rule(&path, &files_read);
-        command.dependency_file.iter().try_for_each(|it| files::write_whole(it, &rule()))?;
-        command
-            .map
-            .iter()
-            .zip(&listed.map)
-            .try_for_each(|(path, map)| files::write_whole(path, map.as_bytes()))?;
+        command.dependency_file.iter().try_for_each(|it| write(it, &rule()))?;
+        command.map.iter().zip(&listed.map).try_for_each(|(path, map)| write(path, map.as_bytes()))?;
         let previous = exit::hold_open(&path);
         output.iter().try_for_each(|it| it.commit(&path, kind != OutputKind::Relocatable))?;
         Ok((output, previous))
     });
     run::count_link(committed.is_ok(), &messages);
-    let leftovers = committed?;
-    report
-        .iter()
-        .filter_map(|it| it.comparison.as_ref())
-        .filter(|_| command.fails_on_regression)
-        .try_for_each(regressions)?;
+    let leftovers = match committed {
+        Ok(leftovers) => leftovers,
+        Err(error) => {
+            // If the report is what could not be written, the error says so already.
+            let _ = report::publish_failure(report, &error, &target, &options);
+            return Err(error);
+        }
+    };
+    if let Some(failed_check) = report.as_ref().and_then(|it| it.failure.as_ref()) {
+        return Err(Error::new(ErrorKind::ResourceLimit, &failed_check.message));
+    }
     let is_slow_to_free = leftovers.0.as_ref().is_some_and(|it| exit::is_slow_to_free(it.bytes().len()));
     exit::succeed(command.may_fork && is_slow_to_free, (leftovers, report))
 }
@@ -88,7 +87,13 @@ fn files_read(named: &[PathBuf], listed: &Listed, expanded: &Expanded) -> Vec<Pa
     named.chain(&listed.files).chain(&expanded.files).filter(|it| seen.insert(*it)).cloned().collect()
 }
 
-fn tell(command: &Command, messages: &Messages, listed: &Listed, explains_recompiles: bool) -> Result {
+fn tell(
+    command: &Command,
+    messages: &Messages,
+    listed: &Listed,
+    explains_recompiles: bool,
+    write: impl Fn(&Path, &[u8]) -> Result,
+) -> Result {
     messages.notes.iter().filter(|_| !command.hides_warnings).for_each(|note| say("note", note));
     print_lines(&listed.traced)?;
     print_lines(&messages.remarks)?;
@@ -99,28 +104,10 @@ fn tell(command: &Command, messages: &Messages, listed: &Listed, explains_recomp
     command
         .collected_sections
         .iter()
-        .try_for_each(|it| files::write_whole(it, joined(&listed.collected_sections).as_bytes()))?;
+        .try_for_each(|it| write(it, joined(&listed.collected_sections).as_bytes()))?;
     command
         .why_extract
         .iter()
         .zip(&listed.extractions)
-        .try_for_each(|(path, table)| files::write_whole(path, table.as_bytes()))
-}
-
-fn regressions(comparison: &Comparison) -> Result {
-    let names: Vec<_> =
-        comparison.changed.iter().filter(|it| it.is_regression).map(KernelChange::regression_line).collect();
-    let more = names.len().saturating_sub(REGRESSIONS_SHOWN);
-    let mut lines = vec![format!(
-        "--fail-on-regression: these kernels are worse than in {}; the output was written all the same",
-        comparison.baseline
-    )];
-    lines.extend(
-        names
-            .iter()
-            .take(REGRESSIONS_SHOWN)
-            .cloned()
-            .chain((more != 0).then(|| format!("and {more} more; --kernel-report lists them all"))),
-    );
-    if names.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::ResourceLimit, lines.join("\n  "))) }
+        .try_for_each(|(path, table)| write(path, table.as_bytes()))
 }

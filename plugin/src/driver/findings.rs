@@ -2,12 +2,14 @@
 
 use super::listings::Listed;
 use crate::bitcode::Messages;
-use crate::report::Report;
+use crate::report::Published;
 
 #[derive(Default)]
 pub struct Findings {
     pub warnings: Vec<String>,
-    pub report: Option<Report>,
+    pub report: Option<Published>,
+    /// The GPU with its features, as far as the link has got to know it.
+    pub target: Option<String>,
     /// What compiling bitcode had to say.
     pub messages: Messages,
     pub listed: Listed,

@@ -120,6 +120,19 @@ impl<'a> Inputs<'a> {
         }
     }
 
+    /// What the objects are for, if they agree. It names the report of a link that ends before the pass.
+    pub fn target_id(&self, options: &Options) -> Option<String> {
+        let header = |input: &Input| match &input.contents {
+            Contents::Object(object) if !input.file.is_optional() => {
+                Some(object.summary(options).ok()?.file.header)
+            }
+            _ => None,
+        };
+        let headers =
+            Some(self.list.iter().filter_map(header).collect::<Vec<_>>()).filter(|it| !it.is_empty())?;
+        Some(crate::gpu::Target::merge(&headers, |_| String::new()).ok()?.id())
+    }
+
     pub fn files(&self) -> IdVec<InputId, embed::Input<'a>> {
         self.list.iter().map(|it| it.file).collect()
     }

@@ -22,7 +22,7 @@ use crate::base::jobs::Jobs;
 use crate::base::options::Options;
 use crate::base::phase;
 use crate::bitcode::{self, Messages};
-use crate::report::Report;
+use crate::report::{Published, Report};
 use findings::Findings;
 use inputs::Inputs;
 use output::Draft;
@@ -42,21 +42,24 @@ pub struct Finished {
     pub output: Result<Option<Draft>>,
     pub warnings: Vec<Warning>,
     pub report: Option<Report>,
+    /// What `{gpu}` stands for.
+    pub target: String,
     pub messages: Messages,
     pub listed: Listed,
 }
 
-pub fn link(mut options: Options, in_memory: &InMemory, destination: Destination) -> Finished {
-    let sources = Sources::new(&mut options, in_memory);
-    let jobs = Jobs::new(&options, sources.are_within(&options.inputs, TOO_SMALL_FOR_THREADS));
+pub fn link(options: &mut Options, in_memory: &InMemory, destination: Destination) -> Finished {
+    let sources = Sources::new(options, in_memory);
+    let jobs = Jobs::new(options, sources.are_within(&options.inputs, TOO_SMALL_FOR_THREADS));
     let mut findings = Findings::default();
     let mut output = options.codegen.complete().and_then(|()| {
-        let link = || jobs.run(|| run(&options, &sources, destination, &jobs, &mut findings));
+        let link = || jobs.run(|| run(options, &sources, destination, &jobs, &mut findings));
         catch_unwind(AssertUnwindSafe(link)).unwrap_or_else(|panic| Err(internal_error(&*panic)))
     });
     jobs.release();
 
-    let Findings { warnings, report, mut messages, mut listed } = findings;
+    let Findings { warnings, report, target, mut messages, mut listed } = findings;
+    let target = target.or(options.codegen.gpu.clone()).unwrap_or("unknown".into());
     let mut seen = hashbrown::HashSet::new();
     let warnings = std::mem::take(&mut messages.warnings).into_iter().chain(warnings);
     let warnings: Vec<_> = warnings.filter(|it| seen.insert(it.clone())).map(Warning).collect();
@@ -65,7 +68,7 @@ pub fn link(mut options: Options, in_memory: &InMemory, destination: Destination
     }
     listed.files = sources.opened();
     options.leak_if_last(sources);
-    Finished { output, warnings, report, messages, listed }
+    Finished { output, warnings, report: report.map(Published::into_report), target, messages, listed }
 }
 
 fn run(
@@ -80,6 +83,7 @@ fn run(
     let wild = Wild::new(options, settings::make(options, &inputs.scripts, sources)?);
     if inputs.has_bitcode() {
         let bitcode = bitcode::summarise(inputs.bitcode(), options, jobs)?;
+        findings.target = bitcode.target_id(options);
         let resolution = wild.resolve(&inputs, &bitcode.stubs(), findings, |link| {
             bitcode.read_resolution(link, |id| inputs.object(id), options)
         })?;
@@ -89,9 +93,15 @@ fn run(
         inputs.replace_bitcode(&resolution.linked, units, sources);
     }
     let output = wild.link(Pass::new(&inputs, options, destination, findings));
+    findings.target = findings.target.take().or_else(|| inputs.target_id(options));
     inputs.check_unchanged()?;
     options.leak_if_last(inputs);
-    output.map(Some)
+    let output = output?;
+    findings
+        .report
+        .iter_mut()
+        .try_for_each(|it| it.complete(output.bytes(), options, &mut findings.warnings))?;
+    Ok(Some(output))
 }
 
 pub fn fatal_warnings() -> Error {

@@ -7,10 +7,13 @@ use crate::elf::metadata::{Entry, Key, Value, Values};
 use crate::gpu::{Agprs, Target};
 
 pub fn patch_descriptor(mut descriptor: Descriptor, resources: &Resources, target: &Target) -> Descriptor {
-    let Some(needs) = resources.needs else { return descriptor };
+    descriptor.set(kd::SCRATCH_BYTES, resources.scratch);
+    let Some(needs) = resources.needs else {
+        descriptor.raise(kd::SCRATCH_ENABLED, (resources.scratch > 0).into());
+        return descriptor;
+    };
     let blocks = |count: u32, granule: u32| count.max(1).div_ceil(granule) - 1;
     descriptor.set(kd::LDS_BYTES, resources.lds);
-    descriptor.set(kd::SCRATCH_BYTES, resources.scratch);
     descriptor.set(kd::SCRATCH_ENABLED, (resources.scratch > 0 || resources.dynamic_stack).into());
     // The compiler pads these two to enforce amdgpu-waves-per-eu, so they only ever go up.
     descriptor.raise(kd::VGPR_BLOCKS, blocks(resources.vgprs, resources.mode.vgprs.encoding_granule));
@@ -33,7 +36,13 @@ pub fn patch_descriptor(mut descriptor: Descriptor, resources: &Resources, targe
 
 pub fn metadata(entry: &Entry, resources: &Resources, target: &Target) -> Values {
     let mut values = Values::default();
+    if resources.is_workgroup_size_lowered() {
+        values.set(Key::MaxWorkgroupSize, Value::Number(resources.max_workgroup_size.into()));
+    }
     if resources.needs.is_none() {
+        if entry.number(Key::Scratch).is_some_and(|stated| resources.scratch > stated.into()) {
+            values.set(Key::Scratch, Value::Number(resources.scratch));
+        }
         return values;
     }
     values.set(Key::Lds, Value::Number(resources.lds));
@@ -45,9 +54,6 @@ pub fn metadata(entry: &Entry, resources: &Resources, target: &Target) -> Values
     }
     if target.can_state_dynamic_stack() {
         values.set(Key::DynamicStack, Value::Boolean(resources.dynamic_stack));
-    }
-    if resources.is_workgroup_size_lowered() {
-        values.set(Key::MaxWorkgroupSize, Value::Number(resources.max_workgroup_size.into()));
     }
     if let Some(encoded) = resources.added_arguments(Some(entry)) {
         values.set(Key::Arguments, Value::Encoded(encoded));

@@ -4,11 +4,21 @@
 use super::Parsed;
 use super::msgpack::{Reader, Writer};
 
-pub const DYNAMIC_LDS_SIZE: &[u8] = b"hidden_dynamic_lds_size";
-const PRINTF_BUFFER: &[u8] = b"hidden_printf_buffer";
-/// The first hidden argument, and the printf buffer's distance from it: from code object v5, and in v4.
-const PRINTF_PLACES: [(&[u8], u32); 2] = [(b"hidden_block_count_x", 72), (b"hidden_global_offset_x", 24)];
-const POINTER_BYTES: u64 = 8;
+/// The first hidden argument: from code object v5, and in v4.
+const FIRST_HIDDEN: [&[u8]; 2] = [b"hidden_block_count_x", b"hidden_global_offset_x"];
+
+/// A hidden argument that the compiler asks for only if it sees the need in the kernel's own file.
+pub struct Hidden {
+    pub kind: &'static [u8],
+    size: u32,
+    /// From each of `FIRST_HIDDEN`, if that version has it.
+    distances: [Option<u32>; 2],
+}
+
+pub const PRINTF_BUFFER: Hidden =
+    Hidden { kind: b"hidden_printf_buffer", size: 8, distances: [Some(72), Some(24)] };
+pub const DYNAMIC_LDS_SIZE: Hidden =
+    Hidden { kind: b"hidden_dynamic_lds_size", size: 4, distances: [Some(120), None] };
 
 pub struct Argument<'data> {
     pub kind: &'data [u8],
@@ -45,13 +55,15 @@ pub fn optional_hidden(encoded: Option<&[u8]>) -> Vec<String> {
     arguments.iter().map(|it| it.kind).filter(is_optional).map(|it| super::text(it).into_owned()).collect()
 }
 
-/// The list with a printf buffer in its place. `None` if it has one already, or has no hidden
-/// arguments at all, in which case the kernel's callees cannot read any.
-pub fn with_printf_buffer(arguments: &[Argument]) -> Option<Vec<u8>> {
+/// The list with one more argument in its place. `None` if it has that already, or has no hidden
+/// arguments at all, in which case neither the kernel nor its callees can read any.
+pub fn with_added(encoded: &[u8], hidden: &Hidden) -> Option<Vec<u8>> {
+    let arguments = read(encoded).ok()?;
     let find = |kind: &[u8]| arguments.iter().find(|it| it.kind == kind);
-    let offset =
-        PRINTF_PLACES.iter().find_map(|(first, distance)| find(first)?.offset.checked_add(*distance))?;
-    if find(PRINTF_BUFFER).is_some() {
+    let (first, distance) =
+        FIRST_HIDDEN.iter().zip(hidden.distances).find_map(|(first, it)| Some((find(first)?, it)))?;
+    let offset = first.offset.checked_add(distance?)?;
+    if find(hidden.kind).is_some() {
         return None;
     }
     let (before, after) =
@@ -61,12 +73,12 @@ pub fn with_printf_buffer(arguments: &[Argument]) -> Option<Vec<u8>> {
     writer.array((before.clone().count() + 1 + after.clone().count()) as u32);
     before.for_each(|it| writer.0.extend_from_slice(it.encoded));
     writer.map(3);
-    for (key, number) in [(&b".offset"[..], offset.into()), (b".size", POINTER_BYTES)] {
+    for (key, number) in [(&b".offset"[..], offset), (b".size", hidden.size)] {
         writer.string(key);
-        writer.number(number);
+        writer.number(number.into());
     }
     writer.string(b".value_kind");
-    writer.string(PRINTF_BUFFER);
+    writer.string(hidden.kind);
     after.for_each(|it| writer.0.extend_from_slice(it.encoded));
     Some(encoded)
 }

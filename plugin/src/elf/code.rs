@@ -9,6 +9,12 @@
 /// SOP1, whatever its destination, opcode and source.
 const SOP1: u32 = 0xbe80_0000;
 const SOP1_MASK: u32 = 0xff80_0000;
+/// SOP2 with its operands, whatever its opcode, and the operand that stands for the next word.
+const SOP2: u32 = 0x8000_0000;
+const SOP2_MASK: u32 = 0xf07f_ffff;
+const LITERAL: u32 = 0xff;
+/// Only waits and an extension of the sign come between `s_getpc_b64` and its additions.
+const FARTHEST_ADDITION_WORDS: usize = 8;
 /// A function returns by jumping to the address in this pair.
 const RETURN_ADDRESS: u32 = 30;
 /// Between an address and its call come only the arguments.
@@ -59,6 +65,33 @@ impl Code<'_> {
             .map(|word| self.decode(word))
             .find(|it| [Instruction::GetPc(pair), Instruction::Call(pair)].contains(it));
         next_use == Some(Instruction::Call(pair))
+    }
+
+    /// The words of a function at `address`, with zeros for each address outside it, and those addresses.
+    pub fn without_addresses(self, address: u64) -> (Vec<u32>, Vec<u64>) {
+        let (mut words, mut targets): (Vec<_>, _) = (self.words(0).collect(), Vec::new());
+        for position in 0..words.len() {
+            let Instruction::GetPc(pair) = self.decode(words[position]) else { continue };
+            let literal_added_to = |register: u32| {
+                let is_addition =
+                    |word: u32| word & SOP2_MASK == SOP2 | register << 16 | LITERAL << 8 | register;
+                (position + 1..words.len() - 1)
+                    .take(FARTHEST_ADDITION_WORDS)
+                    .find(|&it| is_addition(words[it]))
+                    .map(|it| it + 1)
+            };
+            let (Some(low), Some(high)) = (literal_added_to(pair), literal_added_to(pair + 1)) else {
+                continue;
+            };
+            let target =
+                (address + 4 * (position as u64 + 1)).wrapping_add_signed((words[low] as i32).into());
+            // A long branch has this form too.
+            if target <= address || target - address >= self.bytes.len() as u64 {
+                (words[low], words[high]) = (0, 0);
+                targets.push(target);
+            }
+        }
+        (words, targets)
     }
 
     fn words(self, offset: usize) -> impl Iterator<Item = u32> {

@@ -214,6 +214,12 @@ impl<'data> ObjectFile<'data> {
 
     /// Where this file's own definition of a symbol is, whether or not it wins.
     #[inline]
+    /// What a defined symbol covers, in an object.
+    pub fn bytes_of(&self, symbol: SymbolId) -> Option<&'data [u8]> {
+        let Address { section, offset } = self.address_of(symbol, 0)?;
+        self.contents(section).get(offset as usize..)?.get(..self.symbol(symbol).size() as usize)
+    }
+
     pub fn address_of(&self, symbol: SymbolId, addend: i64) -> Option<Address> {
         let offset = self.symbol(symbol).value().wrapping_add_signed(addend);
         Some(Address { section: self.section_of(symbol)?, offset })

@@ -181,6 +181,15 @@ impl<'data> Entry<'data> {
         (self.spans[key as usize].0 != 0).then_some(self.numbers[key as usize])
     }
 
+    /// The value of a key that only the report reads.
+    pub fn other_number(&self, key: &[u8]) -> Option<u32> {
+        let mut reader = Reader { rest: self.pairs };
+        while reader.string().ok()? != key {
+            reader.value().ok()?;
+        }
+        reader.number().ok()
+    }
+
     /// The encoded list of arguments.
     pub fn arguments(&self) -> Option<&'data [u8]> {
         let (start, end) = self.spans[Key::Arguments as usize];

@@ -38,6 +38,7 @@ pub fn screen(data: &[u8]) -> Parsed<Format<'_>> {
             _ if is_archive(data) => Ok(Format::Archive),
             _ if data.starts_with(BITCODE_MAGIC) => Ok(Format::Bitcode),
             _ if is_text(data) => Ok(Format::Script),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(crate::base::text::NOT_UTF_8.into()),
             _ => Err("not an ELF object, an archive, LLVM bitcode or a linker script".into()),
         };
     }

@@ -4,7 +4,7 @@ use super::{Kernel, SCHEMA_VERSION, figures};
 use crate::analysis::resources::Resources;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::options::Options;
-use crate::base::text::without_byte_order_mark;
+use crate::base::text::{check_encoding, without_byte_order_mark};
 use crate::elf::descriptor::{Descriptor, SUFFIX};
 use crate::elf::file::ObjectFile;
 use crate::elf::metadata::Metadata;
@@ -17,17 +17,27 @@ use object::{LittleEndian as LE, SymbolIndex, elf};
 use serde::Deserialize;
 use std::path::Path;
 
-/// The fields of a report that a comparison uses. The first release lacks the optional ones.
+pub struct Baseline {
+    pub kernels: Vec<Before>,
+    /// The whole file, if it is a code object.
+    pub code: Option<Vec<u8>>,
+}
+
+/// The fields of a report that a comparison uses. An earlier release or a code object lacks the optional ones.
 #[derive(Deserialize)]
 pub struct Before {
     pub name: String,
     pub demangled_name: String,
+    pub object: Option<String>,
     pub waves_per_eu: u32,
     pub workgroup_size: u32,
     pub vgprs: u32,
     pub agprs: u32,
     pub sgprs: u32,
+    pub vgpr_spills: Option<u32>,
+    pub sgpr_spills: Option<u32>,
     pub lds_bytes: u64,
+    pub lds_gap_bytes: Option<u64>,
     pub scratch_bytes: u64,
     pub dynamic_stack: bool,
     pub hidden_arguments: Option<Vec<String>>,
@@ -38,11 +48,19 @@ pub struct Before {
 #[derive(Deserialize)]
 struct Causes {
     lds_variables: Vec<Sized>,
+    deepest_stack: Option<Chain>,
 }
 
 #[derive(Deserialize)]
+struct Chain {
+    functions: Vec<Sized>,
+}
+
+/// A variable, or a function with its frame.
+#[derive(Deserialize)]
 struct Sized {
     name: String,
+    #[serde(alias = "frame_bytes")]
     size: u64,
 }
 
@@ -53,21 +71,26 @@ struct Document {
 }
 
 impl Before {
-    /// The sizes of its LDS variables, by name. Empty if the baseline doesn't say.
-    pub fn variables(&self) -> HashMap<&str, u64> {
-        let all =
-            self.causes.iter().flat_map(|it| &it.lds_variables).chain(self.declared_lds.iter().flatten());
-        all.map(|it| (it.name.as_str(), it.size)).collect()
+    /// The sizes of its LDS variables, by name, if the baseline says.
+    pub fn variables(&self) -> Option<HashMap<&str, u64>> {
+        let placed = self.causes.iter().flat_map(|it| &it.lds_variables);
+        let all: HashMap<_, _> =
+            placed.chain(self.declared_lds.iter().flatten()).map(|it| (&*it.name, it.size)).collect();
+        (!all.is_empty() || self.lds_bytes == 0).then_some(all)
+    }
+
+    /// The frames on its deepest stack, by function, if the baseline says.
+    pub fn frames(&self) -> Option<HashMap<&str, u64>> {
+        let functions = self.causes.iter().flat_map(|it| &it.deepest_stack).flat_map(|it| &it.functions);
+        let all: HashMap<_, _> = functions.map(|it| (&*it.name, it.size)).collect();
+        (!all.is_empty() || self.scratch_bytes == 0).then_some(all)
     }
 }
 
-pub fn read(path: &Path, target: &Target, options: &Options) -> Result<Vec<Before>> {
+pub fn read(path: &Path, target: &Target, options: &Options) -> Result<Baseline> {
     let contents = std::fs::read(path).map_err(|cause| Error::io("read the baseline", path, cause))?;
-    let document = if contents.starts_with(&elf::ELFMAG) {
-        from_code_object(&contents, options)
-    } else {
-        from_json(&contents)
-    };
+    let is_code = contents.starts_with(&elf::ELFMAG);
+    let document = if is_code { from_code_object(&contents, options) } else { from_json(&contents) };
     let Document { target: stated, kernels } = document.map_err(|problem| {
         let way_out = "give --kernel-baseline a code object, or what --kernel-report=FILE.json wrote";
         Error::new(
@@ -83,7 +106,7 @@ pub fn read(path: &Path, target: &Target, options: &Options) -> Result<Vec<Befor
         );
         return Err(Error::new(ErrorKind::IncompatibleInputs, message));
     }
-    Ok(kernels)
+    Ok(Baseline { kernels, code: is_code.then_some(contents) })
 }
 
 fn from_json(contents: &[u8]) -> Parsed<Document> {
@@ -91,6 +114,7 @@ fn from_json(contents: &[u8]) -> Parsed<Document> {
     struct Version {
         schema_version: u32,
     }
+    check_encoding(contents)?;
     let contents = without_byte_order_mark(contents);
     require!(contents.trim_ascii_start().starts_with(b"{"), "it is neither JSON nor an ELF file");
     let Version { schema_version } = serde_json::from_slice(contents).map_err(|error| error.to_string())?;
@@ -142,32 +166,22 @@ fn from_code_object(contents: &[u8], options: &Options) -> Parsed<Document> {
 
 impl From<Kernel> for Before {
     fn from(kernel: Kernel) -> Self {
-        let Kernel {
-            name,
-            demangled_name,
-            waves_per_eu,
-            workgroup_size,
-            vgprs,
-            agprs,
-            sgprs,
-            lds_bytes,
-            scratch_bytes,
-            dynamic_stack,
-            ..
-        } = kernel;
-        let hidden_arguments = Some(kernel.hidden_arguments);
         Self {
-            name,
-            demangled_name,
-            waves_per_eu,
-            workgroup_size,
-            vgprs,
-            agprs,
-            sgprs,
-            lds_bytes,
-            scratch_bytes,
-            dynamic_stack,
-            hidden_arguments,
+            name: kernel.name,
+            demangled_name: kernel.demangled_name,
+            object: None,
+            waves_per_eu: kernel.waves_per_eu,
+            workgroup_size: kernel.workgroup_size,
+            vgprs: kernel.vgprs,
+            agprs: kernel.agprs,
+            sgprs: kernel.sgprs,
+            vgpr_spills: Some(kernel.vgpr_spills),
+            sgpr_spills: Some(kernel.sgpr_spills),
+            lds_bytes: kernel.lds_bytes,
+            lds_gap_bytes: None,
+            scratch_bytes: kernel.scratch_bytes,
+            dynamic_stack: kernel.dynamic_stack,
+            hidden_arguments: Some(kernel.hidden_arguments),
             declared_lds: None,
             causes: None,
         }

@@ -25,10 +25,8 @@ pub fn linked(Analysis { graph, layout, resources }: &Analysis, id: KernelId) ->
     figures.object = objects.origin(kernel.object, name);
     figures.lds_used_bytes += layout.lds.used_by(id).map(|slot| layout.lds.shapes[slot].size).sum::<u64>();
     figures.lds_gap_bytes = figures.lds_bytes - figures.lds_used_bytes;
-    figures.declared_lds = objects
-        .unit(kernel.object)
-        .and_then(|it| Some(it.kernels.get(name)?.declared_lds.clone()))
-        .unwrap_or_default();
+    figures.declared_lds =
+        graph.program.unit_kernel(id).map(|it| it.declared_lds.clone()).unwrap_or_default();
     figures
 }
 
@@ -44,7 +42,8 @@ pub fn figures(
     let reserved = incoming.get(descriptor::LDS_BYTES).into();
     let workgroup_size = resources.required_workgroup_size.unwrap_or(resources.max_workgroup_size);
     let padded = (claimed_vgprs(incoming, &resources.mode), claimed_sgprs(incoming));
-    let (waves_per_eu, limited_by, to_gain_a_wave) = occupancy_of(gpu, resources, workgroup_size, padded);
+    let (waves_per_eu, limited_by, to_gain_a_wave) =
+        occupancy_of(gpu, resources, workgroup_size, padded, reserved);
     Kernel {
         name: text(name).into_owned(),
         demangled_name: options.readable(name),
@@ -57,6 +56,8 @@ pub fn figures(
         vgprs: resources.vgprs,
         agprs: resources.agprs,
         sgprs: resources.sgprs,
+        vgpr_spills: entry.and_then(|it| it.other_number(b".vgpr_spill_count")).unwrap_or(0),
+        sgpr_spills: entry.and_then(|it| it.other_number(b".sgpr_spill_count")).unwrap_or(0),
         scratch_bytes: resources.scratch,
         dynamic_stack: resources.dynamic_stack,
         named_barriers: resources.highest_barrier,
@@ -74,12 +75,13 @@ pub fn figures(
     }
 }
 
-/// `padded` is the VGPRs and SGPRs that the compiler's descriptor claims.
+/// `padded` is the VGPRs and SGPRs that the compiler's descriptor claims, and `compilers_lds` is its LDS.
 fn occupancy_of(
     gpu: &Gpu,
     resources: &Resources,
     workgroup_size: u32,
     padded: (u32, u32),
+    compilers_lds: u64,
 ) -> (u32, Vec<Limit>, Option<Savings>) {
     let by_lds = |lds: u64| occupancy::waves_by_lds(gpu, &resources.mode, lds, workgroup_size);
     let by_vgprs = |vgprs: u64| occupancy::waves_by_vgprs(gpu, &resources.mode, vgprs as u32);
@@ -98,7 +100,8 @@ fn occupancy_of(
         (Limit::Lds, by_lds(lds) == waves && by_lds(0) > waves),
         (Limit::Vgprs, by_vgprs(vgprs) == waves),
         (Limit::Sgprs, by_sgprs(sgprs) == waves),
-        (Limit::WavesPerEuAttribute, by_padding == waves && by_registers > waves),
+        // The compiler also pads them up to what the LDS allows, and that goes when the LDS does.
+        (Limit::WavesPerEuAttribute, by_padding == waves && by_registers.min(by_lds(compilers_lds)) > waves),
     ];
     let limited_by: Vec<_> = limits.iter().filter(|(_, applies)| *applies).map(|(limit, _)| *limit).collect();
     let savings = || {

@@ -5,7 +5,8 @@
 //! kernel, as its last step, and each step refers to the one before, so kernels that reach a function
 //! in the same way share all of it. `page/data.js` reads these tables.
 
-use super::{Causes, Chain, Function, Kernel, Report, Variable, json};
+use super::{Causes, Chain, Kernel, Report, Variable, json};
+use crate::base::names::shorten;
 use hashbrown::{Equivalent, HashMap};
 use serde::Serialize;
 use std::hash::Hash;
@@ -40,8 +41,8 @@ impl<T: Clone + Eq + Hash> Table<T> {
 #[derive(Default, Serialize)]
 pub struct Tables {
     strings: Table<String>,
-    /// A name, a file and a frame.
-    functions: Table<(Row, Row, u64)>,
+    /// A name, its short form, a file, and a frame or a number of instructions.
+    functions: Table<(Row, Row, Row, u64)>,
     /// The step before, a function, and 1 if the call is indirect.
     steps: Table<(Row, Row, u8)>,
     /// The first function unless that is the kernel, the last step, and the number omitted.
@@ -49,6 +50,8 @@ pub struct Tables {
     /// A name, a file, an address, a size and a chain.
     variables: Table<(Row, Row, u64, u64, Row)>,
     lists: Table<Vec<Row>>,
+    #[serde(skip)]
+    short_names: HashMap<Row, Row>,
     /// In the order of `KERNEL_FIELDS` in `page/data.js`.
     kernels: Vec<Vec<u64>>,
 }
@@ -67,13 +70,19 @@ impl Tables {
         let declared =
             kernel.declared_lds.iter().map(|it| self.variable(&it.name, &it.object, 0, it.size, None));
         let declared: Vec<_> = declared.collect();
+        let inlined: Vec<_> =
+            causes.inlined.iter().map(|it| self.function(&it.name, &it.object, it.instructions)).collect();
         let savings =
             kernel.to_gain_a_wave.map_or([0; 3], |it| [it.lds_bytes, it.vgprs.into(), it.sgprs.into()]);
         let flags = [kernel.whole_program, kernel.dynamic_stack, kernel.cu_mode].map(u64::from);
         let small = [
             self.strings.add(kernel.name.as_str()),
             self.strings.add(kernel.demangled_name.as_str()),
+            self.strings.add(&shorten(&kernel.demangled_name)),
             self.strings.add(kernel.object.as_str()),
+            kernel.vgpr_spills,
+            kernel.sgpr_spills,
+            self.lists.add(&inlined),
             kernel.vgprs,
             kernel.agprs,
             kernel.sgprs,
@@ -105,21 +114,25 @@ impl Tables {
         self.kernels.push([&small.map(u64::from)[..], &sizes, &savings, &flags].concat());
     }
 
-    fn function(&mut self, function: &Function) -> Row {
-        let row = (
-            self.strings.add(function.name.as_str()),
-            self.strings.add(function.object.as_str()),
-            function.frame_bytes,
-        );
+    fn function(&mut self, name: &str, object: &str, size: u64) -> Row {
+        let name = self.strings.add(name);
+        let short = *self
+            .short_names
+            .entry(name)
+            .or_insert_with(|| self.strings.add(&shorten(&self.strings.rows[name as usize - 1])));
+        let row = (name, short, self.strings.add(object), size);
         self.functions.add(&row)
     }
 
     /// The first function is left out unless `keeps_first`, since it is the kernel and only its name is shown.
     fn chain(&mut self, chain: Option<&Chain>, keeps_first: bool) -> Row {
         let Some(Chain { functions, omitted }) = chain else { return 0 };
-        let first = functions.first().filter(|_| keeps_first).map_or(0, |it| self.function(it));
+        let first = functions
+            .first()
+            .filter(|_| keeps_first)
+            .map_or(0, |it| self.function(&it.name, &it.object, it.frame_bytes));
         let last = functions.iter().skip(1).fold(0, |before, it| {
-            let step = (before, self.function(it), it.indirect.into());
+            let step = (before, self.function(&it.name, &it.object, it.frame_bytes), it.indirect.into());
             self.steps.add(&step)
         });
         self.chains.add(&(first, last, *omitted))
@@ -141,7 +154,9 @@ impl Tables {
     /// The report's own kernels are not looked at.
     pub fn page(&self, report: &Report) -> String {
         let Report { target, output, failure, comparison, .. } = report;
-        let head = serde_json::json!({ "target": target, "output": output, "failure": failure, "comparison": comparison });
+        let short = |names: &[String]| names.iter().map(|it| shorten(it)).collect::<Vec<_>>();
+        let short_names = comparison.as_ref().map(|it| [short(&it.added), short(&it.removed)]);
+        let head = serde_json::json!({ "short_names": short_names, "target": target, "output": output, "failure": failure, "comparison": comparison });
         // In JSON a `<` occurs only in strings, and without one no name can end the script element.
         let data = json(&(head, self)).replace('<', "\\u003c");
         let script =

@@ -2,13 +2,17 @@
 
 mod baseline;
 mod compare;
+mod culprits;
 mod figures;
 mod html;
+mod matching;
 mod publish;
+mod same_code;
 mod text;
+mod write;
 
 pub use crate::schema::*;
-pub(crate) use publish::{publish, publish_empty};
+pub(crate) use publish::{Published, publish, publish_empty, publish_failure};
 
 const SCHEMA_VERSION: u32 = 1;
 

@@ -1,55 +1,119 @@
-//! Makes the report, and writes it in each form that the options ask for.
+//! Makes the report, and decides when it is written.
 //!
-//! The causes of all kernels can be far larger than the program, since each kernel spells out its own
-//! chains. So they are found for a batch of kernels at a time, written, and dropped.
+//! That is in the pass, while the call graph is there to explain the figures. A comparison with a code object
+//! also needs the finished output, so that report is kept, and written at the end. If the link fails later,
+//! the report is written again, so that no file shows a success that did not happen.
 
-use super::{Causes, Failure, Kernel, Report, SCHEMA_VERSION, baseline, compare, figures, html, json, text};
-use crate::analysis::blame::Blame;
+use super::same_code::Image;
+use super::write::{self, Finder};
+use super::{Causes, Failure, Report, SCHEMA_VERSION, baseline, compare, figures, matching};
 use crate::analysis::explain::Explainer;
 use crate::analysis::{Analysis, limits};
-use crate::base::error::Result;
-use crate::base::ids::Id as _;
+use crate::base::error::{Error, Result};
 use crate::base::options::Options;
-use crate::base::{files, phase};
-use crate::model::KernelId;
+use crate::base::phase;
 use rayon::prelude::*;
-use std::cell::OnceCell;
-use std::ffi::OsString;
-use std::io::{self, Write};
-use std::os::unix::ffi::OsStringExt as _;
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::path::Path;
 
-const KERNELS_IN_TASK: usize = 64;
-const TASKS_PER_THREAD: usize = 4;
+pub struct Published {
+    report: Report,
+    /// By kernel. It is empty unless they are still needed.
+    causes: Vec<Option<Causes>>,
+    /// Present while the report waits for the output: the baseline, and each kernel's name in it.
+    code_to_compare: Option<(Vec<u8>, Vec<Option<String>>)>,
+}
 
 /// `None`, at no cost, unless the options ask for a report.
-pub fn publish(analysis: &Analysis, warnings: &mut Vec<String>) -> Result<Option<Report>> {
+pub fn publish(analysis: &Analysis, warnings: &mut Vec<String>) -> Result<Option<Published>> {
     let objects = analysis.graph.program.objects;
     let (options, wanted) = (objects.options, &objects.options.report);
     if !wanted.is_wanted() {
         return Ok(None);
     }
     phase!("Build report");
-    let mut report = empty(objects.target.id(), options);
+    let (mut report, finder) = (empty(objects.target.id(), options), Finder::new(analysis));
     report.kernels = analysis.resources.par_with_ids().map(|(id, _)| figures::linked(analysis, id)).collect();
-    report.failure =
-        Some(limits::excesses(analysis)).filter(|it| !it.is_empty()).map(|excesses| Failure { excesses });
-    let finder = Finder { analysis: Some(analysis), blame: OnceCell::new() };
-    if let Some(path) = wanted.baseline.as_ref().map(|it| for_target(it, &report.target)) {
-        let (before, mut explainer) =
-            (baseline::read(&path, &objects.target, options)?, Explainer::new(&analysis.graph));
-        let causes_of = |position| finder.blame(analysis).causes(&mut explainer, KernelId::new(position));
-        report.comparison =
-            Some(compare::compare(path.display().to_string(), &before, &report.kernels, causes_of));
+    let mut code_to_compare = None;
+    if let Some(path) = wanted.baseline.as_ref().map(|it| options.expand(it, &report.target)) {
+        let before = baseline::read(&path, &objects.target, options)?;
+        let (pairs, mut explainer) =
+            (matching::pair(&before.kernels, &report.kernels), Explainer::new(&analysis.graph));
+        let causes_of = |position| finder.of(&mut explainer, position);
+        let comparison =
+            compare::compare(path.display().to_string(), &before.kernels, &report.kernels, &pairs, causes_of);
+        let failed_check = comparison.failed_check().filter(|_| wanted.fails_on_regression);
+        report.failure = failed_check.map(|message| Failure { message, excesses: Vec::new() });
+        report.comparison = Some(comparison);
+        let old_names = || pairs.iter().map(|it| Some(before.kernels[(*it)?].name.clone())).collect();
+        code_to_compare = before.code.map(|code| (code, old_names()));
     }
-    write_all(report, &finder, options, warnings).map(Some)
+    let excesses = limits::excesses(analysis);
+    if !excesses.is_empty() {
+        let over: hashbrown::HashSet<_> = excesses.iter().map(|it| it.kernel).collect();
+        let message = format!(
+            "{} {} over a limit",
+            over.len(),
+            if over.len() == 1 { "kernel is" } else { "kernels are" }
+        );
+        (report.failure, code_to_compare) = (Some(Failure { message, excesses }), None);
+    }
+
+    let is_written_later = code_to_compare.is_some() && (!wanted.files.is_empty() || !wanted.why.is_empty());
+    let causes =
+        if wanted.returns_causes || is_written_later { finder.of_all(&report.kernels) } else { Vec::new() };
+    if code_to_compare.is_none() {
+        write::all(&mut report, &finder, options, warnings)?;
+    }
+    Ok(Some(Published { report, causes, code_to_compare }))
 }
 
 /// For a link that has no device code.
-pub fn publish_empty(options: &Options, warnings: &mut Vec<String>) -> Result<Report> {
-    let report = empty(options.codegen.gpu.clone().unwrap_or_default(), options);
-    write_all(report, &Finder { analysis: None, blame: OnceCell::new() }, options, warnings)
+pub fn publish_empty(options: &Options, warnings: &mut Vec<String>) -> Result<Published> {
+    let mut report = empty(options.codegen.gpu.clone().unwrap_or_default(), options);
+    write::all(&mut report, &Finder::Kept(&[]), options, warnings)?;
+    Ok(Published { report, causes: Vec::new(), code_to_compare: None })
+}
+
+/// `report` is what the link has made so far.
+pub fn publish_failure(report: Option<Report>, error: &Error, target: &str, options: &Options) -> Result {
+    let mut report = report.unwrap_or_else(|| empty(target.to_owned(), options));
+    if report.failure.as_ref().is_some_and(|it| !it.excesses.is_empty()) {
+        return Ok(());
+    }
+    report.failure = Some(Failure { message: error.to_string(), excesses: Vec::new() });
+    // Standard output is not a file that anyone finds later.
+    let mut options = options.clone();
+    options.report.files.retain(|it| it != Path::new("-"));
+    options.report.why.clear();
+    options.report.is_returned = true;
+    let causes: Vec<_> = report.kernels.iter_mut().map(|it| it.causes.take()).collect();
+    write::all(&mut report, &Finder::Kept(&causes), &options, &mut Vec::new())
+}
+
+impl Published {
+    /// Writes the report if it was waiting for the output.
+    pub fn complete(&mut self, output: &[u8], options: &Options, warnings: &mut Vec<String>) -> Result {
+        let (Some((baseline, old_names)), Some(comparison)) =
+            (self.code_to_compare.take(), &mut self.report.comparison)
+        else {
+            return Ok(());
+        };
+        phase!("Compare code");
+        if let (Some(new), Some(old)) = rayon::join(|| Image::read(output), || Image::read(&baseline)) {
+            let is_same = |&position: &usize| {
+                old_names[position]
+                    .as_ref()
+                    .is_some_and(|it| new.is_same(&self.report.kernels[position].name, &old, it))
+            };
+            comparison.same_code = Some((0..old_names.len()).filter(is_same).collect());
+        }
+        write::all(&mut self.report, &Finder::Kept(&self.causes), options, warnings)
+    }
+
+    pub fn into_report(mut self) -> Report {
+        self.report.kernels.iter_mut().zip(self.causes).for_each(|(kernel, causes)| kernel.causes = causes);
+        self.report
+    }
 }
 
 fn empty(target: String, options: &Options) -> Report {
@@ -61,170 +125,5 @@ fn empty(target: String, options: &Options) -> Report {
         failure: None,
         comparison: None,
         kernels: Vec::new(),
-    }
-}
-
-fn for_target(path: &Path, target: &str) -> PathBuf {
-    let (mut rest, mut replaced) = (path.as_os_str().as_encoded_bytes(), Vec::new());
-    while !rest.is_empty() {
-        let (piece, after) =
-            rest.strip_prefix(b"{gpu}").map_or(rest.split_at(1), |after| (target.as_bytes(), after));
-        replaced.extend(piece);
-        rest = after;
-    }
-    OsString::from_vec(replaced).into()
-}
-
-fn write_all(
-    mut report: Report,
-    finder: &Finder,
-    options: &Options,
-    warnings: &mut Vec<String>,
-) -> Result<Report> {
-    let (wanted, kernels) = (&options.report, std::mem::take(&mut report.kernels));
-    let all: Vec<_> = kernels.iter().enumerate().collect();
-    for path in wanted.files.iter().map(|it| for_target(it, &report.target)) {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        files::stream(&path, |out| match extension.to_str() {
-            Some("json") => write_json(out, &report, &all, finder),
-            Some("html" | "htm") => {
-                let mut tables = html::Tables::default();
-                finder.for_batches(
-                    &all,
-                    |_, causes| causes,
-                    |(_, kernel), causes| {
-                        tables.add(kernel, causes.as_ref());
-                        Ok(())
-                    },
-                )?;
-                out.write_all(tables.page(&report).as_bytes())
-            }
-            _ => {
-                out.write_all(text::heading(&report, &kernels).as_bytes())?;
-                write_text(out, "\n", &all, finder)
-            }
-        })?;
-    }
-
-    let stdout = Path::new("-");
-    // A baseline is of no use unless its comparison goes somewhere.
-    if let Some(comparison) =
-        report.comparison.as_ref().filter(|_| wanted.files.is_empty() && !wanted.is_returned)
-    {
-        files::write_whole(stdout, comparison.to_string().as_bytes())?;
-    }
-    let explained: Vec<_> =
-        all.iter().copied().filter(|(_, it)| wanted.why.iter().any(|pattern| matches(pattern, it))).collect();
-    files::stream(stdout, |out| {
-        if explained.is_empty() { Ok(()) } else { write_text(out, "", &explained, finder) }
-    })?;
-    let unmatched = wanted.why.iter().filter(|pattern| !explained.iter().any(|(_, it)| matches(pattern, it)));
-    warnings
-        .extend(unmatched.map(|pattern| {
-            format!("--why-kernel={pattern} matches no kernel; --kernel-report=- lists them")
-        }));
-
-    let mut causes = Vec::new();
-    if wanted.returns_causes {
-        let _ = finder.for_batches(
-            &all,
-            |_, causes| causes,
-            |_, found| {
-                causes.push(found);
-                Ok(())
-            },
-        );
-    }
-    report.kernels = kernels;
-    report.kernels.iter_mut().zip(causes).for_each(|(kernel, causes)| kernel.causes = causes);
-    Ok(report)
-}
-
-/// `report` has no kernels, and they are its last field, as `causes` is a kernel's.
-fn write_json(out: &mut dyn Write, report: &Report, kernels: &[Numbered], finder: &Finder) -> io::Result<()> {
-    let mut out = io::BufWriter::with_capacity(1 << 18, out);
-    out.write_all(json(report).trim_end_matches("]}").as_bytes())?;
-    let encode = |(position, kernel): Numbered, causes: Option<Causes>| {
-        let mut encoded = Vec::with_capacity(1 << 12);
-        encoded.extend((position != 0).then_some(b','));
-        serde_json::to_writer(&mut encoded, kernel)?;
-        encoded.truncate(encoded.len() - "null}".len());
-        serde_json::to_writer(&mut encoded, &causes)?;
-        encoded.push(b'}');
-        io::Result::Ok(encoded)
-    };
-    finder.for_batches(kernels, encode, |_, encoded| out.write_all(&encoded?))?;
-    out.write_all(b"]}\n").and_then(|()| out.flush())
-}
-
-/// A blank line comes between the kernels, and `before_first` before them.
-fn write_text(
-    out: &mut dyn Write,
-    before_first: &str,
-    kernels: &[Numbered],
-    finder: &Finder,
-) -> io::Result<()> {
-    let (mut out, mut separator) = (io::BufWriter::with_capacity(1 << 18, out), before_first);
-    let describe =
-        |(_, kernel): Numbered, causes: Option<Causes>| text::kernel(kernel, causes.as_ref()).to_string();
-    finder.for_batches(kernels, describe, |_, text| {
-        write!(out, "{}{text}", std::mem::replace(&mut separator, "\n"))
-    })?;
-    out.flush()
-}
-
-/// A pattern can match the mangled name, or the demangled one with or without its parameters.
-fn matches(pattern: &glob::Pattern, kernel: &Kernel) -> bool {
-    let full = kernel.demangled_name.as_str();
-    let bare = full.rsplit_once('(').map_or(full, |(name, _)| name);
-    [&kernel.name, full, bare, bare.strip_prefix("void ").unwrap_or(bare)]
-        .iter()
-        .any(|name| pattern.matches(name) || pattern.as_str() == *name)
-}
-
-/// A kernel with its position in the report.
-type Numbered<'a> = (usize, &'a Kernel);
-
-/// Finds causes when they are first wanted.
-struct Finder<'a, 'data> {
-    analysis: Option<&'a Analysis<'a, 'data>>,
-    blame: OnceCell<Blame<'a, 'data>>,
-}
-
-impl<'a, 'data> Finder<'a, 'data> {
-    fn blame(&self, analysis: &'a Analysis<'a, 'data>) -> &Blame<'a, 'data> {
-        self.blame.get_or_init(|| Blame::new(analysis))
-    }
-
-    /// `prepare` runs in parallel, and `consume` gets its results in order.
-    fn for_batches<T: Send>(
-        &self,
-        kernels: &[Numbered],
-        prepare: impl Fn(Numbered, Option<Causes>) -> T + Sync,
-        mut consume: impl FnMut(Numbered, T) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let Some(analysis) = self.analysis else { return Ok(()) };
-        let blame = self.blame(analysis);
-        // An explainer has a table over all functions, so they are used again.
-        let explainers = Mutex::new(Vec::new());
-        let spare = || explainers.lock().unwrap_or_else(PoisonError::into_inner);
-        for batch in kernels.chunks(KERNELS_IN_TASK * TASKS_PER_THREAD * rayon::current_num_threads()) {
-            let prepare_all = |task: &[Numbered]| {
-                let found = spare().pop();
-                let mut explainer = found.unwrap_or_else(|| Explainer::new(&analysis.graph));
-                let results: Vec<_> = task
-                    .iter()
-                    .map(|&it| prepare(it, blame.causes(&mut explainer, KernelId::new(it.0))))
-                    .collect();
-                spare().push(explainer);
-                results
-            };
-            let results: Vec<_> = batch.par_chunks(KERNELS_IN_TASK).map(prepare_all).collect();
-            batch
-                .iter()
-                .zip(results.into_iter().flatten())
-                .try_for_each(|(&kernel, result)| consume(kernel, result))?;
-        }
-        Ok(())
     }
 }

@@ -1,9 +1,12 @@
 //! The report as plain text.
 
-use super::{Causes, Change, Comparison, Kernel, KernelChange, Limit, Report};
+use super::{Causes, Change, Comparison, Inlined, Kernel, KernelChange, Limit, Report};
+use crate::base::names::shorten;
 use crate::base::text::printable;
 use crate::schema::lines::{barrier, cause, dynamic_stack, lds_variable, stack};
 use std::fmt::{self, Display, Formatter};
+
+const REGRESSIONS_SHOWN: usize = 20;
 
 impl Display for Limit {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -75,9 +78,11 @@ impl Kernel {
         };
 
         section(self.occupancy_line(), Vec::new())?;
+        let is_placed = |name: &String| causes.lds_variables.iter().any(|it| it.name == *name);
         let declared = self
             .declared_lds
             .iter()
+            .filter(|it| !is_placed(&it.name))
             .map(|it| format!("'{}' ({}), {} bytes in the source", it.name, it.object, it.size));
         let reserved = (self.lds_reserved_bytes != 0)
             .then(|| format!("{} bytes at 0: laid out by the compiler", self.lds_reserved_bytes));
@@ -99,6 +104,16 @@ impl Kernel {
         ] {
             section(format!("{kind}: {count}"), reason.iter().map(|it| cause(kind, it)).collect())?;
         }
+        section(format!("spills: {} VGPRs, {} SGPRs", self.vgpr_spills, self.sgpr_spills), Vec::new())?;
+        if !causes.inlined.is_empty() {
+            let line = |it: &Inlined| {
+                format!("{} ({}), {} instructions", shorten(&it.name), it.object, it.instructions)
+            };
+            section(
+                "largest functions inlined into its body:".into(),
+                causes.inlined.iter().map(line).collect(),
+            )?;
+        }
         section(
             format!("scratch: {} bytes", self.scratch_bytes),
             causes.deepest_stack.iter().map(stack).collect(),
@@ -114,17 +129,33 @@ impl Kernel {
     }
 }
 
-/// What comes before the kernels: their number, any failure, and any comparison.
+/// What comes before the kernels: any failure, their number, and any comparison.
 pub fn heading(report: &Report, kernels: &[Kernel]) -> String {
-    let plural = if kernels.len() == 1 { "" } else { "s" };
-    let mut heading = format!("{} kernel{plural} for {}\n", kernels.len(), report.target);
+    let mut heading = String::new();
     if let Some(failure) = &report.failure {
-        heading += "\nthe link failed:\n";
-        let lines =
-            failure.excesses.iter().map(|it| format!("{} {}", kernels[it.kernel].demangled_name, it.message));
+        heading += "the link failed:\n";
+        let excesses = failure
+            .excesses
+            .iter()
+            .map(|it| format!("{} {}", shorten(&kernels[it.kernel].demangled_name), it.message));
+        let lines = failure
+            .message
+            .lines()
+            .map(str::to_owned)
+            .filter(|_| failure.excesses.is_empty())
+            .chain(excesses);
         heading.extend(lines.map(|line| format!("  {}\n", printable(&line))));
+        heading += "\n";
     }
+    let plural = if kernels.len() == 1 { "" } else { "s" };
+    heading += &format!("{} kernel{plural} for {}\n", kernels.len(), report.target);
     heading.extend(report.comparison.iter().map(|it| format!("\n{it}")));
+    if let Some(same) = report.comparison.as_ref().and_then(|it| it.same_code.as_ref()) {
+        let others = kernels.iter().enumerate().filter(|(position, _)| same.binary_search(position).is_err());
+        heading.extend(
+            others.map(|(_, it)| format!("  other code: {}\n", printable(&shorten(&it.demangled_name)))),
+        );
+    }
     heading
 }
 
@@ -142,6 +173,8 @@ impl Display for Change {
         match self.resource.as_str() {
             "waves_per_eu" => write!(f, "waves per EU: {before} -> {after}"),
             "workgroup_size" => write!(f, "largest workgroup: {before} -> {after}"),
+            "vgpr_spills" => write!(f, "VGPR spills: {before} -> {after}"),
+            "sgpr_spills" => write!(f, "SGPR spills: {before} -> {after}"),
             "lds_bytes" => write!(f, "LDS: {before} -> {after} bytes"),
             "scratch_bytes" => write!(f, "scratch: {before} -> {after} bytes"),
             "dynamic_stack" => {
@@ -156,10 +189,34 @@ impl Display for Change {
 }
 
 impl KernelChange {
-    pub(crate) fn regression_line(&self) -> String {
+    fn regression_line(&self) -> String {
         let regressions: Vec<_> =
             self.changes.iter().filter(|it| it.is_regression).map(Change::to_string).collect();
-        format!("{}: {}", printable(&self.demangled_name), regressions.join("; "))
+        format!("{}: {}", printable(&shorten(&self.demangled_name)), regressions.join("; "))
+    }
+}
+
+impl Comparison {
+    /// Why `--fail-on-regression` fails, if it does.
+    pub(super) fn failed_check(&self) -> Option<String> {
+        let baseline = &self.baseline;
+        if self.changed.is_empty() && self.unchanged == 0 && self.added.len() + self.removed.len() != 0 {
+            return Some(format!(
+                "--fail-on-regression: no kernel of this link is in {baseline}, so nothing was checked; \
+                 give the baseline of this program; the output was written all the same"
+            ));
+        }
+        let worse: Vec<_> = self.changed.iter().filter(|it| it.is_regression).collect();
+        let mut message = format!(
+            "--fail-on-regression: these kernels are worse than in {baseline}; the output was written all the same"
+        );
+        message
+            .extend(worse.iter().take(REGRESSIONS_SHOWN).map(|it| format!("\n  {}", it.regression_line())));
+        if worse.len() > REGRESSIONS_SHOWN {
+            message +=
+                &format!("\n  and {} more; --kernel-report lists them all", worse.len() - REGRESSIONS_SHOWN);
+        }
+        (!worse.is_empty()).then_some(message)
     }
 }
 
@@ -172,12 +229,20 @@ impl Display for Comparison {
             f,
             "compared with {baseline}: {worse} worse, {others} changed otherwise, {unchanged} unchanged, {added} added, {removed} removed"
         )?;
+        if let Some(same) = &self.same_code {
+            let all = self.changed.len() + unchanged + added;
+            writeln!(
+                f,
+                "  same code: {} of {all} kernels have the very same instructions, apart from addresses",
+                same.len()
+            )?;
+        }
         for kernel in &self.changed {
             writeln!(
                 f,
                 "  {}: {}",
                 if kernel.is_regression { "worse" } else { "changed" },
-                printable(&kernel.demangled_name)
+                printable(&shorten(&kernel.demangled_name))
             )?;
             kernel.changes.iter().try_for_each(|change| writeln!(f, "    {change}"))?;
             for (verb, names) in
@@ -188,7 +253,7 @@ impl Display for Comparison {
                 }
             }
         }
-        self.added.iter().try_for_each(|name| writeln!(f, "  added: {}", printable(name)))?;
-        self.removed.iter().try_for_each(|name| writeln!(f, "  removed: {}", printable(name)))
+        self.added.iter().try_for_each(|name| writeln!(f, "  added: {}", printable(&shorten(name))))?;
+        self.removed.iter().try_for_each(|name| writeln!(f, "  removed: {}", printable(&shorten(name))))
     }
 }

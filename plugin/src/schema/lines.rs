@@ -1,6 +1,7 @@
 //! Call chains and causes as lines of text, for errors, warnings and the text report.
 
 use super::{Cause, Chain, DynamicStack, Function, Variable};
+use crate::base::names::shorten;
 use std::fmt::{self, Display, Formatter};
 
 impl Chain {
@@ -12,7 +13,7 @@ impl Chain {
             if position != 0 {
                 f.write_str(if function.indirect { " -[indirect]-> " } else { " -> " })?;
             }
-            write!(f, "{} ({}{})", function.name, function.object, note(function))?;
+            write!(f, "{} ({}{})", shorten(&function.name), function.object, note(function))?;
         }
         Ok(())
     }
@@ -25,7 +26,8 @@ impl Display for Chain {
 }
 
 pub fn cause(kind: &str, cause: &Cause) -> String {
-    format!("{} {kind}: {}", cause.count, cause.chain)
+    let place = if cause.chain.functions.len() == 1 { ", in its own body" } else { "" };
+    format!("{} {kind}: {}{place}", cause.count, cause.chain)
 }
 
 pub fn stack(chain: &Chain) -> String {
@@ -58,7 +60,7 @@ pub fn barrier(variable: &Variable) -> String {
 
 fn placed(variable: &Variable, place: String) -> String {
     match &variable.chain {
-        Some(chain) => format!("'{}', {place}: {chain}", variable.name),
+        Some(chain) => format!("'{}', {place}: {chain}", shorten(&variable.name)),
         None => format!(
             "'{}' ({}), {place}: no record says who uses it, so all kernels do",
             variable.name, variable.object

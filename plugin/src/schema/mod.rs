@@ -14,7 +14,7 @@ pub struct Report {
     pub target: String,
     /// The name of the code object's file.
     pub output: String,
-    /// Why the link failed, if a kernel is over a limit.
+    /// Why the link, or its check for regressions, failed.
     pub failure: Option<Failure>,
     /// What has changed since the baseline, if one was given.
     pub comparison: Option<Comparison>,
@@ -22,10 +22,12 @@ pub struct Report {
     pub kernels: Vec<Kernel>,
 }
 
-/// Why a link wrote no code object.
+/// Why a link failed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Failure {
+    /// The cause. It can have several lines.
+    pub message: String,
     /// Each limit that a kernel is over, the furthest first.
     pub excesses: Vec<Excess>,
 }
@@ -44,7 +46,8 @@ pub struct Excess {
     pub message: String,
 }
 
-/// How the kernels differ from those of a baseline. They are matched by their mangled names.
+/// How the kernels differ from those of a baseline. They are matched by their mangled names, without the
+/// suffix that the compiler gives a `static` kernel.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Comparison {
@@ -58,6 +61,9 @@ pub struct Comparison {
     pub removed: Vec<String>,
     /// The number of kernels that are the same in both.
     pub unchanged: usize,
+    /// If the baseline is a code object: the positions of the kernels that have its very instructions, apart
+    /// from addresses, in themselves and in all that they can call.
+    pub same_code: Option<Vec<usize>>,
 }
 
 /// How one kernel differs from the baseline.
@@ -90,7 +96,7 @@ pub struct Change {
     pub before: u64,
     /// In this link.
     pub after: u64,
-    /// The kernel loses a wave, gets a smaller workgroup limit, or starts to use scratch.
+    /// The kernel loses a wave, gets a smaller workgroup limit, or starts to use scratch or to spill VGPRs.
     pub is_regression: bool,
     /// For a change for the worse, the function or the variables behind it, where the link knows.
     pub cause: Option<String>,
@@ -106,7 +112,7 @@ pub struct Kernel {
     pub demangled_name: String,
     /// The input that it came from.
     pub object: String,
-    /// It has no records, so the linker left its figures as they were and knows no causes.
+    /// The compiler saw all its code, and added up its figures itself.
     pub whole_program: bool,
     /// The fixed LDS size: `lds_used_bytes` plus `lds_gap_bytes`.
     pub lds_bytes: u64,
@@ -122,6 +128,10 @@ pub struct Kernel {
     pub agprs: u32,
     /// Scalar registers, with those that the hardware takes.
     pub sgprs: u32,
+    /// The VGPRs that its own body spills. LLVM states no spills for a function that stays a call.
+    pub vgpr_spills: u32,
+    /// The same for SGPRs.
+    pub sgpr_spills: u32,
     /// The fixed stack of each work-item.
     pub scratch_bytes: u64,
     /// Whether the stack can grow beyond `scratch_bytes`.
@@ -145,7 +155,7 @@ pub struct Kernel {
     /// For a kernel of a closed unit, the LDS variables that its source code reaches. The compiler
     /// has laid them out, and may have removed some.
     pub declared_lds: Vec<Declaration>,
-    /// Absent for a whole-program kernel, or if explanations were not asked for.
+    /// Absent for a kernel of an object without records, or if explanations were not asked for.
     pub causes: Option<Causes>,
 }
 
@@ -210,6 +220,20 @@ pub struct Causes {
     pub lds_variables: Vec<Variable>,
     /// In id order. `address` is the first id, and `size` is the number of ids.
     pub named_barriers: Vec<Variable>,
+    /// For a kernel from bitcode, the largest functions that became part of its own body.
+    pub inlined: Vec<Inlined>,
+}
+
+/// A function that a kernel's source calls, and that the optimiser has inlined or removed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Inlined {
+    /// Demangled.
+    pub name: String,
+    /// Its source file.
+    pub object: String,
+    /// Its size before the link, in LLVM instructions.
+    pub instructions: u64,
 }
 
 /// The function that sets a register count.

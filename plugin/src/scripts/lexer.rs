@@ -1,6 +1,6 @@
 //! Splits a script into words and punctuation, without its comments.
 
-use crate::base::text::{text, without_byte_order_mark};
+use crate::base::text::{check_encoding, text, without_byte_order_mark};
 use crate::elf::Parsed;
 
 #[derive(Clone, Copy)]
@@ -35,6 +35,7 @@ pub struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     pub fn new(script: &'a [u8]) -> Parsed<Self> {
+        check_encoding(script)?;
         let (mut rest, mut line, mut is_spaced) = (without_byte_order_mark(script), 1, false);
         let mut tokens = Vec::new();
         while let Some(&first) = rest.first() {
@@ -53,7 +54,7 @@ impl<'a> Tokens<'a> {
             let (length, is_token) = match first {
                 _ if first.is_ascii_whitespace() => (1, false),
                 _ if rest.starts_with(b"/*") => (after(2, b"*/", "a comment")?, false),
-                b'#' => (after(1, b"\n", "").unwrap_or(rest.len()), false),
+                b'#' => (memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()), false),
                 b'"' => (after(1, b"\"", "a quote")?, true),
                 _ if PUNCTUATION.contains(&first) => (1, true),
                 _ => ((1..rest.len()).find(ends_word).unwrap_or(rest.len()), true),

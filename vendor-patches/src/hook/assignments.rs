@@ -8,6 +8,7 @@ use crate::parsing::{InternalSymDefInfo, RedirectKind, SymbolPlacement};
 use crate::platform::Platform;
 use crate::symbol::UnversionedSymbolName;
 use crate::symbol_db::{SymbolDb, SymbolId};
+use crate::value_flags::{AtomicPerSymbolFlags, ValueFlags};
 
 /// A longer chain of assignments is taken for a cycle.
 const LONGEST_CHAIN: usize = 64;
@@ -53,6 +54,47 @@ impl<'link, 'data> Link<'link, 'data> {
             Definition::Undefined(_) | Definition::Elsewhere => None,
         };
         names.into_iter().filter_map(definition).collect()
+    }
+}
+
+/// Wild decides whether an assigned symbol is absolute by where the assignment is. It depends on the
+/// expression: a pointer to an address needs a dynamic relocation, and a pointer to a number must have none.
+pub(super) fn mark_absolute(symbol_db: &SymbolDb<Elf64>, flags: &AtomicPerSymbolFlags) {
+    for definition in symbol_db.groups.iter().flat_map(internal_definitions) {
+        let SymbolPlacement::Redirect(_) = definition.placement else { continue };
+        let Some(id) = definition_of(symbol_db, definition.name) else { continue };
+        match is_address(symbol_db, flags, &Expression::Symbol(definition.name), LONGEST_CHAIN) {
+            Some(true) => flags.get_atomic(id).remove(ValueFlags::ABSOLUTE),
+            Some(false) => flags.get_atomic(id).or_assign(ValueFlags::ABSOLUTE),
+            None => {}
+        }
+    }
+}
+
+fn definition_of(symbol_db: &SymbolDb<Elf64>, name: &[u8]) -> Option<SymbolId> {
+    Some(symbol_db.definition(symbol_db.get_unversioned(&UnversionedSymbolName::prehashed(name))?))
+}
+
+/// Whether an expression's value moves with the image. `None` if it has other parts than symbols and numbers.
+fn is_address(
+    symbol_db: &SymbolDb<Elf64>,
+    flags: &AtomicPerSymbolFlags,
+    expression: &Expression,
+    depth_left: usize,
+) -> Option<bool> {
+    let of = |part: &Expression| is_address(symbol_db, flags, part, depth_left.checked_sub(1)?);
+    match expression {
+        Expression::Number(_) => Some(false),
+        Expression::Add(left, right) => Some(of(left)? | of(right)?),
+        Expression::Subtract(left, right) => Some(of(left)? & !of(right)?),
+        Expression::Symbol(name) => {
+            let id = definition_of(symbol_db, name)?;
+            match internal_definition(symbol_db, id).map(|it| &it.placement) {
+                Some(SymbolPlacement::Redirect(redirect)) => of(&redirect.expression),
+                _ => Some(!flags.get_atomic(id).get().is_absolute()),
+            }
+        }
+        _ => None,
     }
 }
 

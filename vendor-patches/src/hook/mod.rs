@@ -86,6 +86,7 @@ impl<'data, 'input: 'data> Stages<'data, Elf64> for &mut dyn Hook<'input> {
             })
             .collect();
         edits::apply(objects, edits.objects.raw, symbol_db, &flags.borrow_atomic())?;
+        assignments::mark_absolute(symbol_db, &flags.borrow_atomic());
         Ok(ControlFlow::Continue(()))
     }
 

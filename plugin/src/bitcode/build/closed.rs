@@ -50,8 +50,28 @@ impl<'a> ClosedGraph<'a> {
         self.totals[self.components.of(node)].stack
     }
 
+    pub fn reached_from(&self, kernel: Node) -> Vec<Node> {
+        let mut reached = Vec::new();
+        self.path_to(kernel, |node| {
+            reached.push(node);
+            false
+        });
+        reached
+    }
+
+    pub fn is_recursive(&self, node: Node) -> bool {
+        self.callees.row(node).iter().any(|&it| self.components.of(it) == self.components.of(node))
+    }
+
+    /// The shortest way from a function back to itself.
+    pub fn cycle_through(&self, node: Node) -> Option<Vec<Node>> {
+        let mut path = self.path_to(node, |it| self.callees.row(it).contains(&node))?;
+        path.push(node);
+        Some(path)
+    }
+
     /// The shortest path from a kernel to a node that is wanted.
-    pub fn path_to(&self, kernel: Node, is_wanted: impl Fn(Node) -> bool) -> Option<Vec<Node>> {
+    pub fn path_to(&self, kernel: Node, mut is_wanted: impl FnMut(Node) -> bool) -> Option<Vec<Node>> {
         let mut callers: hashbrown::HashMap<Node, Option<Node>> = [(kernel, None)].into();
         let (mut queue, mut next) = (vec![kernel], 0);
         while let Some(&node) = queue.get(next) {

@@ -4,6 +4,7 @@
 //! definition, so an edit misses only the units that hold what it changed. The second, on the optimised
 //! bitcode and the promises about its callees, skips code generation if the optimiser has undone the edit.
 
+mod causes;
 mod checks;
 mod closed;
 pub mod history;

@@ -30,14 +30,14 @@ pub fn from_kernel(graph: &Graph, kernel: NodeId, pointer_targets: &[NodeId]) ->
     let mut unvisited_targets = pointer_targets;
     while let Some(&user) = reached.nodes.get(next) {
         next += 1;
-        let direct = graph
-            .used_nodes(user)
-            .filter(|(used, it)| used.reference.calls != 0 || graph.kind(*it) == Kind::Lds);
-        let indirect =
-            if graph.body(user).calls_by_pointer { std::mem::take(&mut unvisited_targets) } else { &[] };
-        for (node, is_indirect) in
-            direct.map(|(_, it)| (it, false)).chain(indirect.iter().map(|&it| (it, true)))
-        {
+        // A dynamic array is only declared.
+        let Some(body) = &graph.nodes[user].symbol.body else { continue };
+        let direct = graph.uses(user).filter_map(|used| match used.referent.node() {
+            Some(node) if used.reference.calls != 0 => Some(node),
+            node => Some(node.unwrap_or(used.own)).filter(|&it| graph.kind(it) == Kind::Lds),
+        });
+        let indirect = if body.calls_by_pointer { std::mem::take(&mut unvisited_targets) } else { &[] };
+        for (node, is_indirect) in direct.map(|it| (it, false)).chain(indirect.iter().map(|&it| (it, true))) {
             if node != kernel && !reached.users.contains_key(&node) {
                 reached.users.insert(node, (user, is_indirect));
                 reached.nodes.push(node);
@@ -66,8 +66,12 @@ pub fn likely_excesses(graph: &Graph, unit: &Unit, gpu: &str, options: &Options)
     {
         let reached = from_kernel(graph, root, &targets);
         let mut explain = |what: &str, limit: u64, bytes_of: &dyn Fn(NodeId) -> u64, way_out: &str| {
-            let mut culprits: Vec<_> =
-                reached.nodes.iter().copied().filter(|&it| bytes_of(it) != 0).collect();
+            let mut culprits: Vec<_> = reached
+                .nodes
+                .iter()
+                .copied()
+                .filter(|&it| graph.nodes[it].symbol.body.is_some() && bytes_of(it) != 0)
+                .collect();
             let total = culprits.iter().fold(0, |sum: u64, &it| sum.saturating_add(bytes_of(it)));
             if total <= limit {
                 return;

@@ -158,8 +158,22 @@ pub struct FunctionFacts {
     /// What it does without, if other units can call it. Before code generation, that supposes that its
     /// callees in other units need nothing.
     pub attributes: Option<Attributes>,
-    /// Its own stack frame. It is known after code generation, in a closed unit that makes calls.
+    /// Its own stack frame, and the VGPRs, AGPRs and SGPRs that it names itself. They are known after code
+    /// generation, in a closed unit that makes calls.
     pub frame_bytes: u64,
+    pub registers: [u32; 3],
+    /// Whether it has an `alloca` whose size or count is known only at run time.
+    pub has_dynamic_frame: bool,
+    /// For a kernel of a closed unit, after code generation: where its LDS variables are, in order.
+    pub lds_fields: Vec<LdsField>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct LdsField {
+    pub address: u64,
+    pub size: u64,
+    /// It is at this address in other kernels too, since a function that they call uses it.
+    pub is_shared: bool,
 }
 
 /// Keys and values of the attributes that say what a function doesn't need, such as `amdgpu-no-heap-ptr`.

@@ -10,7 +10,7 @@ use crate::base::options::{Options, OutputKind};
 use crate::base::text::text;
 use crate::elf::descriptor::DYNAMIC_STACK;
 use crate::elf::symbol::SymbolExt as _;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use libwild::hook::{Definition, Link, SymbolRef};
 use object::{LittleEndian as LE, elf};
 
@@ -198,15 +198,26 @@ impl Resolver<'_, '_, '_> {
                 self.graph.nodes[node].demand |= demand;
             }
         }
-        let is_bounded = |section: &String| {
-            let mut bounds = ["__start_", "__stop_"].into_iter();
-            bounds.any(|prefix| self.link.lookup(format!("{prefix}{section}").as_bytes()).is_some())
-        };
+        let bounded = self.bounded_sections();
         for node in self.graph.nodes.iter_mut() {
-            if node.prevails && node.symbol.section.as_ref().is_some_and(is_bounded) {
+            if node.prevails && node.symbol.section.as_ref().is_some_and(|it| bounded.contains(it.as_bytes()))
+            {
                 node.demand |= Demand::BY_OPTION;
             }
         }
+    }
+
+    /// The sections whose `__start_` or `__stop_` symbol some input names.
+    fn bounded_sections(&self) -> HashSet<Vec<u8>> {
+        let mut names: Vec<_> = self.graph.nodes.iter().map(|it| &it.symbol.name[..]).collect();
+        for origin in self.origins.iter() {
+            if let Origin::Object(Summary { file, .. }) = origin {
+                names.extend(file.all_symbols().map(|(index, _)| file.symbol_name(index)));
+            }
+        }
+        let section =
+            |name: &[u8]| Some(name.strip_prefix(b"__start_").or(name.strip_prefix(b"__stop_"))?.to_vec());
+        names.into_iter().filter_map(section).collect()
     }
 
     fn note_used(&mut self) {

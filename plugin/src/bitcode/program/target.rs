@@ -1,6 +1,6 @@
 //! Checks that the modules, and the options, agree on what they are compiled for.
 
-use super::graph::Graph;
+use super::graph::Module;
 use crate::base::codegen::Codegen;
 use crate::base::error::{Error, ErrorKind, Result};
 use std::collections::BTreeMap;
@@ -21,7 +21,18 @@ pub struct CommonTarget {
     pub abi_flags: Vec<(String, u64)>,
 }
 
-pub fn agree(graph: &Graph, codegen: &Codegen) -> Result<CommonTarget> {
+impl CommonTarget {
+    /// Such as `gfx90a:xnack-`.
+    pub fn id(&self) -> String {
+        let setting = |mode: &&str| {
+            let feature = self.features.iter().rfind(|it| it.get(1..) == Some(mode))?;
+            Some(format!(":{mode}{}", &feature[..1]))
+        };
+        self.gpu.clone() + &MODES.iter().rev().filter_map(setting).collect::<String>()
+    }
+}
+
+pub fn agree(modules: &[&Module], codegen: &Codegen) -> Result<CommonTarget> {
     // By name: the value, and who stated it first.
     let mut agreed = BTreeMap::<&str, (&str, &str)>::new();
     if let Some(gpu) = &codegen.gpu {
@@ -33,7 +44,7 @@ pub fn agree(graph: &Graph, codegen: &Codegen) -> Result<CommonTarget> {
             agreed.insert(name, (if feature.starts_with('-') { "off" } else { "on" }, "the link"));
         }
     }
-    for module in graph.modules.iter() {
+    for module in modules {
         for (name, value) in &module.summary.target {
             let (earlier, decider) = *agreed.entry(name).or_insert((value, &module.input));
             if earlier != value {
@@ -42,7 +53,7 @@ pub fn agree(graph: &Graph, codegen: &Codegen) -> Result<CommonTarget> {
         }
     }
 
-    let gpu = match (agreed.get(GPU), graph.modules.first()) {
+    let gpu = match (agreed.get(GPU), modules.first()) {
         (Some((gpu, _)), _) => gpu.to_string(),
         (None, None) => String::new(),
         (None, Some(module)) => {

@@ -28,7 +28,6 @@ pub struct Command {
     /// Those that the command line itself gave rise to.
     pub warnings: Vec<String>,
     pub map: Option<PathBuf>,
-    pub fails_on_regression: bool,
     pub why_extract: Option<PathBuf>,
     pub collected_sections: Option<PathBuf>,
     pub dependency_file: Option<PathBuf>,
@@ -175,6 +174,7 @@ impl Parser {
         };
         options.unresolved =
             match (self.forbids_undefined.unwrap_or(!self.is_shared), self.only_warns_of_undefined) {
+                (false, _) if self.forbids_undefined.is_none() => Unresolved::Unstated,
                 (false, _) => Unresolved::Allow,
                 (true, true) => Unresolved::Warn,
                 (true, false) => Unresolved::Error,
@@ -188,7 +188,7 @@ impl Parser {
         if self.wants_time_trace {
             command.time_trace.get_or_insert_with(|| options.output.with_added_extension("time-trace"));
         }
-        if command.fails_on_regression && options.report.baseline.is_none() {
+        if options.report.fails_on_regression && options.report.baseline.is_none() {
             return Err(usage(
                 "--fail-on-regression needs something to compare with; add --kernel-baseline=FILE",
             ));

@@ -29,7 +29,7 @@ impl Parser {
                 self.is_output = true;
             }
             "kernel-baseline" => options.report.baseline = Some(value.path()?),
-            "fail-on-regression" => command.fails_on_regression = true,
+            "fail-on-regression" => options.report.fails_on_regression = true,
             "why-kernel" => {
                 let text = value.text()?;
                 // A C++ signature, such as f(int**), is not a valid pattern but can still match itself.

@@ -1,20 +1,22 @@
 // Reads the tables that html.rs writes. Rows count from 1, and 0 means none.
 "use strict";
 const [report, tables] = JSON.parse(document.getElementById("data").textContent);
-const KERNEL_FIELDS = `name demangled_name object vgprs agprs sgprs wave_size workgroup_size waves_per_eu
+const KERNEL_FIELDS = `name demangled_name label object vgpr_spills sgpr_spills inlined
+  vgprs agprs sgprs wave_size workgroup_size waves_per_eu
   limited_by hidden_arguments declared_lds lds_variables barriers most_vgprs most_agprs most_sgprs
   vgprs_chain agprs_chain sgprs_chain stack_chain dynamic_chain cycle
   lds_bytes lds_gap_bytes lds_reserved_bytes scratch_bytes named_barriers
   save_lds save_vgprs save_sgprs whole_program dynamic_stack cu_mode`.split(/\s+/);
-const LONGEST_PLAIN_NAME = 48;
+const NAME_FIELDS = 4;
+const MOST_TELLING_WORDS = 4;
 
 const row = (table, position) => tables[table][position - 1];
 const string = (position) => row("strings", position);
 const strings = (list) => row("lists", list).map(string);
 
 function readFunction(position) {
-  const [name, object, frame] = row("functions", position);
-  return { name: string(name), object: string(object), frame };
+  const [name, label, object, frame] = row("functions", position);
+  return { name: string(name), label: string(label), object: string(object), frame };
 }
 
 function readChain(position, kernel) {
@@ -23,7 +25,7 @@ function readChain(position, kernel) {
   for (let step = last; step; step = row("steps", step)[0]) {
     functions.push({ ...readFunction(row("steps", step)[1]), indirect: row("steps", step)[2] });
   }
-  functions.push(first ? readFunction(first) : { name: kernel.demangled_name, object: kernel.object });
+  functions.push(first ? readFunction(first) : { name: kernel.demangled_name, label: kernel.label, object: kernel.object });
   return { functions: functions.reverse(), omitted };
 }
 
@@ -36,7 +38,7 @@ function readVariables(list) {
 
 const kernels = tables.kernels.map((values, position) => {
   const kernel = { position, excesses: [], rank: Infinity };
-  KERNEL_FIELDS.forEach((field, index) => (kernel[field] = index < 3 ? string(values[index]) : values[index]));
+  KERNEL_FIELDS.forEach((field, index) => (kernel[field] = index < NAME_FIELDS ? string(values[index]) : values[index]));
   kernel.limits = strings(kernel.limited_by).join(", ").replace(/\bthe /g, "");
   return kernel;
 });
@@ -45,51 +47,66 @@ const kernels = tables.kernels.map((values, position) => {
 const excesses = report.failure?.excesses ?? [];
 const changes = report.comparison?.changed ?? [];
 excesses.forEach((excess) => kernels[excess.kernel].excesses.push(excess));
+report.comparison?.same_code?.forEach((position) => (kernels[position].has_same_code = true));
 changes.forEach((change) => (kernels[change.kernel].change = change));
 [...excesses, ...changes].forEach(({ kernel }, rank) => (kernels[kernel].rank = Math.min(kernels[kernel].rank, rank)));
 
-// A long C++ name loses its namespaces, and then the words that all its namesakes have too.
-function shortenNames() {
-  const families = new Map();
-  for (const kernel of kernels) {
-    kernel.label = kernel.demangled_name;
-    if (kernel.label.length <= LONGEST_PLAIN_NAME || !/^(void )?[\w(].*(::|\()/.test(kernel.label)) continue;
-    const bare = kernel.label.replace(/^void /, "").replace(/(\w+|\(anonymous namespace\))::/g, "");
-    const [stem, ...words] = bare.match(/[\w.$]+|[^\w.$]/g);
-    const counts = new Map();
-    const keys = words.map((word) => word + "\n" + counts.set(word, (counts.get(word) ?? 0) + 1).get(word));
-    if (!families.has(stem)) families.set(stem, []);
-    families.get(stem).push({ kernel, words, keys });
-  }
-  for (const [stem, members] of families) {
+// Long names can have one short form. Each then gets the first words that not all of its namesakes have.
+function tellLabelsApart() {
+  for (const [label, members] of Map.groupBy(kernels, (kernel) => kernel.label)) {
+    if (members.every((kernel) => kernel.demangled_name === members[0].demangled_name)) continue;
     const holders = new Map();
-    members.forEach(({ keys }) => keys.forEach((key) => holders.set(key, (holders.get(key) ?? 0) + 1)));
-    const labels = members.map(({ words, keys }) => {
-      const own = words.filter((word, index) => /\w/.test(word) && holders.get(keys[index]) < members.length);
-      const whole = stem + words.join("");
-      return whole.length <= LONGEST_PLAIN_NAME ? whole : [stem, ...own].join(" … ") + " …";
+    const keysOf = members.map((kernel) => {
+      const counts = new Map();
+      const words = kernel.demangled_name.match(/[\w.$#]+/g) ?? [];
+      return words.map((word) => word + "\n" + counts.set(word, (counts.get(word) ?? 0) + 1).get(word));
     });
-    const uses = new Map();
-    labels.forEach((label) => uses.set(label, (uses.get(label) ?? 0) + 1));
-    members.forEach(({ kernel }, index) => uses.get(labels[index]) === 1 && (kernel.label = labels[index]));
+    keysOf.flat().forEach((key) => holders.set(key, (holders.get(key) ?? 0) + 1));
+    members.forEach((kernel, index) => {
+      const own = keysOf[index].filter((key) => holders.get(key) < members.length);
+      const rarest = new Set(own.toSorted((a, b) => holders.get(a) - holders.get(b)).slice(0, MOST_TELLING_WORDS));
+      const words = own.filter((key) => rarest.has(key)).map((key) => key.split("\n")[0]);
+      kernel.label = [label, ...new Set(words)].join(" ");
+    });
+  }
+  for (const members of Map.groupBy(kernels, (kernel) => kernel.label).values()) {
+    if (members.length > 1) members.forEach((kernel, index) => (kernel.label += ` (${index + 1})`));
   }
 }
-shortenNames();
+tellLabelsApart();
+
+// The names that a user may know a kernel by.
+function namesOf(kernel) {
+  const bare = kernel.demangled_name.replace(/^void /, "").replace(/\([^()]*\)(\.(intern|static)\.\w+)?$/, "");
+  return [kernel.name, kernel.demangled_name, kernel.label, bare];
+}
+
+// These words of the filter stand for a limit or a verdict, and match no name.
+const KEYWORDS = {
+  lds: (kernel) => kernel.limits.includes("LDS"),
+  vgprs: (kernel) => kernel.limits.includes("VGPRs"),
+  sgprs: (kernel) => kernel.limits.includes("SGPRs"),
+  "is:worse": (kernel) => kernel.change?.is_regression,
+  "is:different": (kernel) => !kernel.has_same_code,
+};
 
 // Returns a test for the kernels that a word of the filter concerns. A word with * or ? can also be a
 // glob for a whole name. Each table is searched once, since a row refers only to earlier tables and rows.
 function concernedBy(word) {
+  if (Object.hasOwn(KEYWORDS, word)) return KEYWORDS[word];
   const pattern = word.replace(/[.+^${}()|[\]\\]/g, "\\$&").replace(/\*+/g, ".*").replaceAll("?", ".");
   const glob = /[*?]/.test(word) && new RegExp(`^(void )?${pattern}(\\(.*)?$`);
   const matches = (text) => text.includes(word) || (glob && glob.test(text));
   const search = (table, test) => tables[table].reduce((found, it) => (found.push(test(it, found)), found), [false]);
   const inString = search("strings", (text) => matches(text.toLowerCase()));
-  const inFunction = search("functions", ([name]) => inString[name]);
+  const inFunction = search("functions", ([name, label]) => inString[name] || inString[label]);
   const inStep = search("steps", ([before, callee], found) => found[before] || inFunction[callee]);
   const inChain = search("chains", ([, last]) => inStep[last]);
   const inVariable = search("variables", ([name, , , , chain]) => inString[name] || inChain[chain]);
   return (kernel) =>
-    tables.kernels[kernel.position].slice(0, 3).some((name) => inString[name]) ||
+    tables.kernels[kernel.position].slice(0, NAME_FIELDS).some((name) => inString[name]) ||
+    matches(kernel.label.toLowerCase()) ||
+    row("lists", kernel.inlined).some((it) => inFunction[it]) ||
     matches(kernel.limits.toLowerCase()) ||
     ["vgprs_chain", "agprs_chain", "sgprs_chain", "stack_chain", "dynamic_chain", "cycle"].some((it) => inChain[kernel[it]]) ||
     ["lds_variables", "declared_lds", "barriers"].some((list) => row("lists", kernel[list]).some((it) => inVariable[it]));

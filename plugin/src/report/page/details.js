@@ -8,6 +8,8 @@ const RESOURCES = {
   vgprs: "VGPRs",
   agprs: "AGPRs",
   sgprs: "SGPRs",
+  vgpr_spills: "VGPR spills",
+  sgpr_spills: "SGPR spills",
   lds_bytes: "LDS bytes",
   scratch_bytes: "Scratch bytes",
   dynamic_stack: "Dynamic stack",
@@ -28,19 +30,28 @@ const paragraph = (...children) => element("p", "", ...children);
 const faint = (text) => element("span", "faint", text);
 const aside = (text) => element("p", "faint", text);
 
-// A kernel's LDS from address 0, with the gaps filled in.
+// A kernel's LDS from address 0. What no variable covers is a gap, unless the compiler laid it out.
 function ldsRegions(kernel) {
   const regions = [];
   let end = 0;
-  const add = (region) => {
-    if (region.address > end) regions.push({ name: "gap", style: "gap", address: end, size: region.address - end });
-    regions.push(region);
-    end = Math.max(end, region.address + region.size);
+  const fillTo = (address) => {
+    const reserved = Math.min(address, kernel.lds_reserved_bytes);
+    if (reserved > end) regions.push({ name: "laid out by the compiler", style: "reserved", address: end, size: reserved - end });
+    end = Math.max(end, reserved);
+    if (address > end) regions.push({ name: "gap", style: "gap", address: end, size: address - end });
   };
-  if (kernel.lds_reserved_bytes) add({ name: "laid out by the compiler", style: "reserved", address: 0, size: kernel.lds_reserved_bytes });
-  readVariables(kernel.lds_variables).forEach((variable, index) =>
-    add({ ...variable, style: variable.size ? "shade" + (index % SHADES) : "dynamic" }));
+  readVariables(kernel.lds_variables).forEach((variable, index) => {
+    fillTo(variable.address);
+    regions.push({ ...variable, style: variable.size ? "shade" + (index % SHADES) : "dynamic" });
+    end = Math.max(end, variable.address + variable.size);
+  });
+  fillTo(kernel.lds_reserved_bytes);
   return regions;
+}
+
+// A short name, with the whole one as its tooltip.
+function named({ name, label }) {
+  return Object.assign(element("span", "", label), { title: name });
 }
 
 const extent = (region) => (region.size ? `${number(region.size)} bytes` : "dynamic,") + ` at ${number(region.address)}`;
@@ -66,7 +77,7 @@ function chainList(position, kernel, note = () => "") {
   const steps = functions.map((step, index) => {
     const file = faint(` ${step.object.replace(/^[^(]*\//, "")}${note(step, index === functions.length - 1)}`);
     file.title = step.object;
-    return element("li", "", index === 0 ? "" : step.indirect ? "⇢ (indirect) " : "→ ", step.name, file);
+    return element("li", "", index === 0 ? "" : step.indirect ? "⇢ (indirect) " : "→ ", named(step), file);
   });
   if (omitted) steps.splice(1, 0, element("li", "faint", `→ (${number(omitted)} more)`));
   return element("ol", "chain", ...steps);
@@ -94,7 +105,7 @@ function occupancySection(kernel) {
     return [heading("Over a limit"), ...kernel.excesses.map((it) => element("p", "worse", `It ${it.message}.`))];
   }
   const amounts = [[kernel.save_lds, "bytes of LDS"], [kernel.save_vgprs, "VGPRs"], [kernel.save_sgprs, "SGPRs"]];
-  const savings = amounts.filter(([amount]) => amount && !report.failure).map(([amount, unit]) => `${number(amount)} ${unit}`);
+  const savings = amounts.filter(([amount]) => amount).map(([amount, unit]) => `${number(amount)} ${unit}`);
   return [
     heading(`Waves per EU: ${kernel.waves_per_eu}`),
     paragraph(`Limited by ${kernel.limits}.`, savings.length ? ` To gain a wave, save ${savings.join(" and ")}.` : ""),
@@ -104,6 +115,8 @@ function occupancySection(kernel) {
 
 function ldsSection(kernel) {
   const regions = ldsRegions(kernel);
+  const placed = new Set(regions.map((it) => it.name));
+  const unplaced = readVariables(kernel.declared_lds).filter((it) => !placed.has(it.name));
   const unlisted = regions.splice(MOST_VARIABLES_LISTED).length;
   const axis = element("div", "axis faint", element("span", "", "0"), element("span", "", number(kernel.lds_bytes)));
   return [
@@ -111,21 +124,22 @@ function ldsSection(kernel) {
     ...(kernel.lds_bytes ? [ldsMap(kernel, kernel.lds_bytes), axis] : []),
     ...regions.flatMap((it) => [paragraph(element("span", "swatch " + it.style), it.name, faint(" " + extent(it))), ...userOf(it, kernel)]),
     ...(unlisted ? [aside(`And ${number(unlisted)} more, which --why-kernel lists.`)] : []),
-    ...readVariables(kernel.declared_lds).map((it) => paragraph(it.name, faint(` ${number(it.size)} bytes in ${it.object}`))),
+    ...unplaced.map((it) => paragraph(it.name, faint(` ${number(it.size)} bytes in ${it.object}, which the compiler has split or removed`))),
   ];
 }
 
 function registerSection(kernel, kind) {
   const [chain, most] = [kernel[kind + "_chain"], kernel["most_" + kind]];
+  const place = chain && readChain(chain, kernel).functions.length === 1 ? " in its own body" : "";
   const extra = chain ? kernel[kind] - most : 0;
   const reasons = {
     sgprs: `The hardware takes ${extra} more than the code names, for VCC, XNACK and flat scratch.`,
-    vgprs: `The other ${extra} are for the AGPRs, which count as VGPRs too.`,
+    vgprs: kernel.agprs && `The other ${extra} are for the AGPRs, which count as VGPRs too.`,
   };
   return [
     heading(`${RESOURCES[kind]}: ${kernel[kind]}`),
-    ...(chain ? [chainList(chain, kernel, (_, isLast) => (isLast ? `, uses ${most}` : ""))] : []),
-    ...(extra > 0 ? [aside(reasons[kind])] : []),
+    ...(chain ? [chainList(chain, kernel, (_, isLast) => (isLast ? `, uses ${most}${place}` : ""))] : []),
+    ...(extra > 0 ? [aside(reasons[kind] || `The compiler counts ${extra} more than the code names.`)] : []),
   ];
 }
 
@@ -137,22 +151,39 @@ function stackSection(kernel) {
   return parts;
 }
 
-function showDetails(kernel) {
-  const panel = byId("details");
-  panel.replaceChildren();
-  panel.scrollTop = 0;
-  if (!kernel) return;
-  panel.append(
-    element("h2", "", kernel.demangled_name),
+function inlinedSection(kernel) {
+  const functions = row("lists", kernel.inlined).map(readFunction);
+  const lines = functions.map((it) => paragraph(named(it), faint(` ${it.object.replace(/^.*\//, "")}, ${number(it.frame)} instructions`)));
+  return lines.length ? [heading("Largest functions inlined into its body"), ...lines] : [];
+}
+
+function codeLine(kernel) {
+  if (!report.comparison?.same_code) return [];
+  return [aside(kernel.has_same_code ? "Same code as in the baseline, apart from addresses" : "Other code than in the baseline")];
+}
+
+function detailsOf(kernel) {
+  const isShortened = kernel.label !== kernel.demangled_name;
+  return [
+    element("h2", "", kernel.label),
+    ...(isShortened ? [element("details", "faint", element("summary", "", "Full name"), kernel.demangled_name)] : []),
     aside(kernel.object + (kernel.whole_program ? ", compiled whole-program" : "")),
+    ...codeLine(kernel),
     ...changeSection(kernel),
     ...occupancySection(kernel),
     ...ldsSection(kernel),
     ...["vgprs", "agprs", "sgprs"].flatMap((kind) => registerSection(kernel, kind)),
+    heading(`Spills: ${number(kernel.vgpr_spills)} VGPRs, ${number(kernel.sgpr_spills)} SGPRs`),
+    ...inlinedSection(kernel),
     ...stackSection(kernel),
     heading(`Named barriers: ${kernel.named_barriers}`),
     ...readVariables(kernel.barriers).flatMap((it) => [paragraph(it.name, faint(` ${it.size} from id ${it.address}`)), ...userOf(it, kernel)]),
     heading("Hidden arguments"),
     aside(strings(kernel.hidden_arguments).join(", ") || "None but those for the launch's geometry"),
-  );
+  ];
+}
+
+function showDetails(...contents) {
+  byId("details").replaceChildren(...contents);
+  byId("details").scrollTop = 0;
 }

@@ -15,12 +15,14 @@ const COLUMNS = [
   { field: "vgprs", title: "VGPRs", style: "number" },
   { field: "agprs", title: "AGPRs", style: "number" },
   { field: "sgprs", title: "SGPRs", style: "number" },
+  { field: "vgpr_spills", title: "Spills", style: "number" },
   { field: "scratch_bytes", title: "Scratch", style: "number wide", draw: (kernel) => number(kernel.scratch_bytes) + (kernel.dynamic_stack ? "+" : "") },
   { field: "named_barriers", title: "Barriers", style: "number wide" },
 ].map((column) => ({ id: column.field, ...column }));
 
-// `chosen` is the kernel that the user picked. While the filter hides it, another is `shown`.
-const view = { listed: [], first: 0, column: null, descending: false, chosen: null, shown: null };
+// `chosen` is the kernel that the user picked. While the filter hides it, another is `shown`. `missing` is
+// a name in the address that no kernel has.
+const view = { listed: [], first: 0, column: null, descending: false, chosen: null, shown: null, missing: null };
 const body = document.querySelector("tbody");
 
 function drawCell(kernel, { id, field, style, draw }) {
@@ -62,13 +64,15 @@ function showPage(first) {
 }
 
 function show(kernel) {
-  if (kernel !== view.shown) showDetails(kernel);
+  if (view.missing) showDetails(element("p", "worse", `This report has no kernel named ${view.missing}.`));
+  else if (kernel !== view.shown || !kernel) showDetails(...(kernel ? detailsOf(kernel) : []));
   view.shown = kernel;
 }
 
 const pageOf = (kernel) => Math.floor(Math.max(0, view.listed.indexOf(kernel)) / PAGE_SIZE) * PAGE_SIZE;
 
 function choose(kernel) {
+  view.missing = null;
   show((view.chosen = kernel));
   if (pageOf(kernel) !== view.first) showPage(pageOf(kernel));
   const selected = markSelection();
@@ -77,18 +81,36 @@ function choose(kernel) {
   saveView();
 }
 
-function listKernels() {
+function listKernels(prefersExact) {
   const tests = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean).map(concernedBy);
   const [field, sign] = [view.column?.field ?? "rank", view.descending ? -1 : 1];
   view.listed = kernels.filter((kernel) => tests.every((test) => test(kernel)));
   view.listed.sort((a, b) => sign * ((a[field] > b[field]) - (a[field] < b[field])));
+  const typed = byId("filter").value.trim().toLowerCase();
+  const exact = typed ? kernels.find((kernel) => namesOf(kernel).some((it) => it.toLowerCase() === typed)) : undefined;
+  if (exact) view.listed = [exact, ...view.listed.filter((it) => it !== exact)];
   for (const { header } of COLUMNS) header.removeAttribute("aria-sort");
   view.column?.header.setAttribute("aria-sort", view.descending ? "descending" : "ascending");
-  show([view.chosen, view.shown].find((it) => view.listed.includes(it)) ?? view.listed[0]);
+  const candidates = [prefersExact && exact, view.chosen, view.shown, view.listed[0]];
+  show(view.missing ? undefined : candidates.find((it) => view.listed.includes(it)));
 }
 
-function applyFilter() {
-  listKernels();
+// The first page is shown, so the selection moves there unless it is in sight already.
+function sortBy(column, descending) {
+  Object.assign(view, { column, descending, missing: null });
+  listKernels(false);
+  if (pageOf(view.shown) !== 0) show((view.chosen = view.listed[0]));
+  showPage(0);
+  const selected = markSelection();
+  if (selected?.getBoundingClientRect().bottom > byId("list").getBoundingClientRect().bottom) {
+    show((view.chosen = view.listed[0]));
+    markSelection();
+  }
+  saveView();
+}
+
+function applyFilter(prefersExact = true) {
+  listKernels(prefersExact);
   showPage(pageOf(view.shown));
   markSelection()?.scrollIntoView({ block: "nearest" });
   saveView();
@@ -98,7 +120,7 @@ function saveView() {
   const sort = view.column ? (view.descending ? "-" : "") + view.column.id : "";
   // Local kernels can share a name.
   const nth = view.shown ? kernels.filter((it) => it.name === view.shown.name).indexOf(view.shown) : 0;
-  const state = Object.entries({ kernel: view.shown?.name, nth, sort, filter: byId("filter").value });
+  const state = Object.entries({ kernel: view.missing ?? view.shown?.name, nth, sort, filter: byId("filter").value });
   history.replaceState(null, "", "#" + new URLSearchParams(state.filter(([, value]) => value)));
 }
 
@@ -108,33 +130,53 @@ function loadView(keepsTyping) {
   const sort = state.get("sort") ?? "";
   view.column = COLUMNS.find((it) => it.id === sort.replace(/^-/, ""));
   view.descending = Boolean(view.column) && sort.startsWith("-");
-  view.chosen = kernels.filter((it) => it.name === state.get("kernel"))[state.get("nth") ?? 0];
+  const wanted = state.get("kernel");
+  const namesakes = kernels.filter((it) => it.name === wanted);
+  view.chosen = namesakes[state.get("nth") ?? 0] ?? (wanted && kernels.find((it) => namesOf(it).includes(wanted)));
+  view.missing = view.chosen ? null : wanted;
   if (!keepsTyping || !byId("filter").value) byId("filter").value = state.get("filter") ?? "";
-  applyFilter();
+  applyFilter(!view.chosen);
 }
 
+// The first few, and the rest on request.
 function namesLine(title, names, separator) {
-  const more = names.length - MOST_NAMES_IN_BANNER;
-  const shown = names.slice(0, MOST_NAMES_IN_BANNER).join(separator) + (more > 0 ? `, and ${number(more)} more` : "");
-  return names.length ? paragraph(title + shown) : "";
+  const [first, rest] = [names.slice(0, MOST_NAMES_IN_BANNER), names.slice(MOST_NAMES_IN_BANNER)];
+  const more = rest.length ? element("details", "", element("summary", "", `and ${number(rest.length)} more`), rest.join(separator)) : "";
+  return names.length ? element("div", "", paragraph(title + first.join(separator)), more) : "";
+}
+
+function button(text, action) {
+  return Object.assign(element("button", "", text), { onclick: action });
+}
+
+function filterBy(word) {
+  byId("filter").value = word;
+  sortBy(null, false);
 }
 
 function showBanners() {
   document.title = `${report.failure ? "Failed: " : ""}${report.output} for ${report.target}: kernel resources`;
   byId("target").textContent = `${report.output} for ${report.target}`;
   if (report.failure) {
-    const over = new Set(excesses.map((it) => it.kernel)).size;
+    const [cause, ...rest] = report.failure.message.split("\n");
     byId("failure").append(
-      element("h2", "", `The link failed: ${number(over)} ${over === 1 ? "kernel is" : "kernels are"} over a limit`),
+      element("h2", "", `The link failed: ${cause}`),
+      ...rest.map((line) => paragraph(line)),
       namesLine("", excesses.map((it) => `${kernels[it.kernel].label} ${it.message}`), "\n"));
   }
   if (report.comparison) {
-    const { baseline, added, removed, unchanged } = report.comparison;
+    const { baseline, unchanged, same_code } = report.comparison;
+    const [added, removed] = report.short_names;
     const worse = changes.filter((it) => it.is_regression).length;
     const counts = [[changes.length - worse, "changed otherwise"], [unchanged, "unchanged"], [added.length, "added"], [removed.length, "removed"]];
     byId("comparison").append(
       paragraph(`Compared with ${baseline}: `, element("strong", worse ? "worse" : "", `${number(worse)} worse`),
         counts.map(([count, what]) => `, ${number(count)} ${what}`).join("")),
+      same_code ? paragraph(`${number(same_code.length)} of ${number(kernels.length)} kernels have the very same instructions, apart from addresses`) : "",
+      element("div", "actions",
+        worse ? button("Only the worse", () => filterBy("is:worse")) : "",
+        same_code ? button("Only other code", () => filterBy("is:different")) : "",
+        changes.length ? button("Worst first", () => sortBy(null, false)) : ""),
       namesLine("Added: ", added, ", "),
       namesLine("Removed: ", removed, ", "));
   }
@@ -142,19 +184,20 @@ function showBanners() {
 }
 
 for (const column of COLUMNS) {
-  const button = element("button", "", column.title);
-  column.header = document.querySelector("thead tr").appendChild(element("th", column.style, button));
-  button.onclick = () => {
-    view.descending = view.column === column ? !view.descending : !column.ascends;
-    view.column = column;
-    listKernels();
-    showPage(0);
-    saveView();
-  };
+  const sort = () => sortBy(column, view.column === column ? !view.descending : !column.ascends);
+  column.header = document.querySelector("thead tr").appendChild(element("th", column.style, button(column.title, sort)));
 }
 byId("previous").onclick = () => showPage(view.first - PAGE_SIZE);
 byId("next").onclick = () => showPage(view.first + PAGE_SIZE);
-byId("filter").oninput = applyFilter;
+byId("filter").oninput = () => {
+  view.missing = null;
+  applyFilter();
+};
+byId("filter").onkeydown = (event) => {
+  if (!["Enter", "ArrowDown"].includes(event.key) || !view.listed.length) return;
+  event.preventDefault();
+  choose(view.shown ?? view.listed[0]);
+};
 body.onkeydown = (event) => {
   const [here, last] = [view.listed.indexOf(event.target.kernel), view.listed.length - 1];
   const targets = { ArrowUp: here - 1, ArrowDown: here + 1, PageUp: here - PAGE_SIZE, PageDown: here + PAGE_SIZE, Home: 0, End: last, Enter: here };
@@ -172,7 +215,11 @@ addEventListener("pageshow", () => setTimeout(() => new URLSearchParams(location
 addEventListener("beforeprint", () => {
   body.replaceChildren();
   view.listed.forEach((kernel) => body.append(drawRow(kernel)));
+  showDetails(...view.listed.map((kernel) => element("section", "", ...detailsOf(kernel))));
 });
-addEventListener("afterprint", () => showPage(view.first));
+addEventListener("afterprint", () => {
+  showDetails(...(view.shown ? detailsOf(view.shown) : []));
+  showPage(view.first);
+});
 showBanners();
 loadView(true);

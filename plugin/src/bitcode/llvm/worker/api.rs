@@ -16,7 +16,7 @@ static API: OnceLock<Api> = OnceLock::new();
 
 /// Up to ROCm 7.0, AMD's library exports only the functions that register all targets.
 unsafe fn initialise(library: &libloading::Library) -> Result<(), libloading::Error> {
-    for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"] {
+    for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser", "Disassembler"] {
         // SAFETY: these functions take and return nothing.
         unsafe {
             let find = |name: String| library.get::<unsafe extern "C" fn()>(name.as_bytes());
@@ -114,6 +114,7 @@ api! {
     fn StructGetTypeAtIndex(kind: Ref, index: c_uint) -> Ref;
     fn SizeOfTypeInBits(layout: Ref, kind: Ref) -> u64;
     fn ABIAlignmentOfType(layout: Ref, kind: Ref) -> c_uint;
+    fn OffsetOfElement(layout: Ref, kind: Ref, index: c_uint) -> u64;
     fn ABISizeOfType(layout: Ref, kind: Ref) -> u64;
 
     fn IsAFunction(value: Ref) -> Ref;
@@ -218,6 +219,10 @@ api! {
     fn BuildUnreachable(builder: Ref) -> Ref;
     fn BuildRetVoid(builder: Ref) -> Ref;
     fn DisposeBuilder(builder: Ref);
+
+    fn CreateDisasmCPUFeatures(triple: Text, cpu: Text, features: Text, context: Ref, tag: c_int, operand_callback: Ref, symbol_callback: Ref) -> Ref;
+    fn DisasmInstruction(disassembler: Ref, bytes: *const u8, size: u64, address: u64, text: *mut c_char, text_size: usize) -> usize;
+    fn DisasmDispose(disassembler: Ref);
 
     fn GetTargetFromTriple(triple: Text, target: *mut Ref, message: *mut Text) -> Bool;
     fn CreateTargetMachine(target: Ref, triple: Text, cpu: Text, features: Text, level: c_int, relocation: c_int, model: c_int) -> Ref;

@@ -5,7 +5,7 @@ use super::module::{Context, Module, Outcome, TargetMachine};
 use super::printed::Printed;
 use super::switches::{Step, Switches};
 use super::value::{Value, linkage};
-use super::{facts, retrofit};
+use super::{facts, lds_blocks, registers, retrofit};
 use crate::bitcode::llvm::protocol::{Attributes, FunctionFacts, Machine, ObjectLinking, Promise};
 use crate::bitcode::program::summary::Visibility;
 use crate::elf::file::ObjectFile;
@@ -86,7 +86,7 @@ impl Compiler<'_> {
             target.run_passes(&module, STRUCTOR_LOWERING, false)?;
         }
         if machine.object_linking == ObjectLinking::Off {
-            return self.generate_closed(&module, &target, as_assembly);
+            return self.generate_closed(&module, &target, machine, as_assembly);
         }
 
         // The optimiser has had the LDS that no other unit uses to itself, and may have split it up.
@@ -116,20 +116,25 @@ impl Compiler<'_> {
         &mut self,
         module: &Module,
         target: &TargetMachine,
+        machine: &Machine,
         as_assembly: bool,
     ) -> Outcome<(Vec<u8>, Vec<FunctionFacts>)> {
         let mut functions = facts::describe(module);
-        if functions.iter().all(|it| it.callees.is_empty() && !it.calls_by_pointer) {
-            return Ok((target.emit(module, as_assembly)?, functions));
-        }
-        let mut frames = Frames::ask(module);
+        // Without calls, a kernel's own figures say it all.
+        let has_calls = functions.iter().any(|it| !it.callees.is_empty() || it.calls_by_pointer);
+        let mut frames = has_calls.then(|| Frames::ask(module));
         let code = target.emit(module, as_assembly);
-        frames.read(self.printed);
-        for function in &mut functions {
-            let frame = frames.of(&function.name);
-            function.frame_bytes = frame.bytes + frame.most_padding;
+        frames.iter_mut().for_each(|it| it.read(self.printed));
+        let code = code?;
+        lds_blocks::note_fields(module, &mut functions);
+        if let Some(frames) = frames.filter(|_| !as_assembly) {
+            for function in &mut functions {
+                let frame = frames.of(&function.name);
+                function.frame_bytes = frame.bytes + frame.most_padding;
+            }
+            registers::count(module, machine, &ObjectFile::parse(&code)?, &mut functions);
         }
-        Ok((code?, functions))
+        Ok((code, functions))
     }
 }
 

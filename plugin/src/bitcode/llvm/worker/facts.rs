@@ -32,7 +32,12 @@ pub fn describe(module: &Module) -> Vec<FunctionFacts> {
             is_kernel: function.is_kernel(),
             ..FunctionFacts::default()
         };
+        let entry = function.blocks().next();
         for instruction in function.instructions() {
+            let is_fixed = || {
+                Some(instruction.block()) == entry && instruction.operands().all(|it| it.number().is_some())
+            };
+            facts.has_dynamic_frame |= instruction.is_alloca() && !is_fixed();
             facts.calls_by_pointer |= is_pointer_call(instruction);
             facts.callees.extend(direct_callee(instruction).and_then(|it| positions.get(&it)));
         }

@@ -52,9 +52,10 @@ impl Switches {
     pub fn find_unknown(&self, printed: &mut Printed) -> Vec<String> {
         let mut is_known = |option: &String| {
             let name = name_of(option);
-            set_options(&[format!("-{name}")]);
-            set_options(&[format!("-{name}=?")]);
-            !printed.take().is_empty()
+            [format!("-{name}"), format!("-{name}=?")].into_iter().any(|trial| {
+                set_options(&[trial]);
+                !printed.take().is_empty()
+            })
         };
         self.options.iter().filter(|it| !is_known(it)).cloned().collect()
     }

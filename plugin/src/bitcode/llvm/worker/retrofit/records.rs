@@ -47,9 +47,7 @@ pub fn describe<'context>(module: &Module<'context>, variables: &[LdsVariable<'c
         }
     }
     let describe = |(function, facts): (Value<'context>, crate::bitcode::llvm::protocol::FunctionFacts)| {
-        let (mut callees, mut called_type_ids, mut has_dynamic_stack) =
-            (BTreeSet::new(), BTreeSet::new(), false);
-        let entry = function.blocks().next();
+        let (mut callees, mut called_type_ids) = (BTreeSet::new(), BTreeSet::new());
         for instruction in function.instructions() {
             if facts::is_pointer_call(instruction) {
                 called_type_ids
@@ -57,17 +55,13 @@ pub fn describe<'context>(module: &Module<'context>, variables: &[LdsVariable<'c
             } else if facts::direct_callee(instruction).is_some_and(|it| !it.is_intrinsic()) {
                 callees.extend(instruction.callee().map(Value::name));
             }
-            let is_fixed = || {
-                Some(instruction.block()) == entry && instruction.operands().all(|it| it.number().is_some())
-            };
-            has_dynamic_stack |= instruction.is_alloca() && !is_fixed();
         }
         let is_taken = facts.is_address_taken && !facts.is_kernel;
         Function {
             name: facts.name,
             is_defined: facts.is_defined,
             is_kernel: facts.is_kernel,
-            has_dynamic_stack,
+            has_dynamic_stack: facts.has_dynamic_frame,
             callees,
             variables: variables
                 .iter()
