@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,7 @@ class Image:
         self.metadata: dict[str, dict[str, Any]] = {}
         self.code: dict[int, tuple[str, int, str]] = {}  # text, size, function
         self.heap = HEAP_BASE
+        self.executed: Counter[str] = Counter()  # by mnemonic, for each wave
         with open(path, "rb") as file:
             self.load(ELFFile(file))
         lanes = max(kernel[".wavefront_size"] for kernel in self.metadata.values())

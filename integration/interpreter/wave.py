@@ -100,6 +100,7 @@ class Wave:
                 raise Fault(f"jump: no instruction at {address:#x}")
             text, size, function = self.device.code[address]
             self.pc += size
+            self.device.executed[text.partition(" ")[0]] += 1
             if text in ("s_barrier", "s_endpgm"):
                 return text == "s_barrier"
             try:

@@ -19,8 +19,18 @@ COMMON = f"""\
 #define NEXT(n) ((ME + n) % {GROUP_SIZE})
 #ifdef __AMDGCN__
 #define THROUGH_REGISTER(n) asm volatile("v_mov_b32 v" #n ", %0\\nv_mov_b32 %0, v" #n : "+v"(x) : : "v" #n)
+#define BLOCK_DIM __builtin_amdgcn_workgroup_size_x()
+#define HIDDEN_WORD(n) ((const __attribute__((address_space(4))) unsigned *)__builtin_amdgcn_implicitarg_ptr())[n]
+#define GRID_DIM HIDDEN_WORD(0)
+// ROCm 6.2's LLVM, which gets clang 17's bitcode, has no such argument.
+#define DYNAMIC_LDS_BYTES (__clang_major__ > 17 ? HIDDEN_WORD(30) : {4 * GROUP_SIZE})
+#define BLOCK_INDEX __builtin_amdgcn_workgroup_id_x()
 #else
 #define THROUGH_REGISTER(n)
+#define BLOCK_DIM {GROUP_SIZE}
+#define GRID_DIM 1
+#define DYNAMIC_LDS_BYTES {4 * GROUP_SIZE}
+#define BLOCK_INDEX 0
 #endif
 typedef unsigned (*Step){PARAMETERS};
 struct Base {{ __device__ virtual unsigned step{PARAMETERS} const = 0; }};
@@ -31,6 +41,7 @@ template <int N> __device__ __attribute__((noinline)) unsigned rotate{PARAMETERS
   return x;
 }}
 __device__ inline unsigned &tally() {{ static __device__ unsigned count = 5; return count; }}
+__device__ inline const unsigned *primes() {{ static const unsigned all[] = {{2, 3, 5, 7}}; return all; }}
 """
 
 
@@ -63,6 +74,18 @@ class _Writer:
         names = [name for name, cost in self.costs.items() if cost <= most]
         return self.rng.choice(names[-4:]) if names else None
 
+    def define(self, signature: str, body: str) -> None:
+        attribute = self.rng.choice(["", "", "__attribute__((noinline))"])
+        self.header.append(f"__device__ {signature};")
+        self.anywhere().append(f"__device__ {attribute} {signature} {{ {body} }}")
+
+    def hidden_input(self) -> str:
+        return self.rng.choice(["BLOCK_DIM", "GRID_DIM", "BLOCK_INDEX"])
+
+    def leaf(self, name: str) -> str:
+        self.define(f"unsigned {name}{PARAMETERS}", f"return x * {self.number()} + {self.hidden_input()};")
+        return name
+
     def call(self, name: str, file: list[str]) -> str:
         """Statements that make a call by one of several means. Adds to the cost of `name`."""
         left = MOST_CALLS - self.costs.pop(name)
@@ -72,7 +95,7 @@ class _Writer:
         if not spent:
             return f"x = x * {self.number()} + u;"
         tag = f"{name}_{self.rng.getrandbits(24)}"
-        match self.rng.randrange(6):
+        match self.rng.randrange(12):
             case 0:
                 self.header.append(f"extern __device__ Step table_{tag}[2];")
                 self.anywhere().append(f"__device__ Step table_{tag}[2] = {{{first}, {second}}};")
@@ -87,6 +110,24 @@ class _Writer:
             case 2:
                 file.append(f"static __device__ unsigned via_{tag}{PARAMETERS} {{ return {first}(x ^ u, u); }}")
                 return f"{{ Step volatile it = via_{tag}; x = it(x, u); }}"
+            case 3:
+                return f"x = (u & 2 ? {first} : {second})(x, u >> 1);"
+            case 4:
+                leaves = [self.leaf(f"leaf{n}_{tag}") for n in range(2)]
+                cases = "".join(f"case {n}: it = {it}; x += {n}; break; " for n, it in enumerate([*leaves, first]))
+                return f"{{ Step it = {second}; switch (u & 3) {{ {cases}}} x = it(x, u >> 2); }}"
+            case 5:
+                self.define(f"unsigned apply_{tag}(Step it, unsigned x, unsigned u)", "return it(x + 1, u) ^ u;")
+                return f"x = apply_{tag}({first}, x, u);"
+            case 6:
+                self.header.append(f"extern __device__ const Step fixed_{tag}[2];")
+                self.anywhere().append(f"extern __device__ const Step fixed_{tag}[2] = {{{first}, {second}}};")
+                return f"x = fixed_{tag}[{self.rng.choice(['0', '1', 'u & 1'])}](x, u >> 1);"
+            case 7:
+                cases = "".join(f"case {n}: return x * {self.number()} + (u >> {n % 8}); " for n in range(1, 40))
+                body = f"switch (which) {{ {cases}}} return {first}(x, u);"
+                self.define(f"unsigned pick_{tag}(int which, unsigned x, unsigned u)", body)
+                return f"x = pick_{tag}({self.rng.choice([0, 0, 7])}, x, u);"
             case _:
                 return f"x += {first}(x, u + {self.number()});"
 
@@ -98,7 +139,7 @@ class _Writer:
             read = f"x ^= {tile}[NEXT({self.number()})];"
             return f"{tile}[ME] = x + ME; __syncthreads(); {inner} {read} __syncthreads();"
 
-        match self.rng.randrange(10):
+        match self.rng.randrange(14):
             case 0:
                 return f"static __shared__ unsigned own_{tag}[{size}]; {through(f'own_{tag}')}"
             case 1:
@@ -106,7 +147,7 @@ class _Writer:
             case 2:
                 return through("same_name")
             case 3 if self.has_dynamic_lds:
-                return through("dynamic")
+                return through("dynamic") + " x += DYNAMIC_LDS_BYTES;"
             case 4:
                 count = self.rng.randrange(3, 30)
                 array = f"volatile unsigned a_{tag}[{count}]; a_{tag}[{count - 1}] = u; a_{tag}[x % {count}] = x;"
@@ -123,6 +164,15 @@ class _Writer:
                 return f"{inner} x = rotate<{self.rng.randrange(1, 3)}>(x, u);"
             case 8:
                 return f"if (ME == 0) tally() += u; __syncthreads(); x += tally(); __syncthreads(); {inner}"
+            case 9 | 10:
+                return f"{inner} x += {self.hidden_input()} * {self.number()};"
+            case 11:
+                self.define(f"const void *literal_{tag}()", f'return {self.rng.choice(["", "L"])}"{tag}";')
+                self.define(f"bool is_{tag}(const void *it)", f"return it == literal_{tag}();")
+                return f"{inner} {{ const void *volatile it = literal_{tag}(); x += is_{tag}(it); }}"
+            case 12:
+                self.define(f"const unsigned *primes_{tag}()", "return primes();")
+                return f"{inner} {{ const unsigned *volatile it = primes_{tag}(); x += it[u & 3] + (it == primes()); }}"
             case _:
                 return f"{inner} x = same_function(x);"
 

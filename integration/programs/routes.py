@@ -2,14 +2,15 @@
 
 import struct
 from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 
 from interpreter import Device
 from toolchain import compiler
 from toolchain.project import Project
-from toolchain.tools import CLANG, DRIVER_OPTIONS, LIBLLVMS, run
+from toolchain.tools import AMD_LIBLLVMS, CLANG, DRIVER_OPTIONS, LIBLLVMS, run
 
+from .cost import Cost
 from .generate import GROUP_SIZE, KERNELS, generate
 
 HERE = Path(__file__).parent
@@ -43,12 +44,37 @@ class Case:
         return [list(map(int, line.split())) for line in run(host, str(self.argument)).splitlines()]
 
     def interpret(self, code_object: Path) -> list[list[int]]:
+        return [answer for answer, _ in self.launch(code_object)]
+
+    def launch(self, code_object: Path) -> list[tuple[list[int], Cost]]:
         device, results = Device(code_object), []
         for kernel in KERNELS:
             out = device.allocate(bytes(4 * GROUP_SIZE))
+            device.executed.clear()
             device.launch(kernel, [out, self.argument], 1, GROUP_SIZE, self.program.dynamic_lds, DYNAMIC_STACK_BYTES)
-            results.append(list(struct.unpack(f"<{GROUP_SIZE}I", device.view(out, 4 * GROUP_SIZE))))
+            answer = list(struct.unpack(f"<{GROUP_SIZE}I", device.view(out, 4 * GROUP_SIZE)))
+            results.append((answer, Cost.of(device, kernel)))
         return results
+
+    def outcome(self, route: str) -> str:
+        """`RIGHT`, or what is wrong with a route's kernels."""
+        results = self.launch(ROUTES[route](self))
+        if [answer for answer, _ in results] != self.expected:
+            return "wrong answer"
+        if version := COMPARED_WITH_LTO.get(route):
+            lto = self.launch(self.under_lto(version))
+            for (_, ours), (_, theirs) in zip(results, lto, strict=True):
+                if ours.is_worse_than(theirs):
+                    return f"worse than LTO: {ours} and {theirs}"
+        return RIGHT
+
+    def under_lto(self, version: int) -> Path:
+        if version == 22:
+            return self.project.lto(*self.options, *self.modules(22)).path
+        # No ld.lld 23 can be installed, so clang 23 compiles what LTO's passes make of the whole program.
+        whole, code = self.project.folder / "whole.bc", self.project.folder / "whole.o"
+        self.link(_LLVM_23, "--lto-emit-llvm", *self.modules(23), "-o", whole)
+        return self.project.lto(compiler.generate_with_23(whole, code, self.gpu, whole_program=True)).path
 
     def link(self, *arguments: str | Path) -> Path:
         """Warnings and notes are allowed, since recursion and merged units have them."""
@@ -57,8 +83,8 @@ class Case:
         return self.project.output
 
 
-def _bitcode(case: Case, version: int, imports: str = "auto") -> Path:
-    return case.link(f"--llvm={LIBLLVMS[version]}", f"--imports={imports}", *case.modules(version))
+def _bitcode(library: Path, clang: int, *options: str) -> Callable[[Case], Path]:
+    return lambda case: case.link(f"--llvm={library}", *options, *case.modules(clang))
 
 
 def _archived(case: Case, files: list[Path], *options: str) -> Path:
@@ -71,20 +97,25 @@ def _prelinked(case: Case, files: list[Path], *options: str) -> Path:
 
 
 _LLVM_23 = f"--llvm={LIBLLVMS[23]}"
+# Each library, with the clang whose bitcode it gets.
+_LIBRARIES = {str(version): (path, version) for version, path in LIBLLVMS.items()}
+_LIBRARIES |= {f"amd-{release}": (path, 17) for release, path in AMD_LIBLLVMS.items()}
+RIGHT = "right"
 CONTROL = "ld.lld"
-# LLVM 19 is absent because it miscompiles these programs, under ld.lld too.
+COMPARED_WITH_LTO = {"bitcode-22": 22, "bitcode-23": 23}
 ROUTES: dict[str, Callable[[Case], Path]] = {
-    CONTROL: lambda case: case.project.lto(*case.options, *case.modules(22)).path,
+    CONTROL: lambda case: case.under_lto(22),
     "objects-23": lambda case: case.link(*case.objects(23)),
     "objects-24": lambda case: case.link(*case.objects(24)),
     "objects-archive": lambda case: _archived(case, case.objects(24)),
     "objects-r": lambda case: _prelinked(case, case.objects(24)),
     "objects-gc": lambda case: case.link("--gc-sections", *case.objects(24)),
-    "bitcode-22": partial(_bitcode, version=22),
-    "bitcode-22-none": partial(_bitcode, version=22, imports="none"),
-    "bitcode-23": partial(_bitcode, version=23),
-    "bitcode-23-none": partial(_bitcode, version=23, imports="none"),
+    **{f"bitcode-{name}": _bitcode(*it) for name, it in _LIBRARIES.items()},
+    **{f"bitcode-{name}-cut": _bitcode(*it, "--cut-everywhere") for name, it in _LIBRARIES.items()},
+    "bitcode-22-none": _bitcode(LIBLLVMS[22], 22, "--imports=none"),
+    "bitcode-23-none": _bitcode(LIBLLVMS[23], 23, "--imports=none"),
+    "bitcode-22-r": lambda case: _prelinked(case, case.modules(22), f"--llvm={LIBLLVMS[22]}"),
     "bitcode-archive-gc": lambda case: _archived(case, case.modules(22), "--gc-sections"),
-    "bitcode-r": lambda case: _prelinked(case, case.modules(23), _LLVM_23),
+    "bitcode-23-r": lambda case: _prelinked(case, case.modules(23), _LLVM_23),
     "bitcode-and-objects": lambda case: case.link(_LLVM_23, *case.modules(23)[::2], *case.objects(23)[1::2]),
 }

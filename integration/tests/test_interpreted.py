@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from interpreter import Fault
-from programs.routes import ROUTES, Case
+from programs.routes import CONTROL, RIGHT, ROUTES, Case
 from toolchain.elf import Elf
 from toolchain.project import Linked
 
@@ -15,11 +15,10 @@ from toolchain.project import Linked
 def test_every_route_gives_the_hosts_answer(project, seed):
     case = Case(seed, project)
     assert len({it for row in case.expected for it in row}) > 60
-    for name, route in ROUTES.items():
-        code_object = route(case)
-        assert case.interpret(code_object) == case.expected, name
-        if code_object == project.output:
-            assert set(Linked(code_object).loaded.kernels) == {"first", "second"}, name
+    for name in ROUTES:
+        assert case.outcome(name) == RIGHT, name
+        if name != CONTROL:
+            assert set(Linked(project.output).loaded.kernels) == {"first", "second"}, name
 
 
 KERNELS = """

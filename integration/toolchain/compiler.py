@@ -16,7 +16,9 @@ def to_bitcode(
     """Runs in the source's folder, so that no output names that folder."""
     output = source.with_suffix(".bc")
     device_only = ["-x", "hip", "--offload-device-only", f"--offload-arch={gpu}", "--no-gpu-bundle-output"]
-    options = [*device_only, "-fgpu-rdc", "-O2", "-fdebug-compilation-dir=.", *flags]
+    options: list[str | Path] = [*device_only, "-fgpu-rdc", "-O2", "-fdebug-compilation-dir=."]
+    # Clang 17's bitcode stands in for that of ROCm's compilers, which default to this version.
+    options += ["-mcode-object-version=5"] * (version == 17) + list(flags)
     run(CLANGS[version], *options, "-emit-llvm", "-c", source.name, "-o", output.name, cwd=source.parent)
     return output
 
@@ -32,9 +34,10 @@ def generate(
     return output
 
 
-def generate_with_23(module: Path, output: Path, gpu: str = DEFAULT_GPU) -> Path:
-    """An object for object linking, from the first LLVM that has it."""
+def generate_with_23(module: Path, output: Path, gpu: str = DEFAULT_GPU, *, whole_program: bool = False) -> Path:
+    """An object from the first LLVM that has object linking."""
     target = ["--target=amdgcn-amd-amdhsa", f"-mcpu={gpu}", "-nogpulib"]
-    backend_only = ["-O2", "-Xclang", "-disable-llvm-passes", "-mllvm", "-amdgpu-enable-object-linking"]
+    backend_only = ["-O2", "-Xclang", "-disable-llvm-passes"]
+    backend_only += [] if whole_program else ["-mllvm", "-amdgpu-enable-object-linking"]
     run(CLANGS[23], *target, *backend_only, "-c", module, "-o", output)
     return output

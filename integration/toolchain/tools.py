@@ -13,12 +13,20 @@ LLC = ROOT / "integration/toolchain/triton_llc.py"
 
 LLVM = Path("/usr/lib/llvm-22/bin")
 CLANG = LLVM / "clang"
-CLANGS = {19: Path("/usr/lib/llvm-19/bin/clang"), 22: CLANG, 23: ROOT / ".tools/llvm23/bin/clang-23"}
+CLANGS = {
+    17: ROOT / ".tools/llvm17/bin/clang-17",
+    19: Path("/usr/lib/llvm-19/bin/clang"),
+    22: CLANG,
+    23: ROOT / ".tools/llvm23/bin/clang-23",
+}
 LIBLLVMS = {
     19: Path("/usr/lib/x86_64-linux-gnu/libLLVM.so.19.1"),
     22: Path("/usr/lib/x86_64-linux-gnu/libLLVM.so.22.1"),
     23: ROOT / ".tools/llvm23/lib/libLLVM.so.23.1",
 }
+# By ROCm release: the folder into which its rocm-llvm-python is installed, and the library there.
+AMD_WHEELS = {it: ROOT / f".tools/amd-{it}" for it in ("6.2", "6.4", "7.0", "7.2")}
+AMD_LIBLLVMS = {release: folder / "rocm/llvm/librocmllvm.so" for release, folder in AMD_WHEELS.items()}
 ROCM_LIBRARIES = ROOT / ".tools/conda/lib"
 HIPCC = ROOT / ".tools/hipcc/usr/bin/hipcc"
 RUST_SOURCE = ROOT / ".tools/rust-src/lib/rustlib/src/rust/library"

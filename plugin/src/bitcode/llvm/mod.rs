@@ -22,7 +22,7 @@ use crate::base::jobs::Jobs;
 use blake3::Hash;
 use connection::{Done, Failure};
 use pool::Pool;
-use protocol::{Answer, Job, ObjectLinking, REVISION, Setup};
+use protocol::{Abilities, Answer, Job, ObjectLinking, REVISION, Setup};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -47,7 +47,7 @@ pub struct Llvm {
 pub struct Probed {
     /// What it puts into the bitcode that it writes, such as `LLVM22.1.8`.
     pub producer: String,
-    pub has_object_linking: bool,
+    pub abilities: Abilities,
 }
 
 pub fn launched_workers(codegen: &Codegen, jobs: &Jobs) -> usize {
@@ -62,9 +62,10 @@ impl Llvm {
         let probed: Probed = store.memoise(&key(&("probe", &stamp)), || {
             let Done { answer, blob, .. } = pool.run_here(&Job::Probe, &[], "LLVM")?;
             let producer = header::read(&blob).and_then(|it| it.producer).unwrap_or_default();
-            Ok(Probed { producer, has_object_linking: matches!(answer, Answer::HasObjectLinking(true)) })
+            let Answer::Abilities(abilities) = answer else { unreachable!("they were asked for") };
+            Ok(Probed { producer, abilities })
         })?;
-        let is_native = probed.has_object_linking && !codegen.avoids_native_object_linking;
+        let is_native = probed.abilities.has_object_linking && !codegen.avoids_native_object_linking;
         let options_hash = key(&(&codegen.arguments, options::hash_of_files(&codegen.arguments).as_bytes()));
         Ok(Self {
             path,

@@ -46,7 +46,7 @@ pub struct Machine {
 
 #[derive(Serialize, Deserialize)]
 pub enum Job {
-    /// Finds out whether LLVM has object linking, and gives some bitcode, whose header has LLVM's version.
+    /// Finds out LLVM's abilities, and gives some bitcode, whose header has LLVM's version.
     Probe,
     /// Finds those of the setup's options that LLVM lacks. The worker is of no use afterwards.
     TryOptions,
@@ -75,11 +75,19 @@ impl Job {
 #[derive(Serialize, Deserialize)]
 pub enum Answer {
     Done,
-    HasObjectLinking(bool),
+    Abilities(Abilities),
     UnknownOptions(Vec<String>),
     Summary(Box<ModuleSummary>),
     /// The functions of a unit, after optimisation or after code generation.
     Functions(Vec<FunctionFacts>),
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Abilities {
+    pub has_object_linking: bool,
+    /// Older versions miss LDS that a kernel reaches through a pointer, unless both that call and that use are
+    /// near enough to it. The kernel then traps, or uses LDS that it doesn't have.
+    pub finds_lds_behind_pointers: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -110,6 +118,8 @@ pub struct UnitSymbol {
     pub name: Vec<u8>,
     pub role: Role,
     pub keep: Option<Keep>,
+    /// It is a function whose address another unit may take, and pass to this one.
+    pub is_taken_elsewhere: bool,
     /// What all the kernels that reach it have in common, if some are in other units.
     pub bounds: Option<Bounds>,
 }

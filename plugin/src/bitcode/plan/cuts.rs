@@ -243,7 +243,10 @@ impl<'a> Cuts<'a> {
             }
         }
 
-        let mut must_be_open = false;
+        let mut must_be_open = is_any_pointer_called
+            && self.policy.misses_lds_behind_pointers
+            && self.policy.cutting == Cutting::WhereItPays
+            && self.is_lds_behind_a_pointer();
         for (root, linking) in self.roots().collect::<Vec<_>>() {
             let (reach, is_taken) = (reach[root], estimates.nodes[root].is_address_taken);
             let for_objects = (is_called_by_object.contains(&root).then_some(Reason::IsCalledByObject(root)))
@@ -269,6 +272,20 @@ impl<'a> Cuts<'a> {
             });
         }
         must_be_open
+    }
+
+    fn is_lds_behind_a_pointer(&self) -> bool {
+        let (graph, estimates) = (self.graph, self.estimates);
+        let mut pending: Vec<_> =
+            estimates.live.iter().copied().filter(|&it| estimates.nodes[it].is_address_taken).collect();
+        let mut seen: HashSet<_> = pending.iter().copied().collect();
+        while let Some(function) = pending.pop() {
+            if graph.uses(function).any(|it| graph.kind(graph.base(it.own)) == Kind::Lds) {
+                return true;
+            }
+            pending.extend(estimates.callees.row(function).iter().filter(|&&it| seen.insert(it)));
+        }
+        false
     }
 
     /// Whether the code that LLVM cannot inline into a root is much work.

@@ -151,6 +151,7 @@ impl Writer<'_> {
                 name,
                 role: Role::Declared(visibility),
                 keep: None,
+                is_taken_elsewhere: false,
                 bounds: None,
             });
             table.entries.push(Entry { node: used.own, bindings: None });
@@ -197,7 +198,9 @@ impl Writer<'_> {
         if kind == Kind::Function && role == Role::Hidden {
             bounds = self.estimates.nodes[id].bounds.filter(|it| *it != Bounds::default());
         }
-        UnitSymbol { name, role, keep, bounds }
+        let is_taken_elsewhere =
+            holding.is_none() && self.is_shared[id] && self.estimates.nodes[id].is_address_taken;
+        UnitSymbol { name, role, keep, is_taken_elsewhere, bounds }
     }
 
     /// The name by which other objects reach a definition.

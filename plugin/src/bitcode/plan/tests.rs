@@ -1,84 +1,268 @@
-//! Random programs are planned under every policy, and checked against plain graph searches.
+//! Small programs whose plans are known, and random ones that are checked against plain graph searches.
 
-use super::{Policy, Unit, make};
-use crate::base::codegen::Imports;
-use crate::bitcode::program::graph::{Graph, Module, NodeId, Target, stable_hash};
-use crate::bitcode::program::summary::{Body, Inlining, Kind, Reference, Summary, Symbol};
+use super::{Cutting, Linking, Policy, Unit, make};
+use crate::base::ids::Id as _;
+use crate::base::ids::InputId;
+use crate::bitcode::llvm::protocol::Role;
+use crate::bitcode::program::graph::{Demand, Graph, Module, NodeId, Outside, Referent, stable_hash};
+use crate::bitcode::program::summary::{Body, Inlining, Kind, Linkage, ModuleSummary, Reference, Symbol};
 use std::collections::BTreeSet;
 
-const MODULES: u64 = 6;
-const SYMBOLS: u64 = 30;
+const SMALL: u64 = 10;
+const HUGE: u64 = 50_000;
 
-/// Every module declares every symbol, and one module defines it.
-fn random_modules(seed: u64) -> Vec<Module> {
+/// `uses` names symbols. One that starts with `&` has its address taken, and `*` is a call through a pointer.
+#[derive(Clone)]
+struct Definition {
+    file: usize,
+    name: String,
+    kind: Kind,
+    linkage: Linkage,
+    size: u64,
+    inlining: Inlining,
+    uses: String,
+}
+
+fn define(file: usize, name: &str, kind: Kind, size: u64, uses: &str) -> Definition {
+    Definition {
+        file,
+        name: name.into(),
+        kind,
+        linkage: Linkage::External,
+        size,
+        inlining: Inlining::Allowed,
+        uses: uses.into(),
+    }
+}
+
+/// Every module declares every name.
+fn modules(definitions: &[Definition]) -> Vec<Module> {
+    let used =
+        definitions.iter().flat_map(|it| it.uses.split_whitespace()).map(|it| it.trim_start_matches('&'));
+    let names: BTreeSet<_> =
+        definitions.iter().map(|it| it.name.as_str()).chain(used).filter(|it| *it != "*").collect();
+    let reference = |used: &str| {
+        let (name, takes_address) = (used.trim_start_matches('&'), used.starts_with('&'));
+        let symbol = names.iter().position(|it| *it == name)? as u32;
+        Some(Reference { symbol, calls: (!takes_address).into(), takes_address, ..Reference::default() })
+    };
+    let module = |file: usize| {
+        let symbol = |name: &&str| {
+            let namesakes = || definitions.iter().filter(|it| it.name == *name);
+            let own = namesakes().find(|it| it.file == file);
+            let body = own.map(|it| Body {
+                size: it.size,
+                references: it.uses.split_whitespace().filter_map(reference).collect(),
+                calls_by_pointer: it.uses.contains('*'),
+                inlining: it.inlining,
+                ..Body::default()
+            });
+            let kind = namesakes().next().map_or(Kind::Function, |it| it.kind);
+            Symbol {
+                name: name.as_bytes().into(),
+                kind,
+                linkage: own.map_or(Linkage::External, |it| it.linkage),
+                body,
+                ..Symbol::default()
+            }
+        };
+        let source = format!("{file}.hip");
+        let summary = ModuleSummary {
+            source: source.clone(),
+            symbols: names.iter().map(symbol).collect(),
+            ..ModuleSummary::default()
+        };
+        Module {
+            hash: blake3::hash(source.as_bytes()),
+            input: source,
+            id: InputId::new(file),
+            producer: String::new(),
+            bitcode: Vec::new(),
+            summary,
+        }
+    };
+    (0..=definitions.iter().map(|it| it.file).max().unwrap_or(0)).map(module).collect()
+}
+
+/// The first strong definition wins, or else the first. A name with none is a function of an object.
+fn resolved(modules: &[Module]) -> Graph<'_> {
+    let mut graph = Graph::new(modules.iter().collect(), false);
+    for (index, symbol) in (0..).zip(&modules[0].summary.symbols) {
+        let namesakes: Vec<_> = graph.modules.ids().map(|it| graph.node(it, index)).collect();
+        let defined = namesakes.iter().copied().filter(|&it| graph.nodes[it].symbol.is_defined());
+        let referent = match defined.min_by_key(|&it| graph.nodes[it].symbol.linkage != Linkage::External) {
+            Some(winner) => {
+                graph.nodes[winner].prevails = true;
+                Referent::Node(winner)
+            }
+            None => Referent::Outside(
+                graph.outside.push(Outside { name: symbol.name.clone(), needs_object_linking: true }),
+            ),
+        };
+        namesakes.into_iter().for_each(|it| graph.nodes[it].referent = referent);
+    }
+    graph
+}
+
+fn plan(graph: &Graph, cutting: Cutting, imports: bool) -> Vec<Unit> {
+    make(
+        graph,
+        &Policy {
+            cutting,
+            is_never_imported: graph.modules.iter().map(|_| !imports).collect(),
+            inlines_all: false,
+            misses_lds_behind_pointers: false,
+        },
+    )
+}
+
+/// Each unit as its linking and its definitions, such as `open: k@0 ~f@1`, where `~` marks an import.
+fn outline(graph: &Graph) -> BTreeSet<String> {
+    let describe = |unit: &Unit| {
+        let mut names = BTreeSet::new();
+        for (entry, symbol) in
+            unit.entries.iter().zip(&unit.recipe.symbols).filter(|(it, _)| it.bindings.is_some())
+        {
+            let (node, mark) =
+                (&graph.nodes[entry.node], if matches!(symbol.role, Role::Imported(_)) { "~" } else { "" });
+            names.insert(format!(
+                "{mark}{}@{}",
+                String::from_utf8_lossy(&node.symbol.name),
+                node.module.index()
+            ));
+        }
+        let linking = if unit.linking.reason().is_some() { "open" } else { "closed" };
+        format!("{linking}: {}", Vec::from_iter(names).join(" "))
+    };
+    plan(graph, Cutting::WhereItPays, true).iter().map(describe).collect()
+}
+
+#[track_caller]
+fn check(definitions: &[Definition], expected: &[&str]) {
+    assert_eq!(outline(&resolved(&modules(definitions))), expected.iter().map(|it| it.to_string()).collect());
+}
+
+/// Each is heavy enough for a unit of its own.
+fn with_two_kernels(uses: &str, others: &[Definition]) -> Vec<Definition> {
+    [&[define(0, "a", Kind::Kernel, HUGE, uses), define(1, "b", Kind::Kernel, HUGE, uses)], others].concat()
+}
+
+#[test]
+fn a_small_callee_is_cloned_and_a_huge_one_is_shared() {
+    let small = define(2, "f", Kind::Function, SMALL, "");
+    check(&with_two_kernels("f", std::slice::from_ref(&small)), &["closed: a@0 f@2", "closed: b@1 f@2"]);
+    check(
+        &with_two_kernels("f", &[Definition { size: HUGE, ..small }]),
+        &["open: a@0", "open: b@1", "open: f@2"],
+    );
+}
+
+#[test]
+fn small_kernels_share_a_unit_and_their_pointers_keep_it_closed() {
+    let program = [
+        define(0, "a", Kind::Kernel, SMALL, "*"),
+        define(1, "b", Kind::Kernel, SMALL, "*  &f"),
+        define(2, "f", Kind::Function, SMALL, ""),
+    ];
+    check(&program, &["closed: a@0 b@1 f@2"]);
+}
+
+#[test]
+fn a_constant_has_one_home_and_its_users_see_its_value() {
+    let constant = define(2, "c", Kind::Constant, SMALL, "");
+    check(
+        &with_two_kernels("&c", std::slice::from_ref(&constant)),
+        &["closed: a@0 ~c@2", "closed: b@1 ~c@2", "closed: c@2"],
+    );
+    check(
+        &with_two_kernels("&c", &[Definition { size: 40 << 20, ..constant }]),
+        &["closed: a@0", "closed: b@1", "closed: c@2"],
+    );
+}
+
+#[test]
+fn only_the_prevailing_copy_of_a_weak_or_inline_function_is_compiled() {
+    let copy = |file, linkage| Definition { linkage, ..define(file, "f", Kind::Function, SMALL, "") };
+    check(
+        &with_two_kernels("f", &[copy(0, Linkage::Weak), copy(2, Linkage::External)]),
+        &["closed: a@0 f@2", "closed: b@1 f@2"],
+    );
+    check(
+        &with_two_kernels("f", &[copy(0, Linkage::LinkOnceOdr), copy(1, Linkage::LinkOnceOdr)]),
+        &["closed: a@0 f@0", "closed: b@1 f@0"],
+    );
+}
+
+#[test]
+fn an_alias_is_at_home_with_its_body() {
+    let alias = define(2, "alias", Kind::Alias { is_plain: false }, 0, "&v");
+    check(
+        &with_two_kernels("&alias", &[alias, define(2, "v", Kind::Variable, SMALL, "")]),
+        &["closed: a@0", "closed: alias@2 v@2", "closed: b@1"],
+    );
+}
+
+#[test]
+fn only_what_shares_code_with_an_object_is_open() {
+    let program = [
+        define(0, "a", Kind::Kernel, SMALL, "in_object"),
+        define(1, "b", Kind::Kernel, SMALL, ""),
+        define(2, "f", Kind::Function, SMALL, ""),
+    ];
+    check(&program, &["open: a@0", "closed: b@1"]);
+    let modules = modules(&program);
+    let mut graph = resolved(&modules);
+    graph
+        .nodes
+        .iter_mut()
+        .filter(|it| it.prevails && it.symbol.name == b"f")
+        .for_each(|it| it.demand = Demand::BY_OBJECT);
+    assert_eq!(outline(&graph), ["open: a@0 f@2".to_owned(), "closed: b@1".to_owned()].into());
+}
+
+fn random_program(seed: u64) -> Vec<Definition> {
+    const KINDS: [Kind; 7] = [
+        Kind::Kernel,
+        Kind::Function,
+        Kind::Function,
+        Kind::Function,
+        Kind::Variable,
+        Kind::Constant,
+        Kind::Lds,
+    ];
+    const SYMBOLS: u64 = 35;
     let mut count = 0_u64;
     let mut below = |limit: u64| {
         count += 1;
         stable_hash(&[&seed.to_le_bytes(), &count.to_le_bytes()]) % limit
     };
-    let kinds = [Kind::Kernel, Kind::Function, Kind::Function, Kind::Function, Kind::Variable, Kind::Lds];
-    let kind_of = |index: u64| kinds[index as usize % kinds.len()];
-    let mut summaries: Vec<_> =
-        (0..MODULES).map(|it| Summary { source: format!("{it}.hip"), ..Summary::default() }).collect();
-    for index in 0..SYMBOLS {
-        let is_code = matches!(kind_of(index), Kind::Kernel | Kind::Function);
-        let targets: BTreeSet<_> = (0..below(4))
-            .map(|_| below(SYMBOLS))
-            .filter(|&it| is_code && kind_of(it) != Kind::Kernel)
-            .collect();
-        let references = targets.into_iter().map(|target| {
-            let is_call = kind_of(target) == Kind::Function && below(8) != 0;
-            Reference { symbol: target as u32, calls: is_call.into(), takes_address: !is_call }
-        });
-        let mut body = Some(Body {
-            references: references.collect(),
-            size: [10, 500, 9000][below(3) as usize],
-            calls_by_pointer: is_code && below(12) == 0,
-            inlining: if below(4) == 0 { Inlining::Never } else { Inlining::Allowed },
-            ..Body::default()
-        });
-        let home = below(MODULES);
-        for (module, summary) in (0..).zip(&mut summaries) {
-            let body = body.take_if(|_| module == home);
-            summary.symbols.push(Symbol {
-                name: format!("s{index}").into(),
-                kind: kind_of(index),
-                body,
-                ..Symbol::default()
-            });
+    let kind_of = |index: u64| KINDS[index as usize % KINDS.len()];
+    let mut definition = |index| {
+        let (kind, mut uses) = (kind_of(index), Vec::new());
+        let is_code = matches!(kind, Kind::Kernel | Kind::Function);
+        for target in (0..below(4)).map(|_| below(SYMBOLS)).collect::<BTreeSet<_>>() {
+            if kind != Kind::Lds
+                && kind_of(target) != Kind::Kernel
+                && (is_code || kind_of(target) != Kind::Lds)
+            {
+                let is_call = is_code && kind_of(target) == Kind::Function && below(8) != 0;
+                uses.push(format!("{}s{target}", if is_call { "" } else { "&" }));
+            }
         }
-    }
-    let module = |(member, summary): (usize, Summary)| {
-        let hash = blake3::hash(summary.source.as_bytes());
-        Module {
-            input: summary.source.clone(),
-            id: crate::base::ids::Id::new(member),
-            bitcode: Vec::new(),
-            hash,
-            summary,
+        uses.extend((is_code && below(12) == 0).then(|| "*".into()));
+        let inlining = if below(4) == 0 { Inlining::Never } else { Inlining::Allowed };
+        Definition {
+            inlining,
+            ..define(
+                below(6) as usize,
+                &format!("s{index}"),
+                kind,
+                [SMALL, 500, 9000][below(3) as usize],
+                &uses.join(" "),
+            )
         }
     };
-    summaries.into_iter().enumerate().map(module).collect()
-}
-
-fn resolved(modules: &[Module]) -> Graph<'_> {
-    let mut graph = Graph::new(modules.iter().collect(), false);
-    let definitions: Vec<_> = graph
-        .nodes
-        .with_ids()
-        .filter(|(_, it)| it.symbol.is_defined())
-        .map(|(id, it)| (it.index, id))
-        .collect();
-    for (index, winner) in definitions {
-        graph.nodes[winner].prevails = true;
-        graph
-            .nodes
-            .raw
-            .iter_mut()
-            .filter(|it| it.index == index)
-            .for_each(|it| it.target = Target::Node(winner));
-    }
-    graph
+    (0..SYMBOLS).map(&mut definition).collect()
 }
 
 fn reached(
@@ -90,49 +274,60 @@ fn reached(
     while let Some(node) = pending.pop() {
         if found.insert(node) {
             pending.extend(
-                graph
-                    .edges(node)
-                    .filter_map(|(reference, _, target)| target.node().filter(|&it| follows(reference, it))),
+                graph.used_nodes(node).filter(|(used, it)| follows(used.reference, *it)).map(|(_, it)| it),
             );
         }
     }
     found
 }
 
-fn contents(unit: &Unit) -> BTreeSet<NodeId> {
-    unit.parts.iter().flat_map(|(_, nodes)| nodes).copied().collect()
-}
-
 #[test]
 fn units_hold_what_is_live_and_closed_ones_hold_all_that_they_can_run() {
     let (mut closed, mut open) = (0, 0);
     for seed in 0..300 {
-        let modules = random_modules(seed);
+        let modules = modules(&random_program(seed));
         let graph = resolved(&modules);
         let kernels =
-            || graph.nodes.ids().filter(|&it| graph.nodes[it].prevails && graph.kind(it) == Kind::Kernel);
-        let live = reached(&graph, kernels(), |_, _| true);
-        let edges = live.iter().flat_map(|&it| graph.edges(it)).filter(|it| it.0.takes_address);
-        let taken: BTreeSet<_> =
-            edges.filter_map(|it| it.2.node()).filter(|&it| graph.kind(it) == Kind::Function).collect();
+            graph.nodes.ids().filter(|&it| graph.nodes[it].prevails && graph.kind(it) == Kind::Kernel);
+        let live = reached(&graph, kernels, |_, _| true);
+        let uses =
+            live.iter().flat_map(|&it| graph.used_nodes(it)).filter(|(used, _)| used.reference.takes_address);
+        let taken: BTreeSet<_> = uses.map(|(_, it)| it).filter(|&it| graph.is_function(it)).collect();
 
-        for (imports, merges) in [(Imports::Auto, true), (Imports::Auto, false), (Imports::None, false)] {
-            let units = make(&graph, Policy { imports, merges, is_whole: false, inlines_all: false });
-            let held: Vec<_> = units.iter().map(contents).collect();
-            assert_eq!(held.iter().flatten().copied().collect::<BTreeSet<_>>(), live, "seed {seed}");
-            for &node in live.iter().filter(|&&it| matches!(graph.kind(it), Kind::Kernel | Kind::Variable)) {
-                assert_eq!(held.iter().filter(|it| it.contains(&node)).count(), 1, "seed {seed}");
+        for (cutting, imports) in [
+            (Cutting::IntoClosedUnits, true),
+            (Cutting::WhereItPays, true),
+            (Cutting::WhereItPays, false),
+            (Cutting::Everywhere, true),
+        ] {
+            let units = plan(&graph, cutting, imports);
+            assert_eq!(
+                units.iter().flat_map(Unit::definitions).collect::<BTreeSet<_>>(),
+                live,
+                "seed {seed}"
+            );
+            // Whatever has an identity has one home.
+            for node in live
+                .iter()
+                .filter(|it| taken.contains(it) || !matches!(graph.kind(**it), Kind::Function | Kind::Lds))
+            {
+                assert_eq!(
+                    units.iter().flat_map(|it| &it.roots).filter(|(root, _)| root == node).count(),
+                    1,
+                    "seed {seed}"
+                );
             }
-            for (unit, held) in units.iter().zip(&held) {
-                assert!(!(merges && unit.is_open()), "seed {seed}");
-                *(if unit.is_open() { &mut open } else { &mut closed }) += 1;
+            for unit in &units {
+                let is_closed = matches!(unit.linking, Linking::Closed | Linking::Merged);
+                assert!(is_closed || cutting != Cutting::IntoClosedUnits, "seed {seed}");
+                *(if is_closed { &mut closed } else { &mut open }) += 1;
                 let follows =
                     |reference: Reference, node| reference.calls != 0 || graph.kind(node) == Kind::Lds;
-                let mut needed = reached(&graph, held.iter().copied(), follows);
+                let mut needed = reached(&graph, unit.roots.iter().map(|(root, _)| *root), follows);
                 if needed.iter().any(|&it| graph.body(it).calls_by_pointer) {
                     needed.extend(&taken);
                 }
-                assert!(unit.is_open() || needed.is_subset(held), "seed {seed}");
+                assert!(!is_closed || needed.is_subset(&unit.definitions().collect()), "seed {seed}");
             }
         }
     }

@@ -14,8 +14,10 @@ pub fn replace(bytes: &mut [u8], old: &[u8], new: &[u8]) {
 }
 
 pub fn for_cuid(cuid: &str, tag: u64) -> Vec<u8> {
-    // The tag itself is in the names of promoted locals, which must stay as they are.
-    format!("{:016x}", !tag).bytes().take(cuid.len()).collect()
+    // The tag itself is in the names of promoted locals, which must stay as they are. A string table stores a
+    // name such as `f1` as the end of a longer one if it can, so the placeholder ends as no other name does.
+    let digits = format!("{:016x}", !tag).into_bytes();
+    [&digits[..cuid.len().saturating_sub(2)], b".$"].concat()
 }
 
 /// `file` is the hash of the file's name.

@@ -34,6 +34,10 @@ pub fn run(
         let kept = recipe.symbols.iter().zip(&values).filter(|(symbol, _)| symbol.keep == Some(keep));
         unit.mark_used(keep, &kept.map(|(_, value)| *value).collect::<Vec<_>>());
     }
+    if !is_open {
+        let taken = recipe.symbols.iter().zip(&values).filter(|(symbol, _)| symbol.is_taken_elsewhere);
+        unit.take_addresses(&taken.map(|(_, value)| *value).collect::<Vec<_>>());
+    }
     for (array, is_destructor) in [(c"llvm.global_ctors", false), (c"llvm.global_dtors", true)] {
         let entries = recipe.structors.iter().filter(|it| it.is_destructor == is_destructor);
         unit.add_structors(

@@ -13,7 +13,7 @@ use hashbrown::HashMap;
 
 /// Every LLVM that we support knows it.
 pub const TRIAL_GPU: &str = "gfx90a";
-const TRIAL_MODULE: &[u8] = b"define void @trial() { ret void }";
+pub const TRIAL_MODULE: &[u8] = b"define void @trial() { ret void }";
 /// Infers which inputs and hidden arguments each function does without.
 const ATTRIBUTOR: &str = "amdgpu-attributor";
 /// Makes the kernels that call constructors and destructors. Code generation would do that first thing.
@@ -29,14 +29,6 @@ impl Compiler<'_> {
     pub fn target(&mut self, module: &Module, machine: &Machine, step: Step) -> Outcome<TargetMachine> {
         self.switches.select(machine.object_linking, step);
         TargetMachine::new(module, machine)
-    }
-
-    pub fn has_object_linking(&mut self) -> Outcome<bool> {
-        let module = self.context.parse(TRIAL_MODULE)?;
-        let machine =
-            Machine { gpu: TRIAL_GPU.into(), object_linking: ObjectLinking::Native, ..Machine::default() };
-        let object = self.target(&module, &machine, Step::Generate)?.emit(&module, false)?;
-        Ok(!ObjectFile::parse(&object)?.record_sections.is_empty())
     }
 
     pub fn optimise(

@@ -13,7 +13,7 @@ use hashbrown::HashMap;
 
 const MODULE_BLOCK: &[u8] = b"llvm.amdgcn.module.lds";
 /// Where the kernel's own structure ends.
-const LDS_SIZE: &str = "amdgpu-lds-size";
+pub const LDS_SIZE: &str = "amdgpu-lds-size";
 
 /// `module` has been through code generation.
 pub fn note_fields(module: &Module, functions: &mut [FunctionFacts]) {

@@ -12,6 +12,7 @@ mod frames;
 mod lds_blocks;
 mod module;
 mod printed;
+mod probe;
 mod registers;
 mod retrofit;
 mod summarise;
@@ -143,7 +144,7 @@ fn run(mut compiler: Compiler, job: Job, blobs: Vec<Vec<u8>>, result: &mut Vec<u
     (answer, *result) = match job {
         Job::Probe => {
             let bitcode = compiler.context.empty_module().to_bitcode();
-            (Answer::HasObjectLinking(compiler.has_object_linking()?), bitcode)
+            (Answer::Abilities(probe::run(&mut compiler)?), bitcode)
         }
         Job::TryOptions => {
             (Answer::UnknownOptions(compiler.switches.find_unknown(compiler.printed)), Vec::new())

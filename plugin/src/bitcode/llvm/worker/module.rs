@@ -262,6 +262,14 @@ impl<'context> Module<'context> {
         }
     }
 
+    /// LLVM gives a kernel that calls through a pointer the LDS of only those functions whose address it
+    /// sees taken, and `llvm.used` doesn't count. This array counts, and is not emitted.
+    pub fn take_addresses(&self, functions: &[Value]) {
+        if let Some(array) = self.add_array(c"wild_amdgpu.taken", functions.iter().map(|it| it.0).collect()) {
+            unsafe { llvm::SetSection(array, c"llvm.metadata".as_ptr()) }
+        }
+    }
+
     /// Adds `llvm.global_ctors` or `llvm.global_dtors`, from priorities and functions.
     pub fn add_structors(&self, name: &CStr, entries: &[(u32, Value)]) {
         let entries = entries.iter().map(|&(priority, function)| unsafe {
