@@ -85,8 +85,19 @@ pub enum Cause {
     Other,
 }
 
-/// Prints the time that each phase takes, from now on, to standard output.
-pub fn print_timings() {
+static TIMINGS: std::sync::Mutex<String> = std::sync::Mutex::new(String::new());
+
+pub(crate) fn note_timing(line: String) {
+    TIMINGS.lock().unwrap_or_else(std::sync::PoisonError::into_inner).push_str(&line);
+}
+
+/// The tree of the phases that have ended since the last call.
+pub fn take_timings() -> String {
+    std::mem::take(&mut TIMINGS.lock().unwrap_or_else(std::sync::PoisonError::into_inner))
+}
+
+/// Has every link of the process time its phases.
+pub fn start_timing() {
     // The only failure is having been called already.
     let _ = crate::timing::init_tracing(&[]);
 }

@@ -124,46 +124,22 @@ impl Reader<'_, '_> {
     }
 
     fn resolve(&mut self, index: SymbolId) -> Parsed<Resolved> {
-        let (objects, link, own) = (self.objects, self.objects.link, self.here(index));
-        let entry = self.summary.symbols[index];
-        if entry.is_local && entry.class != Class::Lds {
+        let (link, own, entry) = (self.objects.link, self.here(index), self.summary.symbols[index]);
+        let is_lds = entry.class == Class::Lds;
+        if entry.is_local && !is_lds {
             return Ok(entry.function.map_or(Resolved::Other, |it| Resolved::Function(self.object, it)));
         }
-        let conflict = |other: &str| {
-            format!(
-                "symbol '{}' is defined as both an AMDGPU LDS symbol and a regular symbol, here and {other}; rename one of them",
-                objects.readable(own)
-            )
+        let Some(mut winner) = link.winner(own) else {
+            require!(!is_lds, "{}", self.lds_conflict(own, "by the linker, a script or a shared library"));
+            return Ok(self.resolve_assignment(own));
         };
-        let is_own_variable =
-            entry.class == Class::Lds && matches!(self.definitions.roles.get(link, own), Role::Variable(_));
-        let Some(winner) = link.winner(own).map(|winner| if is_own_variable { own } else { winner }) else {
-            require!(
-                entry.class != Class::Lds,
-                "{}",
-                conflict("by the linker, a script or a shared library")
-            );
-            return Ok(match link.assigned(own) {
-                Some((target, offset)) => self
-                    .function_at(target, offset)
-                    .map_or(Resolved::Elsewhere, |it| Resolved::Function(target.object, it)),
-                None => Resolved::Elsewhere,
-            });
-        };
+        // A file-local variable stays its own, even if wild has resolved its name to another file's.
+        if is_lds && matches!(self.definitions.roles.get(link, own), Role::Variable(_)) {
+            winner = own;
+        }
         let role = self.definitions.roles.get(link, winner);
         if winner != own && entry.class != Class::Undefined {
-            let is_variable = matches!(role, Role::Variable(_));
-            require!(
-                is_variable == (entry.class == Class::Lds),
-                "{}",
-                conflict(&format!("in {}", objects.file_name(winner.object)))
-            );
-            if matches!(entry.class, Class::Lds | Class::Common) {
-                let (declared, prevailing) = (link.symbol(own), link.symbol(winner));
-                if declared.size() > prevailing.size() || declared.value() > prevailing.value() {
-                    self.found.larger_declarations.push((winner, index));
-                }
-            }
+            self.compare_with_winner(own, winner, role)?;
         }
         Ok(match role {
             Role::Function(function) => Resolved::Function(winner.object, function),
@@ -176,6 +152,36 @@ impl Reader<'_, '_> {
                 Resolved::Undefined
             }
         })
+    }
+
+    /// `--defsym` or a script can give a name the address of a function.
+    fn resolve_assignment(&self, own: SymbolRef) -> Resolved {
+        let Some((target, offset)) = self.objects.link.assigned(own) else { return Resolved::Elsewhere };
+        self.function_at(target, offset)
+            .map_or(Resolved::Elsewhere, |it| Resolved::Function(target.object, it))
+    }
+
+    /// For a definition that has lost to another.
+    fn compare_with_winner(&mut self, own: SymbolRef, winner: SymbolRef, role: Role) -> Parsed<()> {
+        let (objects, class) = (self.objects, self.summary.symbols[own.index].class);
+        if matches!(role, Role::Variable(_)) != (class == Class::Lds) {
+            return Err(self.lds_conflict(own, &format!("in {}", objects.file_name(winner.object))));
+        }
+        if matches!(class, Class::Lds | Class::Common) {
+            // The value of such a symbol is its alignment.
+            let (declared, prevailing) = (objects.link.symbol(own), objects.link.symbol(winner));
+            if declared.size() > prevailing.size() || declared.value() > prevailing.value() {
+                self.found.larger_declarations.push((winner, own.index));
+            }
+        }
+        Ok(())
+    }
+
+    fn lds_conflict(&self, own: SymbolRef, other_place: &str) -> String {
+        format!(
+            "symbol '{}' is defined as both an AMDGPU LDS symbol and a regular symbol, here and {other_place}; rename one of them",
+            self.objects.readable(own)
+        )
     }
 
     fn function_at(&self, symbol: SymbolRef, offset: i64) -> Option<FunctionId> {
@@ -196,14 +202,17 @@ impl Reader<'_, '_> {
             Edge::AddressTaken { function, code, type_id } => {
                 let type_node = type_node(type_id);
                 let named = self.add_call(type_node, function, true);
+                if let Some(named) = named {
+                    self.add_taken(named, true);
+                }
                 // The name was overridden, but the code may still prevail under an alias.
-                let own = code
-                    .map(|it| (self.object, it))
-                    .filter(|&own| Some(own) != named && self.objects.function_prevails(own.0, own.1));
-                self.found
-                    .calls
-                    .extend(own.map(|(object, it)| (type_node, self.definitions.node(object, it))));
-                named.into_iter().chain(own).for_each(|function| self.add_taken(function, true));
+                if let Some(code) = code
+                    && named != Some((self.object, code))
+                    && self.objects.function_prevails(self.object, code)
+                {
+                    self.found.calls.push((type_node, self.node(code)));
+                    self.add_taken((self.object, code), true);
+                }
             }
             Edge::Uses { user, variable } => {
                 let prevails = || user.is_some_and(|it| self.objects.function_prevails(self.object, it));
@@ -272,13 +281,16 @@ impl Reader<'_, '_> {
 
     /// The node whose edges a relocation in code adds to.
     fn user_node(&self, mention: &Mention) -> Option<Node> {
-        match mention
-            .user
-            .filter(|&it| self.summary.functions[it].has_records || self.summary.functions[it].is_kernel)
+        if let Some(user) = mention.user
+            && (self.summary.functions[user].has_records || self.summary.functions[user].is_kernel)
         {
-            Some(function) => Some(self.node(function)),
-            None => mention.is_in_code.then(|| self.definitions.junction(Junction::Unrecorded(self.object))),
+            return Some(self.node(user));
         }
+        mention.is_in_code.then(|| self.definitions.junction(Junction::Unrecorded(self.object)))
+    }
+
+    fn has_recorded_user(&self, mention: &Mention) -> bool {
+        mention.user.is_some_and(|it| self.summary.functions[it].has_records)
     }
 
     fn follow_relocation(&mut self, mention: &Mention) -> Parsed<()> {
@@ -295,10 +307,9 @@ impl Reader<'_, '_> {
                 let is_call = !self.summary.symbols[mention.symbol].is_weak
                     && !TABLE_BOUNDS.contains(&self.objects.symbol_name(self.here(mention.symbol)))
                     && mention.is_called(self.summary);
-                self.found.unresolved_calls.extend(
-                    user.filter(|_| is_call)
-                        .map(|it| (it, SymbolRef { object: self.object, index: mention.symbol })),
-                );
+                if is_call && let Some(user) = user {
+                    self.found.unresolved_calls.push((user, self.here(mention.symbol)));
+                }
             }
             Resolved::Other => {}
         }
@@ -311,44 +322,48 @@ impl Reader<'_, '_> {
         user: Option<Node>,
         (object, id): (ObjectId, FunctionId),
     ) {
-        let (target, is_recorded) = (
-            *self.function(object, id),
-            mention.user.is_some_and(|it| self.summary.functions[it].has_records),
-        );
-        let node = self.definitions.node(object, id);
+        let (target, node) = (*self.function(object, id), self.definitions.node(object, id));
         if target.is_kernel {
             return;
         }
-        if self.objects.unit(self.object).is_some_and(|it| it.is_closed) && !mention.is_called(self.summary) {
+        let (is_recorded, is_called) = (self.has_recorded_user(mention), mention.is_called(self.summary));
+        if !is_called && self.objects.unit(self.object).is_some_and(|it| it.is_closed) {
             // A closed unit may hand out an address, but calls nothing outside through one.
             return self.add_taken((object, id), false);
         }
         if mention.explained == Explained::ByTakenAddress && (is_recorded || user.is_none()) {
             // Inline assembly can call a function whose address is taken for another reason.
-            self.found.calls.extend(user.filter(|_| mention.is_called(self.summary)).map(|it| (it, node)));
+            if is_called && let Some(user) = user {
+                self.found.calls.push((user, node));
+            }
             return;
         }
         // The registers of a call can be stored as well. With records, that doubt costs only a larger count.
-        let is_wide = self.objects.options.indirect_calls() == IndirectCalls::All;
-        if is_wide && target.has_records || !mention.is_called(self.summary) {
+        let counts_all_pointers = self.objects.options.indirect_calls() == IndirectCalls::All;
+        if !is_called || counts_all_pointers && target.has_records {
             self.add_taken((object, id), false);
         }
-        // The compiler has counted the file's own copy, which is as good as an identical one.
-        let own_copy = self.summary.symbols[mention.symbol]
-            .function
-            .filter(|_| object != self.object && !is_recorded && !target.has_records);
-        let is_twin = own_copy
-            .is_some_and(|own| self.summary.code(own).bytes == self.objects.summaries[object].code(id).bytes);
-        self.found.twins.extend(is_twin.then_some(node));
-        match user {
-            Some(user) if is_twin => {
-                self.found.calls.push((user, self.definitions.junction(Junction::Unrecorded(object))))
-            }
-            Some(user) if is_recorded || target.has_records || object != self.object => {
-                self.found.calls.push((user, node))
-            }
-            _ => {}
-        }
+
+        let is_whole_program = !is_recorded && !target.has_records;
+        let callee = if !is_whole_program {
+            node
+        } else if object == self.object {
+            // The compiler has counted it.
+            return;
+        } else if self.has_identical_copy(mention, (object, id)) {
+            // It has counted the file's own copy, which is as good.
+            self.found.twins.push(node);
+            self.definitions.junction(Junction::Unrecorded(object))
+        } else {
+            node
+        };
+        self.found.calls.extend(user.map(|user| (user, callee)));
+    }
+
+    fn has_identical_copy(&self, mention: &Mention, (object, id): (ObjectId, FunctionId)) -> bool {
+        let own_copy = self.summary.symbols[mention.symbol].function;
+        own_copy
+            .is_some_and(|own| self.summary.code(own).bytes == self.objects.summaries[object].code(id).bytes)
     }
 
     fn follow_variable(&mut self, mention: &Mention, user: Option<Node>, id: VariableId) -> Parsed<()> {
@@ -370,9 +385,8 @@ impl Reader<'_, '_> {
         self.found.uses.extend(user.map(|it| (it, id)));
         // A GOT slot is shared by all kernels, so the address in it must be too.
         let is_shared_slot = variable.is_dynamic() && mention.meaning == Meaning::GotSlot;
-        match user.filter(|_| {
-            !is_shared_slot && mention.user.is_some_and(|it| self.summary.functions[it].has_records)
-        }) {
+        let is_tracked = !is_shared_slot && self.has_recorded_user(mention);
+        match user.filter(|_| is_tracked) {
             Some(user) if variable.is_dynamic() => self.found.dynamic_uses.push((*mention, user, id)),
             Some(_) => {}
             None => self.found.untracked_uses.push(id),

@@ -2,7 +2,7 @@
 
 use super::parse::Command;
 use super::time_trace::TimeTrace;
-use super::{exit, joined, print, print_lines, records, run, say};
+use super::{exit, joined, print, print_lines, records, say, tally};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::options::InputName;
@@ -18,9 +18,9 @@ use std::path::{Path, PathBuf};
 pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Result {
     options.is_last_link = true;
     options.codegen.show_progress = std::io::stderr().is_terminal();
-    let mut warnings = command.warnings.clone();
+    let (mut warnings, start) = (command.warnings.clone(), std::time::Instant::now());
     if command.prints_timings {
-        libwild::embed::print_timings();
+        libwild::embed::start_timing();
     }
     let trace = command.time_trace.as_ref().and_then(|path| Some((path, TimeTrace::start()?)));
     if trace.is_none() && command.time_trace.is_some() {
@@ -34,7 +34,7 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
     });
     let named: Vec<_> = named.collect();
 
-    let Finished { output, warnings: from_link, report, target, messages, listed } =
+    let Finished { output, warnings: from_link, report, target, has_only_finished_objects, messages, listed } =
         driver::link(&mut options, &Vec::new(), Destination::file(&path));
     let write = |path: &Path, contents: &[u8]| files::write_whole(&options.expand(path, &target), contents);
     let files_read = files_read(&named, &listed, expanded);
@@ -42,6 +42,7 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
     warnings.iter().filter(|_| !command.hides_warnings).for_each(|it| say("warning", it));
     // These matter most when the link has failed.
     let described = (|| {
+        print(&libwild::embed::take_timings())?;
         tell(command, &messages, &listed, explains_recompiles, write)?;
         trace.iter().try_for_each(|(path, it)| write(path, it.to_json().as_bytes()))?;
         command.reproduce.iter().try_for_each(|it| {
@@ -64,7 +65,7 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
         output.iter().try_for_each(|it| it.commit(&path, kind != OutputKind::Relocatable))?;
         Ok((output, previous))
     });
-    run::count_link(committed.is_ok(), &messages);
+    tally::count_link(committed.is_ok(), start.elapsed(), has_only_finished_objects, &messages, &options);
     let leftovers = match committed {
         Ok(leftovers) => leftovers,
         Err(error) => {

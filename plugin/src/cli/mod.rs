@@ -9,6 +9,7 @@ mod link;
 mod parse;
 mod records;
 mod run;
+mod tally;
 mod time_trace;
 
 pub use allocator::Heap;
@@ -58,7 +59,9 @@ fn start(arguments: Vec<OsString>) -> Result {
     });
     let recorded = if is_recorded { expanded.arguments.clone() } else { Vec::new() };
     let parsed = parse::parse(std::mem::replace(&mut expanded.arguments, recorded));
-    let (command, mut options) = parsed.inspect_err(|_| run::count_link(false, &Default::default()))?;
+    let (command, mut options) = parsed.inspect_err(|_| {
+        tally::count_link(false, Default::default(), false, &Default::default(), &Default::default())
+    })?;
     if command.announces_version {
         print(&format!("{VERSION} (compatible with GNU linkers)\n"))?;
     }

@@ -3,21 +3,18 @@
 //! Clang looks for its linker along `COMPILER_PATH` first, under both of its HIP drivers and for OpenMP,
 //! and cargo takes a target's linker from a variable. Each link adds a line to a file, for the summary.
 
-use super::{aliases, say, usage};
+use super::{aliases, tally, usage};
 use crate::base::codegen::{path_from_environment, user_cache};
 use crate::base::error::{Error, Result};
 use crate::base::words;
-use crate::bitcode::Messages;
 use std::env;
 use std::ffi::OsString;
-use std::io::Write as _;
 use std::os::unix::ffi::OsStringExt as _;
 use std::os::unix::process::ExitStatusExt as _;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
-const TALLY_VARIABLE: &str = "WILD_AMDGPU_TALLY";
 const OPTIONS_VARIABLE: &str = "WILD_AMDGPU_OPTIONS";
 const CARGO_VARIABLE: &str = "CARGO_TARGET_AMDGCN_AMD_AMDHSA_LINKER";
 const FORWARDED: [libc::c_int; 6] =
@@ -36,18 +33,6 @@ pub fn options_from_environment() -> Result<Vec<OsString>> {
         .collect())
 }
 
-/// Tells a `--run` above us of this link. The link doesn't depend on that.
-pub fn count_link(has_succeeded: bool, messages: &Messages) {
-    if let Some(Ok(mut tally)) =
-        path_from_environment(TALLY_VARIABLE).map(|it| std::fs::File::options().append(true).open(it))
-    {
-        let _ = tally.write_all(
-            format!("{} {} {}\n", u8::from(has_succeeded), messages.compiled.len(), messages.cached)
-                .as_bytes(),
-        );
-    }
-}
-
 /// Ends the process as the build ended. `options` are for each device link.
 pub fn run(options: &[OsString], build: &[OsString]) -> Result<std::convert::Infallible> {
     let [program, arguments @ ..] = build else {
@@ -58,7 +43,7 @@ pub fn run(options: &[OsString], build: &[OsString]) -> Result<std::convert::Inf
     let tally = scratch.path().join("tally");
     std::fs::write(&tally, "").map_err(|cause| Error::io("write", &tally, cause))?;
     let mut command = Command::new(program);
-    select_us(command.args(arguments).env(TALLY_VARIABLE, &tally), scratch.path())?;
+    select_us(command.args(arguments).env(tally::VARIABLE, &tally), scratch.path())?;
     if !options.is_empty() {
         command.env(
             OPTIONS_VARIABLE,
@@ -75,7 +60,7 @@ pub fn run(options: &[OsString], build: &[OsString]) -> Result<std::convert::Inf
     let status = child.wait().map_err(cannot_run)?;
     BUILD.store(0, Relaxed);
 
-    summarise(&std::fs::read_to_string(&tally).unwrap_or_default());
+    tally::summarise(&std::fs::read_to_string(&tally).unwrap_or_default());
     drop(scratch);
     if let Some(signal) = status.signal() {
         // SAFETY: this only ends our own process, in the way that the build's ended.
@@ -132,25 +117,4 @@ fn forward_signals() {
             }
         }
     }
-}
-
-fn summarise(tally: &str) {
-    let total = |column: usize| {
-        tally.lines().filter_map(|it| it.split(' ').nth(column)?.parse::<usize>().ok()).sum::<usize>()
-    };
-    let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-    let (links, done) = (tally.lines().count(), total(0));
-    if links == 0 {
-        let advice = "no device link reached wild-amdgpu. Check that the build had one to do (remove its output to force it), \
-            that it uses -fgpu-rdc, and that it names no other linker with -B or --ld-path; wild-amdgpu --doctor tries each compiler";
-        return say("warning", advice);
-    }
-    let failed = if links > done { format!(", {} failed", links - done) } else { String::new() };
-    let line = format!(
-        "wild-amdgpu: {} done{failed}, {} compiled, {} from the cache\n",
-        count(done, "device link"),
-        count(total(1), "unit"),
-        total(2)
-    );
-    let _ = std::io::stderr().write_all(line.as_bytes());
 }

@@ -10,6 +10,8 @@ pub struct Findings {
     pub report: Option<Published>,
     /// The GPU with its features, as far as the link has got to know it.
     pub target: Option<String>,
+    /// No input was bitcode or had records, so there was nothing to compile or to add up.
+    pub has_only_finished_objects: bool,
     /// What compiling bitcode had to say.
     pub messages: Messages,
     pub listed: Listed,

@@ -44,6 +44,7 @@ pub struct Finished {
     pub report: Option<Report>,
     /// What `{gpu}` stands for.
     pub target: String,
+    pub has_only_finished_objects: bool,
     pub messages: Messages,
     pub listed: Listed,
 }
@@ -58,7 +59,7 @@ pub fn link(options: &mut Options, in_memory: &InMemory, destination: Destinatio
     });
     jobs.release();
 
-    let Findings { warnings, report, target, mut messages, mut listed } = findings;
+    let Findings { warnings, report, target, has_only_finished_objects, mut messages, mut listed } = findings;
     let target = target.or(options.codegen.gpu.clone()).unwrap_or("unknown".into());
     let mut seen = hashbrown::HashSet::new();
     let warnings = std::mem::take(&mut messages.warnings).into_iter().chain(warnings);
@@ -68,7 +69,15 @@ pub fn link(options: &mut Options, in_memory: &InMemory, destination: Destinatio
     }
     listed.files = sources.opened();
     options.leak_if_last(sources);
-    Finished { output, warnings, report: report.map(Published::into_report), target, messages, listed }
+    Finished {
+        output,
+        warnings,
+        report: report.map(Published::into_report),
+        target,
+        has_only_finished_objects,
+        messages,
+        listed,
+    }
 }
 
 fn run(

@@ -44,7 +44,8 @@ impl<'a, 'input> Pass<'a, 'input> {
         'input: 'data,
     {
         let (options, inputs) = (self.options, self.inputs);
-        let Findings { warnings, report, listed, target, .. } = &mut *self.findings;
+        let Findings { warnings, report, listed, target, has_only_finished_objects, .. } =
+            &mut *self.findings;
         listings::after_resolution(link, options, listed);
         // A program with no device code at all still goes through a device link.
         let may_be_empty = options.allows_empty_inputs || inputs.has_bitcode();
@@ -59,6 +60,8 @@ impl<'a, 'input> Pass<'a, 'input> {
         }
 
         let objects = Objects::new(link, options, |id| inputs.object(id)).map_err(from_the_pass)?;
+        *has_only_finished_objects =
+            !inputs.has_bitcode() && objects.summaries.iter().all(|it| it.file.record_sections.is_empty());
         *target = Some(objects.target.id());
         if options.kind == OutputKind::Relocatable {
             self.outcome = Ok(Some(Draft::InMemory(partial::link(&objects).map_err(from_the_pass)?)));

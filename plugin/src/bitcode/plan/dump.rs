@@ -7,6 +7,7 @@ use crate::base::text::printable;
 use crate::bitcode::llvm::protocol::Role;
 use crate::bitcode::program::graph::{Graph, NodeId};
 use crate::bitcode::program::summary::Kind;
+use std::collections::BTreeSet;
 
 fn name(graph: &Graph, node: NodeId, options: &Options) -> String {
     options.short_name(&graph.nodes[node].symbol.name)
@@ -35,7 +36,9 @@ impl Unit {
                 } else {
                     "global variables"
                 };
-                match self.modules.len() {
+                let modules: BTreeSet<_> =
+                    self.roots.iter().map(|(root, _)| graph.nodes[*root].module).collect();
+                match modules.len().max(1) {
                     1 => what.into(),
                     files => format!("{what} of {files} files"),
                 }

@@ -103,7 +103,7 @@ impl Writer<'_> {
         }
         recipe.symbols = table.symbols;
 
-        let sources = held.iter().chain(structors.iter().map(|it| &it.function));
+        let sources = held.iter().chain(table.entries.iter().map(|it| &it.node));
         let mut modules: Vec<_> = sources.map(|&it| graph.nodes[it].module).collect();
         if graph.needs_whole_program.is_some() {
             // A module can have assembly and no symbol.
@@ -154,7 +154,10 @@ impl Writer<'_> {
                 is_taken_elsewhere: false,
                 bounds: None,
             });
-            table.entries.push(Entry { node: used.own, bindings: None });
+            // A variable's definition can have another address space, size or alignment than the user has declared.
+            let is_data = |it: &NodeId| matches!(self.graph.kind(*it), Kind::Variable | Kind::Constant);
+            let node = used.referent.node().filter(is_data).unwrap_or(used.own);
+            table.entries.push(Entry { node, bindings: None });
             table.symbols.len() as u32 - 1
         });
         Binding { address, callee: held.map_or(address, |(_, clone)| clone) }

@@ -298,7 +298,9 @@ fn print_for_splitting<'context>(module: &Module<'context>, symbols: &[Value<'co
     module.context.keep_local_names();
     for function in module.functions().filter(|it| !it.is_declaration()) {
         let locals = function.parameters().chain(function.blocks()).chain(function.instructions());
-        locals.filter(|it| !it.is_void()).for_each(|it| it.set_name(b"local "));
+        for (number, local) in locals.filter(|it| !it.is_void()).enumerate() {
+            local.set_name(format!("${number}").as_bytes());
+        }
     }
     module.to_text()
 }
