@@ -7,28 +7,32 @@ import statistics
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import shapes
+from chart import Bars
 from measure import Command, cost, seconds, tree_megabytes
 from toolchain import compiler
+from toolchain.elf import Elf
 from toolchain.tools import DRIVER_OPTIONS, LIBLLVMS, LINKER, LLD_22, LLVM, run
 
-MODES = {"LLVM 22": (22, "auto"), "LLVM 23": (23, "auto"), "LLVM 23, no imports": (23, "none")}
-HEADING = ["program", "link", "cold, s", "CPU, s", "edit, s", "no change, s", "peak, MB", "image, KB"]
-HEADING += ["worse kernels", "units", "slowest unit, s"]
-# The first line of a body, if other files can see the function.
-BODY = re.compile(r"(?m)^define (?!internal|private|linkonce|available).*\{\n(?:[\w.]+:.*\n)?")
+VERSIONS = [22, 23]
+EDITS = 5
+HEADING = ["program", "link", "cold, s", "CPU, s", "edit, s", "times as fast", "no change, s", "peak, MB"]
+HEADING += ["image, KB", "worse kernels", "units", "slowest unit, s"]
+DEFINITION = r'(?m)^define [^@\n]*@"?({})"?\(.*\{{\n(?:[\w.]+:.*\n)?'
 
 
-def _text(module: Path) -> str:
-    return run(LLVM / "llvm-dis", module, "-o", "-")
+@dataclass
+class Settings:
+    """How one program is linked and edited."""
 
-
-def _edit(module: Path) -> None:
-    """Adds a new comment in assembly to each function, which no optimisation can remove."""
-    statement = f'  call void asm sideeffect "; edit {time.time_ns()}", ""()\n'
-    run(LLVM / "llvm-as", "-o", module, input=BODY.sub(lambda it: it[0] + statement, _text(module)))
+    level: int = 2
+    # A regular expression for the mangled names of the functions to edit. By default those are kernels.
+    edit: str = ""
+    # For wild-amdgpu only.
+    options: list[str] = field(default_factory=list)
 
 
 def _unit_seconds(trace: Path) -> Counter[str]:
@@ -42,14 +46,16 @@ def _unit_seconds(trace: Path) -> Counter[str]:
 class Program:
     """The modules have to be copies, since they get edited."""
 
-    def __init__(self, name: str, modules: Sequence[Path], edited: Sequence[Path], rounds: int, level: int = 2) -> None:
-        self.name, self.edited, self.rounds, self.folder = name, edited, rounds, modules[0].parent
-        named = (re.search(r'"target-cpu"="(\w[\w-]*)"', _text(it)) for it in modules)
+    def __init__(self, name: str, modules: Sequence[Path], rounds: int, settings: Settings) -> None:
+        self.name, self.rounds, self.settings, self.folder = name, rounds, settings, modules[0].parent
+        self.texts = {it: run(LLVM / "llvm-dis", it, "-o", "-") for it in modules}
+        named = (re.search(r'"target-cpu"="(\w[\w-]*)"', it) for it in self.texts.values())
         gpu = next((it[1] for it in named if it), compiler.DEFAULT_GPU)
-        self.arguments = [*DRIVER_OPTIONS, f"-plugin-opt=mcpu={gpu}", f"-plugin-opt=O{level}"]
+        self.arguments = [*DRIVER_OPTIONS, f"-plugin-opt=mcpu={gpu}", f"-plugin-opt=O{settings.level}"]
         self.arguments += [it.name for it in modules]
+        self.bars: list[Bars] = []
 
-    def _cold(self, command: Command) -> list[str]:
+    def _cold(self, command: Command) -> tuple[float, list[str]]:
         """The medians of wall and CPU time, and then the peak memory, from a run that isn't timed."""
 
         def emptied() -> Command:
@@ -57,70 +63,90 @@ class Program:
             return command
 
         samples = [cost(self.folder, emptied()) for _ in range(self.rounds)]
-        medians = [f"{statistics.median(it):.2f}" for it in zip(*samples, strict=True)]
-        return [*medians, f"{tree_megabytes(self.folder, emptied()):.0f}"]
+        wall, cpu = (statistics.median(it) for it in zip(*samples, strict=True))
+        return wall, [f"{wall:.2f}", f"{cpu:.2f}", f"{tree_megabytes(self.folder, emptied()):.0f}"]
 
-    def _edited(self, command: Command, module: Path) -> float:
-        original = module.read_bytes()
-        _edit(module)
-        elapsed = cost(self.folder, command)[0]
-        module.write_bytes(original)
+    def _functions_to_edit(self) -> list[str]:
+        """They are spread over those that the settings select."""
+        defined = {name for it in self.texts.values() for name in re.findall(DEFINITION.format(r'[^"(]+'), it)}
+        matching = [it for it in defined if re.search(self.settings.edit, it)]
+        names = sorted(matching if self.settings.edit else Elf(self.folder / "theirs").kernels)
+        if not names:
+            raise RuntimeError(f"{self.name} has no function to edit")
+        return [names[n * len(names) // EDITS] for n in range(EDITS)]
+
+    def _edited(self, command: Command, function: str) -> float:
+        """Adds a new statement in assembly, which no optimisation can remove, to each copy of a function."""
+        statement = f'  call void asm sideeffect "s_nop 9 ; {time.time_ns()}", ""()\n'
+        start, unedited = re.compile(DEFINITION.format(re.escape(function))), (self.folder / "ours").read_bytes()
+        originals = {it: it.read_bytes() for it, text in self.texts.items() if function in text}
+        for module in originals:
+            run(LLVM / "llvm-as", "-o", module, input=start.sub(lambda it: it[0] + statement, self.texts[module]))
+        elapsed = cost(self.folder, [*command, "-o", "edited"])[0]
+        if (self.folder / "edited").read_bytes() == unedited:
+            raise RuntimeError(f"an edit to {function} changes nothing in {self.name}; choose a live function")
+        for module, original in originals.items():
+            module.write_bytes(original)
         return elapsed
 
     def _kilobytes(self, output: str) -> str:
         return f"{(self.folder / output).stat().st_size / 1e3:,.0f}"
 
+    def _worse_kernels(self, command: Command) -> str:
+        run(*command, "--kernel-baseline=theirs", "--kernel-report=report.json", cwd=self.folder)
+        report = json.loads((self.folder / "report.json").read_text())
+        comparison = report["comparison"]
+        assert comparison["added"] == comparison["removed"] == []
+        worse = sum(it["is_regression"] or bool(it["hidden_arguments_added"]) for it in comparison["changed"])
+        return f"{worse} of {len(report['kernels'])}"
+
     def rows(self) -> Iterator[list[str]]:
-        wall, cpu, peak = self._cold([*LLD_22, *self.arguments, "-o", "theirs"])
-        yield [self.name, "ld.lld 22", wall, cpu, "", "", peak, self._kilobytes("theirs"), "", "", ""]
-        for mode, (version, imports) in MODES.items():
-            options = ["--no-fork", f"--llvm={LIBLLVMS[version]}", f"--imports={imports}", "--codegen-cache=cache"]
+        lto, (wall, cpu, peak) = self._cold([*LLD_22, *self.arguments, "-o", "theirs"])
+        yield [self.name, "ld.lld 22", wall, cpu, "", "", "", peak, self._kilobytes("theirs"), "", "", ""]
+        for version in VERSIONS:
+            options = ["--no-fork", f"--llvm={LIBLLVMS[version]}", "--codegen-cache=cache", *self.settings.options]
             ours: Command = [LINKER, *options, *self.arguments, "-o", "ours"]
-            wall, cpu, peak = self._cold([*ours, "--time-trace=trace.json"])
+            _, (wall, cpu, peak) = self._cold([*ours, "--time-trace=trace.json"])
             units = _unit_seconds(self.folder / "trace.json")
-            ((slowest, microseconds),) = units.most_common(1)
-            edit = statistics.median(self._edited(ours, it) for it in self.edited)
-            unchanged = statistics.median(cost(self.folder, ours)[0] for _ in range(5))
-            run(*ours, "--kernel-baseline=theirs", "--kernel-report=report.json", cwd=self.folder)
-            report = json.loads((self.folder / "report.json").read_text())
-            comparison = report["comparison"]
-            assert comparison["added"] == comparison["removed"] == []
-            worse = sum(it["is_regression"] or bool(it["hidden_arguments_added"]) for it in comparison["changed"])
-            row = ["", mode, wall, cpu, f"{edit:.3f}", f"{unchanged:.3f}", peak, self._kilobytes("ours")]
-            yield [
-                *row,
-                f"{worse} of {len(report['kernels'])}",
-                str(len(units)),
-                f"{microseconds / 1e6:.2f} ({slowest})",
-            ]
+            edit = statistics.median(self._edited(ours, it) for it in self._functions_to_edit())
+            unchanged = statistics.median(cost(self.folder, ours)[0] for _ in range(EDITS))
+            self.bars.append(Bars(f"{self.name}, LLVM {version}", edit, lto))
+            times = [wall, cpu, f"{edit:.3f}", f"{lto / edit:.1f}", f"{unchanged:.3f}"]
+            # Another LLVM gives other kernels under any linker.
+            sizes = [peak, self._kilobytes("ours"), self._worse_kernels(ours) if version == 22 else ""]
+            yield ["", f"LLVM {version}", *times, *sizes, str(len(units)), f"{max(units.values()) / 1e6:.2f}"]
 
 
 def generated(folder: Path, rounds: int) -> list[list[str]]:
     rows = [HEADING]
     for number, name in enumerate(shapes.SHAPES):
-        modules = shapes.compile_shape(folder / f"shape{number}", name)
-        rows += Program(name, modules, modules[:1] * rounds, rounds).rows()
+        for flags in ([], ["-g"]):
+            modules = shapes.compile_shape(folder / f"shape{number}{''.join(flags)}", name, flags)
+            rows += Program(", ".join([name, *flags]), modules, rounds, Settings()).rows()
     return rows
 
 
-def from_folder(source: Path, folder: Path, rounds: int, level: int) -> list[list[str]]:
-    """The edits go to five files that define functions, spread over the folder."""
+def from_folder(argument: str, folder: Path, rounds: int, level: int) -> Program:
+    """`argument` is what `--bitcode` takes."""
+    source, *details = argument.split(",")
+    named = dict(it.partition("=")[::2] for it in details if not it.startswith("-"))
+    options = [it for it in details if it.startswith("-")]
     folder.mkdir()
-    modules = [Path(shutil.copy(it, folder)) for it in sorted(source.glob("*.bc"))]
-    candidates = [it for it in modules if BODY.search(_text(it))]
-    if not candidates:
-        raise RuntimeError(f"{source} has no .bc file that defines a function")
-    edited = [candidates[n * len(candidates) // 5] for n in range(5)]
-    return [HEADING, *Program(source.name, modules, edited, rounds, level).rows()]
+    modules = [Path(shutil.copy(it, folder)) for it in sorted(Path(source).glob("*.bc"))]
+    if not modules:
+        raise RuntimeError(f"{source} has no .bc file")
+    settings = Settings(int(named.get("level", level)), named.get("edit", ""), options)
+    return Program(named.get("name", Path(source).name), modules, rounds, settings)
 
 
 def planning(folder: Path, rounds: int) -> list[list[str]]:
-    """A link with nothing to compile reads the summaries, plans, and links the cached objects."""
-    rows = [["modules", "link with no change, s", "for each module, µs"]]
+    """Tiny modules. A link with nothing to compile reads the summaries, plans, and links the cached objects."""
+    rows = [["modules", "ld.lld 22, s", "cold link, s", "link with no change, s", "for each module, µs"]]
     for count in (1000, 10000):
         modules = shapes.many_modules(folder / f"many{count}", count)
-        options = [*DRIVER_OPTIONS, f"-plugin-opt=mcpu={compiler.DEFAULT_GPU}", "--codegen-cache=cache"]
-        command: Command = [LINKER, f"--llvm={LIBLLVMS[22]}", *options, *(it.name for it in modules)]
-        median = statistics.median([seconds(modules[0].parent, command) for _ in range(rounds + 1)][1:])
-        rows.append([f"{count:,}", f"{median:.3f}", f"{median / count * 1e6:.0f}"])
+        arguments = [*DRIVER_OPTIONS, f"-plugin-opt=mcpu={compiler.DEFAULT_GPU}", *(it.name for it in modules)]
+        command: Command = [LINKER, f"--llvm={LIBLLVMS[22]}", "--codegen-cache=cache", *arguments]
+        lto, cold = (seconds(modules[0].parent, it) for it in ([*LLD_22, *arguments], command))
+        median = statistics.median(seconds(modules[0].parent, command) for _ in range(rounds))
+        rows.append([f"{count:,}", f"{lto:.2f}", f"{cold:.2f}", f"{median:.3f}", f"{median / count * 1e6:.0f}"])
     return rows

@@ -44,7 +44,8 @@ class Suites:
 
     def sizes(self) -> Table:
         comparisons = [self._compare(it) for it in [*self._four_sizes(), self.ordinary(20000)]]
-        self.options.chart.write_text(chart.draw(comparisons))
+        bars = [chart.Bars(it.name, it.seconds[speed.US], it.peer_seconds) for it in comparisons]
+        self.options.chart.write_text(chart.draw("Link time", "the faster ld.lld", bars))
         return speed.table(comparisons)
 
     def huge_pages(self) -> Table:
@@ -79,7 +80,13 @@ class Suites:
         return bitcode.generated(self.disk, self.long_rounds)
 
     def own_bitcode(self) -> Table:
-        return bitcode.from_folder(self.options.bitcode, self.disk / "own", self.long_rounds, self.options.level)
+        rows, bars = [bitcode.HEADING], []
+        for number, argument in enumerate(self.options.bitcode):
+            program = bitcode.from_folder(argument, self.disk / f"own{number}", self.long_rounds, self.options.level)
+            rows += program.rows()
+            bars += program.bars
+        self.options.chart.write_text(chart.draw("Relink after an edit to one function", "ld.lld 22's LTO", bars))
+        return rows
 
     def planning(self) -> Table:
         return bitcode.planning(self.disk, self.long_rounds)
@@ -115,10 +122,16 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("benches/run", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of: {', '.join(SUITES)} (default: all)")
     parser.add_argument("--objects", nargs="+", type=Path, metavar="FILE", help="link these objects instead")
-    parser.add_argument("--bitcode", type=Path, metavar="FOLDER", help="link this folder's .bc files instead")
+    parser.add_argument(
+        "--bitcode",
+        nargs="+",
+        metavar="FOLDER",
+        help="link each folder's .bc files instead; after commas can come name=LABEL, level=N, "
+        "edit=REGEX for the functions to edit (default: kernels), and options for wild-amdgpu",
+    )
     parser.add_argument("--level", type=int, default=2, help="their optimisation level (default: 2)")
     parser.add_argument("--rounds", type=int, default=11, help="timed runs of each linker (default: 11)")
-    parser.add_argument("--chart", type=Path, default=ROOT / "target/speed.svg", help="where `sizes` draws its chart")
+    parser.add_argument("--chart", type=Path, default=ROOT / "target/speed.svg", help="where the chart is drawn")
     parser.add_argument("--disk", type=Path, default=ROOT / "target", help="a folder with 3 GB free, for the inputs")
     parser.add_argument("--tmpfs", type=Path, default=Path("/dev/shm"), help="a folder in memory, for the outputs")
     options = parser.parse_args()

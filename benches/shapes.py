@@ -48,22 +48,26 @@ def _one_kernel() -> list[str]:
     return [_kernel(0, callees), *(_function(name, n, 3) for n, name in enumerate(callees))]
 
 
-# The first file of each has a kernel.
+def _one_file() -> list[str]:
+    return ["".join(_kernel(n, []) for n in range(60))]
+
+
 SHAPES: dict[str, Callable[[], list[str]]] = {
     "a tenth of a library is live": _library,
     "one very large callee": _large_callee,
     "shared noinline functions": _shared,
     "one kernel calls every file": _one_kernel,
+    "60 kernels in one file": _one_file,
 }
 
 
-def compile_shape(folder: Path, name: str) -> list[Path]:
+def compile_shape(folder: Path, name: str, flags: list[str]) -> list[Path]:
     folder.mkdir()
     sources = []
     for number, text in enumerate(SHAPES[name]()):
         sources.append(folder / f"{number:02}.hip")
         sources[-1].write_text(text)
-    return list(map(compiler.to_bitcode, sources))
+    return [compiler.to_bitcode(it, flags=[*compiler.WITHOUT_ROCM, *flags]) for it in sources]
 
 
 def many_modules(folder: Path, count: int) -> list[Path]:

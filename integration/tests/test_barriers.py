@@ -41,13 +41,14 @@ def compiled(project):
     return project.ir("kernels", DECLARATIONS + KERNELS, GPU), project.ir("helper", HELPER, GPU)
 
 
-def test_llvm_24_barriers_get_their_id_and_one_warning(project):
+def test_llvm_24_barriers_get_their_ids_once_their_lengths_are_given(project):
     project.loads = False
     kernels, helper = compiled(project)
-    linked = project.link(kernels, helper, warns=True)
+    message = project.error(kernels, helper)
+    assert all(it in message for it in (MINE, ARRAY, "helper.o", "--barrier-slots=1"))
+    linked = project.link(kernels, helper, "--barrier-slots=1")
     assert (linked.operands(helper, "helper", ARRAY), linked.operands(kernels, "both", MINE)) == ({1}, {2})
     assert blocks(linked) == {"both": 1, "helper_only": 1, "none": 0}
-    assert linked.warnings.count("warning:") == 1 and MINE in linked.warnings and ARRAY in linked.warnings
     assert MINE not in linked.dynamic_symbols
 
 
@@ -62,7 +63,8 @@ def test_barrier_slots_gives_an_array_its_length(project):
     message = project.error(kernels, helper, f"--barrier-slots={ARRAY}=16", "--barrier-slots=1")
     assert "kernel 'both' (kernels.o) needs named barrier ids up to 17, over the limit of 16" in message
     assert "ids 1 to 16: both (kernels.o) -> helper (helper.o)" in message
-    assert "names 'typo'" in project.link(kernels, helper, "--barrier-slots=typo=2", warns=True).warnings
+    misspelt = project.link(kernels, helper, "--barrier-slots=typo=2", "--barrier-slots=1", warns=True)
+    assert "names 'typo'" in misspelt.warnings
 
 
 def older_form(project, gpu):

@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from assembly import kernel, lds
+from hip import OPTIONS, compile_all
+from toolchain.elf import Elf
+from toolchain.project import Project
 from toolchain.tools import DRIVER_OPTIONS
 
 KERNELS = """
@@ -79,3 +83,95 @@ def test_a_baseline_that_will_not_do(project):
         ("cut.hsaco", "the baseline cut.hsaco is unusable"),
     ]:
         assert expected in project.error(*inputs, f"--kernel-baseline={baseline}")
+
+
+def compared(project, before, after, *options, baseline="before.json"):
+    """Each side is the sources of a link of bitcode."""
+    project.link(*OPTIONS, *compile_all(project, before), "--kernel-report=before.json", "-o", "out.hsaco")
+    project.output.rename(project.folder / "before.hsaco")
+    arguments = [f"--kernel-baseline={baseline}", "--kernel-report=after.json", *options]
+    finished = project.attempt(*OPTIONS, *compile_all(project, after), *arguments)
+    return finished, json.loads((project.folder / "after.json").read_text())
+
+
+def causes(report):
+    return {it["resource"]: it["cause"] for it in report["comparison"]["changed"][0]["changes"]}
+
+
+@pytest.mark.parametrize("baseline", ["old/report.json", "old/out.hsaco"])
+def test_static_kernels_are_matched_across_folders(project, baseline):
+    source = "static __global__ __launch_bounds__(256) void k(int *p) {{ S int t[{}]; *p = t[*p]; }} void *at{}() {{ return (void *)k; }}"
+
+    def link(folder, sizes, *options):
+        (project.folder / folder).mkdir()
+        there = Project(project.folder / folder)
+        modules = compile_all(there, [source.format(size, n) for n, size in enumerate(sizes)], flags=[f"-DIN_{folder}"])
+        return there.attempt(*OPTIONS, *modules, "--kernel-report=report.json", *options)
+
+    link("old", [64, 128])
+    failed = link("new", [64, 16000], f"--kernel-baseline=../{baseline}", "--fail-on-regression")
+    report = json.loads((project.folder / "new/report.json").read_text())
+    (worse,) = report["comparison"]["changed"]
+    assert failed.returncode == 1 and report["kernels"][worse["kernel"]]["object"] == "m1.hip"
+    assert {it["resource"]: it["before"] for it in worse["changes"]}["lds_bytes"] == 512
+    assert report["failure"]["message"].startswith("--fail-on-regression")
+
+
+def test_a_baseline_of_another_program_fails_the_check(project):
+    finished, _ = compared(project, ["K a() {}"], ["K b() {}"], "--fail-on-regression")
+    assert finished.returncode == 1 and "no kernel of this link is in before.json" in finished.stderr
+
+
+def test_a_first_spill_is_a_regression(project):
+    source = """K k(volatile int *p) {{
+        volatile int frame[2]; frame[*p] = 1; int v[{0}];
+        _Pragma("unroll") for (int i = 0; i < {0}; i++) v[i] = p[ME + i];
+        _Pragma("unroll") for (int i = {0}; i--;) p[ME] = v[i];
+    }}"""
+    _, report = compared(project, [source.format(100)], [source.format(200)])
+    spills = Elf(project.output).kernels["k"].metadata[".vgpr_spill_count"]
+    (change,) = (it for it in report["comparison"]["changed"][0]["changes"] if it["resource"] == "vgpr_spills")
+    assert (change["before"], change["after"], change["is_regression"]) == (0, spills, True)
+    assert report["kernels"][0]["vgpr_spills"] == spills > 0
+
+
+def test_what_changed_most_is_blamed(project):
+    source = """
+        NOINLINE D int inner(int n) {{ volatile int frame[{}]; frame[n] = n; return frame[1]; }}
+        NOINLINE D int outer(int n) {{ volatile int frame[500]; frame[n] = inner(n); return frame[1]; }}
+        K __launch_bounds__({}) k(int *p) {{ S int large[5000], grown[{}]; large[*p] = grown[*p] = 1; *p = outer(*p); }}
+    """
+    before, after = [source.format(10, 512, 10)], [source.format(100, 256, 400)]
+    blamed = causes(compared(project, before, after)[1])
+    assert "inner(int)" in blamed["scratch_bytes"] and "outer" not in blamed["scratch_bytes"]
+    assert "grew from 40 to 1600" in blamed["lds_bytes"] and "large" not in blamed["lds_bytes"]
+    assert "launch bound went from 512 to 256" in blamed["workgroup_size"]
+    blamed = causes(compared(project, before, after, baseline="before.hsaco")[1])
+    assert all("the baseline doesn't list" in blamed[it] for it in ("lds_bytes", "scratch_bytes"))
+
+
+def test_gaps_are_blamed_where_they_grew_most(project):
+    def inputs(small, other):
+        text = kernel("k", uses=["small"]) + kernel("wide", uses=["small", "other"]) + kernel("own", uses=["other"])
+        return project.assembly("k", text + lds("small", small) + lds("other", other, 256), "gfx900")
+
+    project.link(inputs(16, 256), "--kernel-report=before.json", "--lds-layout=frontier")
+    project.link(
+        inputs(32, 50000), "--kernel-baseline=before.json", "--kernel-report=after.json", "--lds-layout=frontier"
+    )
+    changed = json.loads((project.folder / "after.json").read_text())["comparison"]["changed"]
+    (cause,) = (
+        it["cause"] for row in changed for it in row["changes"] if (row["name"], it["resource"]) == ("k", "lds_bytes")
+    )
+    assert "lost to gaps" in cause and "small" not in cause
+
+
+def test_same_code_follows_calls_and_ignores_addresses(project):
+    source = """
+        D int data[{}];
+        NOINLINE D int kept(int n) {{ return data[n]; }} NOINLINE D int edited(int n) {{ return n * {}; }}
+        NOINLINE D int pointed(int n) {{ return n; }} D int (*slot)(int) = pointed;
+        K same(int *p) {{ *p = kept(*p); }} K below(int *p) {{ *p = edited(*p); }} K anywhere(int *p) {{ *p = slot(*p); }}
+    """
+    _, report = compared(project, [source.format(9, 1001)], [source.format(9000, 1003)], baseline="before.hsaco")
+    assert [report["kernels"][it]["name"] for it in report["comparison"]["same_code"]] == ["same"]

@@ -34,6 +34,12 @@ def test_a_file_has_the_stated_contents(project):
 
 
 def test_a_folder_of_bitcode(project):
-    heading, theirs, *ours = bitcode.from_folder(EXAMPLES / "reduce", project.folder / "copy", rounds=1, level=2)
-    assert theirs[:2] == ["reduce", "ld.lld 22"] and [it[1] for it in ours] == list(bitcode.MODES)
-    assert [it[heading.index("worse kernels")] for it in ours[:2]] == ["0 of 2"] * 2
+    theirs, *ours = bitcode.from_folder(str(EXAMPLES / "reduce"), project.folder / "copy", rounds=1, level=2).rows()
+    assert theirs[:2] == ["reduce", "ld.lld 22"] and [it[1] for it in ours] == ["LLVM 22", "LLVM 23"]
+    assert ours[0][bitcode.HEADING.index("worse kernels")] == "0 of 2"
+
+
+def test_an_edit_to_dead_code_is_not_timed(project):
+    project.bitcode("m", "__device__ int dead(int n) { return n; } __global__ void k(int *p) { *p = 1; }")
+    with pytest.raises(RuntimeError, match="changes nothing"):
+        list(bitcode.from_folder(f"{project.folder},edit=dead", project.folder / "copy", rounds=1, level=2).rows())

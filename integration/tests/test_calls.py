@@ -160,9 +160,9 @@ def test_recursion_across_files_and_alloca_need_a_dynamic_stack(project):
     assert all(it.field(52, 0, 1) == 1 for it in linked.kernels.values())
 
     v4 = [project.hip(name, text, flags=["-mcode-object-version=4"]) for name, text in [("e", USE + even), ("o", odd)]]
-    warnings = project.link(*v4, warns=True).warnings
-    assert "kernel 'recursive' (e.o) needs a dynamic stack, which code object v4 cannot state" in warnings
-    assert "recursion: even (e.o) -> odd (o.o) -> even (e.o)" in warnings
+    # Code object v4 cannot state a dynamic stack, so LLVM reserves 16 KiB for recursion.
+    reserves = {name: it.scratch >= 16384 for name, it in project.link(*v4).kernels.items()}
+    assert reserves == expected
 
 
 CHAIN = """

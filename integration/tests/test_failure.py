@@ -57,3 +57,24 @@ def test_the_output_does_not_depend_on_threads_or_on_where_memory_comes_from(pro
             command = [LINKER, "-shared", *inputs(workload), f"--threads={threads}", "-o", project.output]
             run("sh", "-c", f'{limits} && "$@"', "-", *command)
             assert project.output.read_bytes() == expected
+
+
+@pytest.mark.parametrize("option", ["--version-script=", "--dynamic-list=", "--kernel-baseline=", "-T", ""])
+def test_utf_16_is_named_as_the_cause(project, option):
+    (project.folder / "wide").write_text("{ global: *; };", encoding="utf-16")
+    message = project.error(project.hip("k", "__global__ void k() {}"), f"{option}wide")
+    assert "wide" in message and "save it as UTF-8" in message
+
+
+def test_a_version_script_with_cr_line_ends(project):
+    (project.folder / "versions").write_bytes(b"# Only one is exported.\r{ global: shown; local: *; };\r")
+    linked = project.link(project.hip("v", "__device__ int shown, other;"), "--version-script=versions")
+    assert "shown" in linked.dynamic_symbols and "other" not in linked.dynamic_symbols
+
+
+def test_a_symbol_that_is_left_for_the_loader_is_a_warning_unless_that_is_meant(project):
+    source = "@absent = external addrspace(1) global i32\n@user = addrspace(1) global ptr addrspace(1) @absent"
+    compiled = project.ir("user", source)
+    warned, quiet = (project.attempt("-shared", compiled, *it) for it in ([], ["-z", "undefs"]))
+    assert (warned.returncode, quiet.returncode, quiet.stderr) == (0, 0, "")
+    assert "undefined symbol: absent" in warned.stderr and "AMD's loader" in warned.stderr

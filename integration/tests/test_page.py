@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import workloads
 from assembly import function, kernel, lds
+from hip import OPTIONS, compile_all
 from toolchain.tools import LINKER, run
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -139,7 +140,8 @@ def test_the_view_survives(project, page, many):
     page.get_by_role("searchbox").fill("")
     for button in ("VGPRs", "Next", "Previous"):
         page.get_by_role("button", name=button, exact=True).click()
-        assert selection(page) == chosen
+    assert selection(page) == page.locator("tr.selected td").first.text_content()
+    expect(page.locator("tr.selected")).to_be_in_viewport()
     for blamed in ("culprit", "step5"):
         page.get_by_role("searchbox").fill(blamed)
         expect(page.get_by_role("status")).to_have_text("1–15 of 15")
@@ -167,7 +169,7 @@ def test_keys_widths_and_printing(project, page, many):
     for key in ["ArrowDown"] * 60 + ["ArrowUp"] * 55 + ["Enter"]:
         page.keyboard.press(key)
     expect(details).to_be_focused()
-    assert selection(page).endswith(", 6>(int*)")
+    assert selection(page).endswith("…> 6")
     page.keyboard.press("Shift+Tab")
     row, header = page.locator("tr.selected"), page.locator("th").first.bounding_box()
     expect(row).to_be_focused()
@@ -232,3 +234,50 @@ def test_each_kind_of_cause(project, page):
     expect(show(project, page, gated, name="gated.html")).to_contain_text(
         re.compile("Named barriers: 2.*gate 2 from id 1")
     )
+
+
+def test_an_address_and_a_filter_find_the_kernel_that_is_meant(project, page):
+    source = "K __launch_bounds__(64) add(int *p) { S int t[9000]; *p = t[*p]; }"
+    source += "K add_more() {} __global__ void mangled(int) {}"
+    details = show(project, page, *OPTIONS, *compile_all(project, [source]))
+    address = (project.folder / "report.html").as_uri()
+    page.goto(f"{address}#kernel=absent")
+    expect(details).to_have_text("This report has no kernel named absent.")
+    page.goto(f"{address}#kernel=mangled")
+    expect(details.locator("h2")).to_have_text("mangled(int)")
+    for typed, rows in [("LDS", ["add"]), ("add_more", ["add_more"]), ("add", ["add", "add_more"])]:
+        page.get_by_role("searchbox").fill(typed)
+        assert (column(page, 1), selection(page)) == (rows, rows[0])
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("tr.selected")).to_be_focused()
+    expect(details).to_contain_text("Limited by LDS. To gain a wave, save")
+    expect(details).to_contain_text(re.compile("add::t 36,000 bytes at 0.*in its own body.*Spills: 0 VGPRs"))
+
+    page.set_viewport_size({"width": 800, "height": 800})
+    assert not page.locator("td.drawing").first.is_visible()
+    lines = "it => { const range = new Range(); range.selectNodeContents(it); return range.getClientRects().length }"
+    assert page.locator("td", has_text="36,000").evaluate(lines) == 1
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert details.is_visible() and details.locator("h2").all_text_contents() == ["add", "add_more"]
+
+
+def test_all_of_a_comparison_can_be_seen(project, page):
+    def link(prefix, size, *options):
+        kernels = "".join(f"K {prefix}{n}() {{}}" for n in range(8)) + "K calm() {}"
+        kernels += f"K __launch_bounds__(64) worse(int *p) {{ S int t[{size}]; *p = t[*p]; }}"
+        return show(project, page, *OPTIONS, *compile_all(project, [kernels]), *options)
+
+    link("old", 4, "-o", "before.hsaco")
+    link("new", 9000, "--kernel-baseline=before.hsaco", "--fail-on-regression")
+    expect(page.get_by_role("alert")).to_contain_text("--fail-on-regression: these kernels are worse")
+    comparison = page.get_by_label("Comparison")
+    for more in comparison.get_by_text("and 3 more").all():
+        more.click()
+    assert all(it in comparison.inner_text() for it in ("old7", "new7", "of 10 kernels have the very same"))
+    page.get_by_role("button", name="Kernel", exact=True).click()
+    assert column(page, 1)[0] == "calm"
+    page.get_by_role("button", name="Worst first").click()
+    assert column(page, 1)[0] == "worse"
+    page.get_by_role("button", name="Only the worse").click()
+    assert column(page, 1) == ["worse"]

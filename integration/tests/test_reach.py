@@ -90,13 +90,12 @@ def test_a_private_alias(project):
     assert project.link(project.ir("alias", callee)).lds_sizes == {"k": 400}
 
 
-def test_a_link_that_fits_only_with_type_ids_still_succeeds(project):
+def test_a_link_that_fits_only_with_type_ids_needs_the_option(project):
     large = "D {0} f{0}({0} n) {{ __shared__ volatile int rows[10000]; return rows[n]; }} D auto p{0} = f{0};"
     sources = [large.format(it) + f"K k{it}({it} *p) {{ *p = p{it}(*p); }}" for it in ("int", "long")]
     objects = build(project, sources)
-    linked = project.link(*objects, warns=True)
-    assert linked.lds_sizes == {"kint": 40000, "klong": 40000} and "--indirect-calls=typed" in linked.warnings
-    assert project.link("--indirect-calls=typed", *objects).data == linked.data
+    assert "--indirect-calls=typed" in project.error(*objects)
+    assert project.link("--indirect-calls=typed", *objects).lds_sizes == {"kint": 40000, "klong": 40000}
 
 
 def test_file_local_lds_of_one_name_stays_apart(project):

@@ -71,8 +71,8 @@ def test_a_warm_link_gives_the_bytes_of_a_cold_one_after_any_edit(project, versi
     assert len(outputs) > 15
 
 
-@pytest.mark.parametrize(("version", "imports", "users"), [(22, "auto", 3), (23, "auto", 3), (23, "none", 1)])
-def test_only_what_an_edit_touches_is_compiled(project, version, imports, users):
+@pytest.mark.parametrize(("version", "imports"), [(22, "auto"), (23, "auto"), (22, "none"), (23, "none")])
+def test_only_what_an_edit_touches_is_compiled(project, version, imports):
     arguments = [f"--llvm={LIBLLVMS[version]}", f"--imports={imports}"]
     arguments += [write(project, n, first_choices()) for n in range(3)]
     link(project, *arguments)
@@ -81,8 +81,8 @@ def test_only_what_an_edit_touches_is_compiled(project, version, imports, users)
     (line,) = link(project, *arguments)[1]
     assert "m2.hip changed, in 'k2'" in line
     write(project, 0, first_choices(constant=9))
-    lines = link(project, *arguments)[1]
-    assert sum("m0.hip changed, in 'small(int)'" in it for it in lines) == min(users, 2)
+    (line,) = link(project, *arguments)[1]
+    assert "m0.hip changed, in 'small(int)'" in line
 
 
 def children(process):
@@ -113,8 +113,8 @@ def test_a_kill_keeps_the_finished_units_and_leaves_no_worker(project, victim):
         assert process.returncode == 1 and "m1.hip" in message and "perhaps for lack of memory" in message
     time.sleep(0.3)
     assert not is_running(worker) and not (project.folder / "killed").exists()
-    output, (line,) = link(project, *options, *modules)
-    assert "m1.hip" in line and output == link(project, "--no-codegen-cache", *modules)[0]
+    output, lines = link(project, *options, *modules)
+    assert not any("(m0(int*)" in it for it in lines) and output == link(project, "--no-codegen-cache", *modules)[0]
 
 
 def test_links_that_share_a_cache_at_once_agree(project):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from assembly import function, kernel, lds
+from hip import OPTIONS, SHORT, compile_all
 from toolchain.elf import Elf
 from toolchain.tools import ROOT
 
@@ -90,3 +91,33 @@ def test_the_fields_are_the_documented_ones(project, objects):
     manual = (ROOT / "docs/report.md").read_text()
     written = fields(json.loads((project.folder / "report.json").read_text()))
     assert len(written) > 30 and [it for it in written if f"`{it}`" not in manual] == []
+
+
+@pytest.mark.parametrize("kind", ["objects", "bitcode"])
+@pytest.mark.parametrize(
+    ("more", "option", "cause"),
+    [
+        ("D int absent(); K other(int *p) { *p = absent(); }", "", "undefined symbol: absent()"),
+        ("K k() {}", "", "duplicate symbol"),
+        ("", "--kernel-baseline=absent.json", "cannot read the baseline"),
+        ("", "-Map=absent/folder", "absent/folder"),
+    ],
+)
+def test_no_failure_leaves_a_report_of_success(project, kind, more, option, cause):
+    def inputs(*sources):
+        if kind == "bitcode":
+            return [*OPTIONS, *compile_all(project, sources)]
+        return [project.hip(f"o{n}", SHORT + it) for n, it in enumerate(sources)]
+
+    reports = [f"--kernel-report={{output}}-{{gpu}}.{it}" for it in ("json", "txt", "html")]
+    project.link(*inputs("K k() {}"), *reports)
+    project.error(*inputs("K k() {}", more), *reports, *option.split())
+    written = {it: (project.folder / f"out.hsaco-gfx942.{it}").read_text() for it in ("json", "txt", "html")}
+    assert cause in json.loads(written["json"])["failure"]["message"] and cause in written["html"]
+    assert written["txt"].startswith("the link failed") and cause in written["txt"].splitlines()[1]
+
+
+def test_every_path_that_is_written_can_name_the_gpu_and_the_output(project, objects):
+    options = ["-Map", "--why-extract", "--time-trace", "--dependency-file", "--reproduce", "--kernel-report"]
+    project.link(*objects, *(f"{it}={{gpu}}{it}.{{output}}.x" for it in options))
+    assert all((project.folder / f"gfx90a{it}.out.hsaco.x").exists() for it in options)

@@ -162,8 +162,24 @@ def test_the_status_and_signals_are_passed_on(project):
 def test_the_doctor(project):
     printed = run(LINKER, "--doctor", env=os.environ | {"PATH": f"{LLVM}:/usr/bin"})
     assert re.search(r"llvm-22/bin/clang: .*\n    uses .*libLLVM.so.22.1\n    links a trial kernel through", printed)
-    assert re.search(r"libLLVM.so.22.1\n    links a trial kernel, but lacks object linking", printed)
+    assert re.search(r"libLLVM.so.22.1\n    links a trial kernel\n", printed)
     assert f"{project.folder}/user-cache/wild-amdgpu: 0 entries" in printed
-    assert "and has object linking" in run(LINKER, f"--llvm={LIBLLVMS[23]}", "--doctor", env={"PATH": ""})
+    assert "links a trial kernel" in run(LINKER, f"--llvm={LIBLLVMS[23]}", "--doctor", env={"PATH": ""})
     finished = attempt(LINKER, f"--llvm={project.write('libLLVM.so', 'no')}", "--doctor", env={"PATH": ""})
     assert finished.returncode == 1 and "UNUSABLE" in finished.stdout and "Install your compiler's" in finished.stderr
+
+
+def test_a_build_that_hands_over_only_finished_objects_is_told_how_to_gain(project):
+    finished = project.hip("whole", "__global__ void k() {}", whole_program=True)
+    for inputs, is_told in [([finished], True), ([EXAMPLES / "reduce/block_sum.o"], False)]:
+        said = attempt(LINKER, "--run", LINKER, "-shared", *inputs, "-o", project.output).stderr
+        assert ("-foffload-lto" in said) == is_told and "1 device link done" in said
+
+
+def test_a_slow_bundler_is_named(project):
+    """The times of the driver's temporary objects stand in for a slow bundler."""
+    inputs = [shutil.copy(EXAMPLES / f"reduce/{it}.o", project.folder) for it in ("kernels", "block_sum")]
+    os.utime(inputs[0], (0, os.stat(inputs[1]).st_mtime - 60))
+    link = [LINKER, "-shared", "-plugin-opt=-amdgpu-internalize-symbols", *inputs, "-o", project.output]
+    said = attempt(LINKER, "--run", *link, env=os.environ | {"TMPDIR": str(project.folder)}).stderr
+    assert "bundler took at least 60.0 s" in said and "--offload-new-driver" in said

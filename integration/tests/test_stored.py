@@ -15,6 +15,10 @@ def test_an_object_made_by_r(project):
     assert old == new and len(old) == 2
 
 
+def without_new_fields(new, old):
+    return {field: without_new_fields(new[field], old[field]) for field in old} if isinstance(old, dict) else new
+
+
 def test_a_report_is_a_baseline_and_its_fields_keep_their_values(project):
     linked = project.link(*OBJECTS, f"--kernel-baseline={STORED}/report.json")
     assert "0 worse, 0 changed otherwise, 2 unchanged, 0 added, 0 removed" in linked.printed
@@ -23,4 +27,4 @@ def test_a_report_is_a_baseline_and_its_fields_keep_their_values(project):
         shutil.copy(it, project.folder)
     report = project.report(*(it.name for it in OBJECTS))
     for old in json.loads((STORED / "report.json").read_text())["kernels"]:
-        assert {field: report[old["name"]][field] for field in old} == old
+        assert without_new_fields(report[old["name"]], old) == old

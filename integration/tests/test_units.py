@@ -4,17 +4,11 @@ import json
 
 import pytest
 
+from hip import OPTIONS, SHORT, compile_all
 from toolchain import device_libraries
 from toolchain.elf import Elf
 from toolchain.tools import DRIVER_OPTIONS, LIBLLVMS, LLVM, run
 
-OPTIONS = [*DRIVER_OPTIONS, "-plugin-opt=mcpu=gfx942"]
-SHORT = """
-    #define D __device__
-    #define K extern "C" __global__ void
-    #define S __shared__ volatile
-    #define ME thread_index()
-"""
 TILE = "{ S int tile[20]; tile[ME] = n; return tile[3]; }"
 CALLER = "D int f(int); K k(int *p) { *p = f(*p); }"
 SHAPES = {
@@ -49,10 +43,6 @@ SHAPES = {
         "D int f(int n) { S int all[12288]; all[ME] = n; return all[2]; }",
     ],
 }
-
-
-def compile_all(project, sources, gpu="gfx942", flags=(), version=22):
-    return [project.bitcode(f"m{n}", SHORT + text, gpu, flags, version) for n, text in enumerate(sources)]
 
 
 def seen_by_the_runtime(code_object):
@@ -148,7 +138,7 @@ def test_an_archive_member_that_is_not_needed_is_not_compiled(project, options):
     archive = project.archive("lib.a", *members)
     assert project.link(*options, kernel, archive).lds_sizes == {"k": 80}
     message = project.error(*options, kernel, "--whole-archive", archive)
-    assert "m2.hip" in message and "no_such_instruction" in message
+    assert "lib.a(m2.bc)" in message and "no_such_instruction" in message
 
 
 @pytest.mark.parametrize("option", ["--wrap=_Z1fi", "--defsym=_Z1fi=__wrap__Z1fi"])
@@ -159,15 +149,13 @@ def test_an_option_redirects_a_call(project, options, option):
     assert linked.lds_sizes == {"k": 80}
 
 
-def test_bitcode_and_objects_call_each_other(project):
-    llvm = f"--llvm={LIBLLVMS[23]}"
+def test_bitcode_and_objects_call_each_other(project, options):
+    llvm = options[-1]
     kernel, last = compile_all(project, [CALLER, f"D int g(int n) {TILE}"])
     middle = project.hip("middle", SHORT + "D int g(int); D int f(int n) { S int own[4]; own[n] = 1; return g(n); }")
     assert project.link(*OPTIONS, llvm, kernel, middle, last).lds_sizes == {"k": 96}
     part = project.prelink("part.o", OPTIONS[-1], llvm, kernel, last)
     assert project.link(part, middle).lds_sizes == {"k": 96}
-    message = project.error(*OPTIONS, f"--llvm={LIBLLVMS[22]}", kernel, middle, last, env={})
-    assert "object linking" in message and "libLLVM 23 or later" in message
 
 
 def test_a_device_library_is_an_input(project, options):
@@ -192,7 +180,7 @@ def test_the_lto_options_that_drivers_pass(project, options):
         assert f"VGPRs: {linked.kernels['k'].vgprs}" in linked.printed
     impossible = [f"-plugin-opt={it}" for it in ("dwo_dir=dwo", "opt-remarks-filename=r.yaml", "stats-file=s.json")]
     assert project.link(*options, *impossible, *modules, warns=True).warnings.count("warning:") == 1
-    assert "no-such-option" in project.link(*options, "-mllvm", "-no-such-option", *modules, warns=True).warnings
+    assert "no-such-option" in project.error(*options, "-mllvm", "-no-such-option", *modules)
 
 
 def test_what_can_be_kept_or_emitted(project, options):

@@ -62,7 +62,9 @@ class Linked(Elf):
         ]
         assert seen_by_hip == [(name, kernel.lds, kernel.scratch) for name, kernel in self.kernels.items()]
         for kernel in self.kernels.values():
-            assert kernel.metadata.get(".uses_dynamic_stack", False) == kernel.dynamic_stack
+            # Code object v4 has no such key, although LLVM may set the descriptor's bit.
+            is_v4 = self.file["e_ident"]["EI_ABIVERSION"] == 2
+            assert is_v4 or kernel.metadata.get(".uses_dynamic_stack", False) == kernel.dynamic_stack
 
         if self.file["e_type"] != "ET_DYN":
             return

@@ -20,6 +20,8 @@ pub struct Object<'data> {
 pub struct CompiledUnit {
     /// Its code calls nothing outside, not even through a pointer, and nothing outside calls it.
     pub is_closed: bool,
+    /// It has something of `llvm.used`. For AMDGPU, LLVM doesn't mark the section as one to retain.
+    pub is_retained: bool,
     /// The variables that it refers to and no module defines. Any other undefined symbol is a function.
     pub outside_variables: Vec<Vec<u8>>,
     /// By name. A kernel of which there is nothing to say is absent.

@@ -7,6 +7,7 @@ use super::explain::Explainer;
 use super::resources::{Resources, stated_needs};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::Id as _;
+use crate::base::options::IndirectCalls;
 use crate::base::phase;
 use crate::elf::arguments;
 use crate::gpu::{Agprs, occupancy};
@@ -19,6 +20,8 @@ use rayon::prelude::*;
 const MAX_BARRIER: u64 = 16;
 /// Instructions can name this many of each kind in a unified register file.
 const MAX_VGPRS_OF_ONE_KIND: u32 = 256;
+const TRUST_TYPES: &str =
+    "; if each pointer leads only to functions of its own type, say so with --indirect-calls=typed";
 const VARIABLES_SHOWN: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,7 +68,11 @@ pub fn check(analysis: &Analysis, warnings: &mut Vec<String>) -> Result {
         let causes = blame.causes(explainer, id).unwrap_or_default();
         let (what, lines, way_out) = describe(graph, &causes, &analysis.resources[id], problem);
         let lines: String = lines.iter().map(|line| format!("\n  {line}")).collect();
-        format!("{} {what}{lines}\n  {way_out}", program.kernel_label(id))
+        let may_be_overcounted = graph.indirect_calls == IndirectCalls::All
+            && graph.roots[id].is_some()
+            && lines.contains(text::INDIRECT);
+        let other_way = if may_be_overcounted { TRUST_TYPES } else { "" };
+        format!("{} {what}{lines}\n  {way_out}{other_way}", program.kernel_label(id))
     };
     let options = program.objects.options;
     warnings.extend(options.describe(doubts, &mut describe));

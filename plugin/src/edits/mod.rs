@@ -18,7 +18,7 @@ use crate::elf::symbol::SymbolExt as _;
 use crate::model::{KernelId, Node};
 use hashbrown::HashMap;
 use libwild::hook::{Edits, ObjectEdits, Relocation, SectionEdit, SymbolEdit};
-use object::LittleEndian as LE;
+use object::{LittleEndian as LE, elf};
 use rayon::prelude::*;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -51,6 +51,7 @@ pub fn make<'data>(analysis: &Analysis<'_, 'data>) -> Result<Edits<'data>> {
             };
             editor.give_variables_values();
             editor.discard_sections();
+            editor.retain_sections();
             editor.patch_descriptors();
             editor.move_dynamic_lds(|node| kernel_at.get(&node).copied());
             editor.hand_over_relocations();
@@ -133,6 +134,20 @@ impl<'data> Editor<'_, 'data> {
             .filter(|&&it| !self.objects.link.is_discarded(self.object, it));
         let discarded = self.objects.dropped[self.object].iter().chain(leftovers);
         self.edits.sections.extend(discarded.map(|&section| (section, SectionEdit::Discard)));
+    }
+
+    fn retain_sections(&mut self) {
+        if !self.objects.options.wild.gc_sections
+            || !self.objects.unit(self.object).is_some_and(|it| it.is_retained)
+        {
+            return;
+        }
+        let file = &self.summary.file;
+        for (section, _) in file.all_sections() {
+            if file.has_flag(section, elf::SHF_ALLOC) && self.objects.is_linked(self.object, section) {
+                self.edits.sections.push((section, SectionEdit::Keep));
+            }
+        }
     }
 
     fn patch_descriptors(&mut self) {

@@ -21,36 +21,58 @@ pub fn stem(name: &str) -> &str {
 
 /// For each kernel, a position in `before`.
 pub fn pair(before: &[Before], kernels: &[Kernel]) -> Vec<Option<usize>> {
-    // Where nothing else tells namesakes apart, similar figures go together.
-    let (mut old, mut new): (Vec<_>, Vec<_>) = ((0..before.len()).collect(), (0..kernels.len()).collect());
-    old.sort_by_key(|&it| (before[it].waves_per_eu, before[it].lds_bytes, before[it].vgprs));
-    new.sort_by_key(|&it| (kernels[it].waves_per_eu, kernels[it].lds_bytes, kernels[it].vgprs));
-
-    let mut pairs = vec![None; kernels.len()];
-    // `None` stands for the round with whole names.
-    for path_parts in [None].into_iter().chain((0..=MOST_PATH_PARTS).rev().map(Some)) {
+    let old: Vec<_> = before
+        .iter()
+        .map(|it| Traits {
+            name: &it.name,
+            path: it.object.as_deref().unwrap_or_default(),
+            figures: [it.lds_bytes, it.vgprs.into(), it.scratch_bytes, it.sgprs.into()],
+        })
+        .collect();
+    let new: Vec<_> = kernels
+        .iter()
+        .map(|it| Traits {
+            name: &it.name,
+            path: &it.object,
+            figures: [it.lds_bytes, it.vgprs.into(), it.scratch_bytes, it.sgprs.into()],
+        })
+        .collect();
+    let (mut pairs, mut is_taken) = (vec![None; new.len()], vec![false; old.len()]);
+    let by_path = (1..=MOST_PATH_PARTS).rev().map(Round::PathParts);
+    for round in [Round::WholeName].into_iter().chain(by_path).chain([Round::Figures, Round::PathParts(0)]) {
         let mut waiting = HashMap::<_, VecDeque<usize>>::new();
-        for position in old.drain(..) {
-            let Before { name, object, .. } = &before[position];
-            waiting
-                .entry(key(name, object.as_deref().unwrap_or_default(), path_parts))
-                .or_default()
-                .push_back(position);
+        for (position, kernel) in old.iter().enumerate().filter(|(it, _)| !is_taken[*it]) {
+            waiting.entry(kernel.key(round)).or_default().push_back(position);
         }
-        new.retain(|&position| {
-            let Kernel { name, object, .. } = &kernels[position];
-            pairs[position] = waiting.get_mut(&key(name, object, path_parts)).and_then(VecDeque::pop_front);
-            pairs[position].is_none()
-        });
-        old.extend(waiting.into_values().flatten());
-        old.sort_by_key(|&it| (before[it].waves_per_eu, before[it].lds_bytes, before[it].vgprs, it));
+        for (pair, kernel) in pairs.iter_mut().zip(&new).filter(|(pair, _)| pair.is_none()) {
+            *pair = waiting.get_mut(&kernel.key(round)).and_then(VecDeque::pop_front);
+            pair.iter().for_each(|&it| is_taken[it] = true);
+        }
     }
     pairs
 }
 
-fn key<'a>(name: &'a str, path: &'a str, path_parts: Option<usize>) -> (&'a str, Vec<&'a str>) {
-    match path_parts {
-        None => (name, Vec::new()),
-        Some(count) => (stem(name), path.rsplit('/').take(count).collect()),
+/// What has to agree, besides the name without its hash.
+#[derive(Clone, Copy)]
+enum Round {
+    WholeName,
+    PathParts(usize),
+    /// A code object names no source files, so there the namesakes that have not changed go first.
+    Figures,
+}
+
+struct Traits<'a> {
+    name: &'a str,
+    path: &'a str,
+    figures: [u64; 4],
+}
+
+impl<'a> Traits<'a> {
+    fn key(&self, round: Round) -> (&'a str, Vec<&'a str>, Option<[u64; 4]>) {
+        match round {
+            Round::WholeName => (self.name, Vec::new(), None),
+            Round::PathParts(count) => (stem(self.name), self.path.rsplit('/').take(count).collect(), None),
+            Round::Figures => (stem(self.name), Vec::new(), Some(self.figures)),
+        }
     }
 }

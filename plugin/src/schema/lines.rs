@@ -4,6 +4,9 @@ use super::{Cause, Chain, DynamicStack, Function, Variable};
 use crate::base::names::shorten;
 use std::fmt::{self, Display, Formatter};
 
+/// What stands for a call through a pointer.
+pub const INDIRECT: &str = " -[indirect]-> ";
+
 impl Chain {
     fn write(&self, f: &mut Formatter, note: impl Fn(&Function) -> String) -> fmt::Result {
         for (position, function) in self.functions.iter().enumerate() {
@@ -11,7 +14,7 @@ impl Chain {
                 write!(f, " -> ({} more)", self.omitted)?;
             }
             if position != 0 {
-                f.write_str(if function.indirect { " -[indirect]-> " } else { " -> " })?;
+                f.write_str(if function.indirect { INDIRECT } else { " -> " })?;
             }
             write!(f, "{} ({}{})", shorten(&function.name), function.object, note(function))?;
         }

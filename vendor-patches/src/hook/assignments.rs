@@ -71,7 +71,7 @@ pub(super) fn mark_absolute(symbol_db: &SymbolDb<Elf64>, flags: &AtomicPerSymbol
     }
 }
 
-fn definition_of(symbol_db: &SymbolDb<Elf64>, name: &[u8]) -> Option<SymbolId> {
+fn definition_of<P: Platform>(symbol_db: &SymbolDb<P>, name: &[u8]) -> Option<SymbolId> {
     Some(symbol_db.definition(symbol_db.get_unversioned(&UnversionedSymbolName::prehashed(name))?))
 }
 
@@ -98,6 +98,25 @@ fn is_address(
     }
 }
 
+/// How often the assignments have to be evaluated. One can use another that comes later, and then needs a
+/// further round.
+pub(crate) fn assignment_rounds<P: Platform>(symbol_db: &SymbolDb<P>) -> usize {
+    let mut rounds = 1;
+    for definition in symbol_db.groups.iter().flat_map(internal_definitions) {
+        let SymbolPlacement::Redirect(redirect) = &definition.placement else { continue };
+        let own = definition_of(symbol_db, definition.name);
+        redirect.expression.visit_expressions(&mut |part| {
+            if let Expression::Symbol(name) = part
+                && let Some(used) = definition_of(symbol_db, name)
+            {
+                rounds += usize::from(Some(used) > own && internal_definition(symbol_db, used).is_some());
+            }
+            true
+        });
+    }
+    rounds.min(LONGEST_CHAIN)
+}
+
 /// Whether a definition comes from `--defsym` or from an assignment in a script. `PROVIDE` doesn't count.
 #[inline]
 pub(crate) fn is_assignment<P: Platform>(symbol_db: &SymbolDb<P>, id: SymbolId) -> bool {
@@ -120,9 +139,9 @@ fn internal_definition<'a, 'data, P: Platform>(
     }
 }
 
-fn internal_definitions<'a, 'data>(
-    group: &'a Group<'data, Elf64>,
-) -> Vec<&'a InternalSymDefInfo<'data, Elf64>> {
+fn internal_definitions<'a, 'data, P: Platform>(
+    group: &'a Group<'data, P>,
+) -> Vec<&'a InternalSymDefInfo<'data, P>> {
     match group {
         Group::Prelude(prelude) => prelude.symbol_definitions.iter().collect(),
         Group::LinkerScripts(scripts) => scripts.iter().flat_map(|it| &it.parsed.symbol_defs).collect(),

@@ -6,7 +6,7 @@ mod edits;
 mod placement;
 mod view;
 
-pub(crate) use assignments::is_assignment;
+pub(crate) use assignments::{assignment_rounds, is_assignment};
 pub use edits::{Edits, Header, ObjectEdits, SectionEdit, SymbolEdit};
 pub(crate) use edits::{FileEdits, Pieces};
 pub use placement::{PlacedInput, PlacedSection, PlacedSymbol};

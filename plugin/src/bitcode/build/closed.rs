@@ -30,7 +30,7 @@ impl<'a> ClosedGraph<'a> {
             it.is_defined && !it.is_kernel && (it.is_address_taken || it.is_listed || !it.is_local)
         };
         callees.push((0..functions.len()).filter(|&it| is_target(&functions[it])).map(Node::new));
-        let frames = functions.iter().map(|it| it.frame_bytes).chain([0]);
+        let frames = functions.iter().map(|it| it.frame_bytes + it.frame_padding).chain([0]);
         let own: IdVec<Node, _> = frames.map(|stack| Needs { stack, ..Needs::default() }).collect();
         let components = Components::find(&callees, own.ids());
         let totals = needs::propagate(&own, &callees, &components);

@@ -6,10 +6,11 @@ use crate::base::options::Options;
 use crate::bitcode::plan::Unit;
 use crate::bitcode::program::graph::{Graph, Referent};
 use crate::bitcode::program::placeholders;
-use crate::bitcode::program::summary::Kind;
+use crate::bitcode::program::summary::{Keep, Kind};
 
 pub fn describe(graph: &Graph, unit: &Unit, built: &Built, options: &Options) -> CompiledUnit {
-    let mut described = CompiledUnit { is_closed: !built.is_open, ..CompiledUnit::default() };
+    let is_retained = unit.recipe.symbols.iter().any(|it| it.keep == Some(Keep::Linker));
+    let mut described = CompiledUnit { is_closed: !built.is_open, is_retained, ..CompiledUnit::default() };
     let own_source = unit.source(graph);
     for entry in &unit.entries {
         let node = &graph.nodes[entry.node];

@@ -15,6 +15,8 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 const VARIABLE: &str = "WILD_AMDGPU_LLVM";
+/// Parts of the names of programs that compile with the LLVM that they have loaded.
+const COMPILERS: [&str; 3] = ["clang", "flang", "rustc"];
 const DEFAULT_ROCM: &str = "/opt/rocm";
 /// Where the library is in a folder that `rocm-llvm-python` is installed in, and where that can be under ROCm.
 const IN_WHEEL: &str = "rocm/llvm/librocmllvm.so";
@@ -54,12 +56,13 @@ pub fn candidates<'a>(
         return Box::new(std::iter::once(Candidate { path, is_chosen_by_user: true }));
     }
     let parent = PathBuf::from(format!("/proc/{}", std::os::unix::process::parent_id()));
-    let loaded = mapped_by(&parent.join("maps"));
-    let beside_parent = move || {
-        in_folders(
-            fs::read_link(parent.join("exe")).unwrap_or_default().parent().map(|bin| bin.join("../lib")),
-        )
-    };
+    let (loaded, program) =
+        (mapped_by(&parent.join("maps")), fs::read_link(parent.join("exe")).unwrap_or_default());
+    // Another program, such as Python, may have loaded an LLVM that has nothing to do with this bitcode.
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    let is_compiler = COMPILERS.iter().any(|it| name.contains(it));
+    let (loaded, others) = if is_compiler { (loaded, Vec::new()) } else { (Vec::new(), loaded) };
+    let beside_parent = move || [others, in_folders(program.parent().map(|bin| bin.join("../lib")))].concat();
     let places: [Place; 2] = match &producer.vendor {
         Vendor::Upstream => {
             let installed = move || {

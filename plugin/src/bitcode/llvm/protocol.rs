@@ -172,6 +172,8 @@ pub struct FunctionFacts {
     /// generation, in a closed unit that makes calls.
     pub frame_bytes: u64,
     pub registers: [u32; 3],
+    /// The most that realigning the stack can add to its frame.
+    pub frame_padding: u64,
     /// Whether it has an `alloca` whose size or count is known only at run time.
     pub has_dynamic_frame: bool,
     /// For a kernel of a closed unit, after code generation: where its LDS variables are, in order.

@@ -122,7 +122,7 @@ impl Compiler<'_> {
         if let Some(frames) = frames.filter(|_| !as_assembly) {
             for function in &mut functions {
                 let frame = frames.of(&function.name);
-                function.frame_bytes = frame.bytes + frame.most_padding;
+                (function.frame_bytes, function.frame_padding) = (frame.bytes, frame.most_padding);
             }
             registers::count(module, machine, &ObjectFile::parse(&code)?, &mut functions);
         }
