@@ -86,6 +86,8 @@ VECTOR: dict[str, tuple[str, Function]] = {
     "mul_hi_u32": ("uu", lambda a, b: a * b >> 32),
     "mul_u32_u24": ("tt", operator.mul),
     **{n: ("hhh", lambda a, b, c: a * b + c) for n in ("mad_u16", "mad_legacy_u16")},
+    "mul_i32_i24": ("uu", lambda a, b: signed(a, 24) * signed(b, 24)),
+    "mad_i32_i24": ("uuu", lambda a, b, c: signed(a, 24) * signed(b, 24) + c),
     "mad_u32_u24": ("ttu", lambda a, b, c: a * b + c),
     **{f"lshlrev_b{bits}": (t, lambda n, a: a << n) for bits, t in ((16, "4h"), (32, "5u"), (64, "6U"))},
     **{f"lshrrev_b{bits}": (t, lambda n, a: a >> n) for bits, t in ((16, "4h"), (32, "5u"), (64, "6U"))},

@@ -133,6 +133,14 @@ impl<'a> Inputs<'a> {
         Some(crate::gpu::Target::merge(&headers, |_| String::new()).ok()?.id())
     }
 
+    pub fn free_summaries(&mut self) {
+        self.list.raw.par_iter_mut().for_each(|input| {
+            if let Contents::Object(object) = &mut input.contents {
+                *object = Object::unread(input.file.data);
+            }
+        });
+    }
+
     pub fn files(&self) -> IdVec<InputId, embed::Input<'a>> {
         self.list.iter().map(|it| it.file).collect()
     }

@@ -101,7 +101,7 @@ fn run(
         };
         inputs.replace_bitcode(&resolution.linked, units, sources);
     }
-    let output = wild.link(Pass::new(&inputs, options, destination, findings));
+    let output = wild.link(Pass::new(&mut inputs, options, destination, findings));
     findings.target = findings.target.take().or_else(|| inputs.target_id(options));
     inputs.check_unchanged()?;
     options.leak_if_last(inputs);

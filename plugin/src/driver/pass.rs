@@ -16,7 +16,7 @@ use libwild::hook::{Edits, Header, Hook, Link, PlacedSection};
 use std::sync::Arc;
 
 pub struct Pass<'a, 'input> {
-    pub inputs: &'a Inputs<'input>,
+    pub inputs: &'a mut Inputs<'input>,
     options: &'a Options,
     pub destination: Arc<Destination>,
     pub findings: &'a mut Findings,
@@ -30,7 +30,7 @@ fn from_the_pass(error: Error) -> Error {
 
 impl<'a, 'input> Pass<'a, 'input> {
     pub fn new(
-        inputs: &'a Inputs<'input>,
+        inputs: &'a mut Inputs<'input>,
         options: &'a Options,
         destination: Destination,
         findings: &'a mut Findings,
@@ -43,7 +43,7 @@ impl<'a, 'input> Pass<'a, 'input> {
     where
         'input: 'data,
     {
-        let (options, inputs) = (self.options, self.inputs);
+        let (options, inputs) = (self.options, &*self.inputs);
         let Findings { warnings, report, listed, target, has_only_finished_objects, .. } =
             &mut *self.findings;
         listings::after_resolution(link, options, listed);
@@ -81,9 +81,11 @@ impl<'a, 'input> Pass<'a, 'input> {
             (within_limits, published) => within_limits.and(published)?,
         }
         let edits = edits::make(&analysis).map_err(from_the_pass);
-        options.leak_if_last(analysis);
-        options.leak_if_last(program);
-        options.leak_if_last(objects);
+        // Wild's layout can use this memory, which is cheaper than fresh pages.
+        drop(analysis);
+        drop(program);
+        drop(objects);
+        self.inputs.free_summaries();
         edits.map(Some)
     }
 }

@@ -120,7 +120,8 @@ impl<'data> Metadata<'data> {
                     let count = reader.array_length()?;
                     self.entries.reserve((count as usize).min(reader.rest.len() / size_of::<Entry>()));
                     for _ in 0..count {
-                        self.entries.push(Entry::read(&mut reader)?);
+                        let earlier_arguments = self.entries.last().and_then(Entry::arguments);
+                        self.entries.push(Entry::read(&mut reader, earlier_arguments)?);
                     }
                 }
                 PRINTF => {
@@ -138,7 +139,8 @@ impl<'data> Metadata<'data> {
 }
 
 impl<'data> Entry<'data> {
-    fn read(reader: &mut Reader<'data>) -> Parsed<Self> {
+    /// Kernels of one signature have the same list of arguments, which is quicker to compare than to walk.
+    fn read(reader: &mut Reader<'data>, earlier_arguments: Option<&[u8]>) -> Parsed<Self> {
         let pair_count = reader.map_length()?;
         let start = reader.rest;
         let position = |reader: &Reader| (start.len() - reader.rest.len()) as u32;
@@ -151,7 +153,10 @@ impl<'data> Entry<'data> {
             if let Some(key) = KEY_NAMES.iter().position(|known| *known == name) {
                 require!(spans[key].0 == 0, "a kernel has {} twice", text(name));
                 spans[key].0 = position(reader);
-                if key == Key::DynamicStack as usize || key == Key::Arguments as usize {
+                let is_repeat = |it: &&[u8]| key == Key::Arguments as usize && reader.rest.starts_with(it);
+                if let Some(repeated) = earlier_arguments.filter(is_repeat) {
+                    reader.rest = &reader.rest[repeated.len()..];
+                } else if key == Key::DynamicStack as usize || key == Key::Arguments as usize {
                     reader.value().map_err(in_key)?;
                 } else {
                     numbers[key] = reader.number().map_err(in_key)?;

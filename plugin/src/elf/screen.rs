@@ -84,12 +84,9 @@ fn check_tables<'data>(header: &FileHeader, data: &'data [u8]) -> Parsed<Format<
     }
     require!(!file.sections.is_empty(), "it has no sections");
     for (index, section) in file.all_sections() {
-        require!(
-            file.section_table.section_name(LE, section).is_ok(),
-            "section {} has no readable name",
-            index.index()
-        );
-        check_section(&file, index, section).map_err(|problem| file.in_section(index, problem))?;
+        let name = file.section_table.section_name(LE, section);
+        let name = name.map_err(|_| format!("section {} has no readable name", index.index()))?;
+        check_section(&file, index, section, name).map_err(|problem| file.in_section(index, problem))?;
     }
     if file.symbols.is_empty() {
         return Ok(Format::Object(file.into()));
@@ -111,18 +108,18 @@ fn check_tables<'data>(header: &FileHeader, data: &'data [u8]) -> Parsed<Format<
     Ok(Format::Object(file.into()))
 }
 
-fn check_section(file: &ObjectFile, index: SectionId, section: &Section) -> Parsed<()> {
+fn check_section(file: &ObjectFile, index: SectionId, section: &Section, name: &[u8]) -> Parsed<()> {
     let (kind, size) = (section.sh_type(LE), section.sh_size(LE));
     require!(section.data(LE, file.data).is_ok(), "it extends past the end of the file");
     require!(
-        !has_misleading_name(file, index, kind),
+        !has_misleading_name(file, index, name, kind),
         "its name means something else to the linker, so it needs another"
     );
     require!(!file.has_flag(index, elf::SHF_TLS), "AMDGPU has no thread-local storage");
     check_alignment(section.sh_addralign(LE).max(1), MAX_ALIGNMENT)
         .map_err(|problem| format!("it {problem}"))?;
     if let Some((header, ..)) = section.compression(LE, file.data).map_err(|error| error.to_string())? {
-        require!(file.section_name(index).starts_with(b".debug"), "only debug sections can be compressed");
+        require!(name.starts_with(b".debug"), "only debug sections can be compressed");
         require!(
             header.ch_size.get(LE) / MAX_COMPRESSION_RATIO <= size,
             "it claims to expand more than {MAX_COMPRESSION_RATIO} times"
@@ -139,7 +136,6 @@ fn check_section(file: &ObjectFile, index: SectionId, section: &Section) -> Pars
             require!(index.index() == file.symbol_table.section().0, "it is a second symbol table")
         }
         elf::SHT_NOBITS => {
-            let name = file.section_name(index);
             let has_contents = [&b".text"[..], b".rodata", b".data", b".note", b".init", b".fini"];
             require!(
                 file.has_flag(index, elf::SHF_ALLOC)
@@ -162,8 +158,8 @@ fn check_section(file: &ObjectFile, index: SectionId, section: &Section) -> Pars
 }
 
 /// Wild would go by the name, and lose the contents or mix them with its own.
-fn has_misleading_name(file: &ObjectFile, index: SectionId, kind: elf::SectionType) -> bool {
-    let (name, is_loaded) = (file.section_name(index), file.has_flag(index, elf::SHF_ALLOC));
+fn has_misleading_name(file: &ObjectFile, index: SectionId, name: &[u8], kind: elf::SectionType) -> bool {
+    let is_loaded = file.has_flag(index, elf::SHF_ALLOC);
     match name {
         b".dynamic" | b".dynstr" | b".dynsym" | b".eh_frame_hdr" | b".gdb_index" | b".gnu.hash" => true,
         b".gnu.version" | b".gnu.version_d" | b".gnu.version_r" | b".got" | b".hash" | b".interp" => true,
