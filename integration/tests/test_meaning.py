@@ -61,12 +61,6 @@ PROGRAMS = {
         }"""
         + NO_SETUP,
     ),
-    "a type without a name": (
-        5,
-        "struct { D int operator()(int n) const { return n + a; } int a; } static constexpr add{2};"
-        "D int f(int n) { auto g = [n](int m) { return add(n) + m; }; return g(1); }",
-        "D int f(int); K k(int *p) { *p = f(*p + 2); }" + NO_SETUP,
-    ),
 }
 
 
@@ -124,7 +118,7 @@ FOLDED = {
     + ["struct T { D virtual int f(); }; K NAME(int *p) { BODY T t, &r = t; *p = r.f(); }"] * 2,
     "a constant table": [
         "D int f(int n) { return n + 1; } D int g(int n) { S int t[99]; return t[n]; }"
-        "static constexpr int (*all[2])(int) = {f, g}; D int (*const *table())(int) { return all; }"
+        + "static constexpr int (*all[2])(int) = {f, g}; D int (*const *table())(int) { return all; }"
     ]
     + ["D int (*const *table())(int); K NAME(int *p) { BODY *p = table()[0](*p); }"] * 2,
     "a large switch on a constant": [

@@ -45,7 +45,7 @@ pub fn discarded_sections(
         unneeded_sections(
             link,
             object,
-            &summaries[object],
+            summaries[object],
             flags.iter().map(|(_, it)| it.load(Relaxed)).collect(),
         )
     };

@@ -45,7 +45,7 @@ pub fn run<'a, 'o, 'data: 'o>(
     let mut modules = graph.modules.ids();
     let mut origin = |object: ObjectId| match module_of(object).and_then(|_| modules.next()) {
         Some(module) => Ok(Origin::Stub(global_nodes(&graph, module))),
-        None => input(link.input(object)).summary(options).map(|it| Origin::Object(it)).map_err(|problem| {
+        None => input(link.input(object)).summary(options).map(Origin::Object).map_err(|problem| {
             Error::new(ErrorKind::InvalidInput, format!("{}: {problem}", link.object_name(object)))
         }),
     };

@@ -1,7 +1,7 @@
 //! The functions of LLVM's C API that a worker calls, found in a libLLVM at run time:
 //! <https://llvm.org/doxygen/group__LLVMC.html>. All of them are in LLVM 15 and later.
 
-#![allow(non_snake_case)]
+#![allow(non_snake_case, clippy::too_many_arguments)]
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::path::Path;
