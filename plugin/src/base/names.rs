@@ -9,6 +9,9 @@ pub fn shorten(name: &str) -> String {
     if name.len() <= LONGEST {
         return name.to_owned();
     }
+    if let Some(short) = name.strip_prefix("_Z").and_then(from_identifiers) {
+        return short;
+    }
     let name = name.replace("(anonymous namespace)::", "");
     let own_end = name.find(['<', '(']).unwrap_or(name.len());
     // A template's result type comes first.
@@ -19,6 +22,38 @@ pub fn shorten(name: &str) -> String {
     let arguments = &arguments[..closing(arguments).unwrap_or(arguments.len())];
     let room = LONGEST.saturating_sub(own.len()).max(LONGEST / 3);
     format!("{}<{}>", cut(own, LONGEST), first_lambda(arguments).unwrap_or_else(|| cut(arguments, room)))
+}
+
+/// For a name that the demangler has given up on. It keeps the identifiers at its start, and the last few
+/// before its first lambda or `enable_if`.
+fn from_identifiers(mut rest: &str) -> Option<String> {
+    const KEPT: usize = 4;
+    let (mut identifiers, mut own_count) = (Vec::new(), None);
+    while !rest.is_empty() && !["Ul", "9enable_if", "."].iter().any(|it| rest.starts_with(it)) {
+        let digits_from =
+            |start: usize| rest.as_bytes()[start..].iter().take_while(|it| it.is_ascii_digit()).count();
+        let length = match rest.as_bytes() {
+            [b'0'..=b'9', ..] => {
+                let (number, after) = rest.split_at(digits_from(0));
+                let identifier = after.get(..number.parse().ok()?)?;
+                if !identifiers.contains(&identifier) {
+                    identifiers.push(identifier);
+                }
+                number.len() + identifier.len()
+            }
+            // The digits of a literal, a substitution or a template parameter are no length.
+            [b'L', b'a'..=b'z', ..] => 2 + digits_from(2),
+            [b'S' | b'T', b'0'..=b'9', ..] => 1 + digits_from(1),
+            [b'I' | b'E', ..] => {
+                own_count.get_or_insert(identifiers.len());
+                1
+            }
+            _ => 1,
+        };
+        rest = rest.get(length..)?;
+    }
+    let (own, others) = identifiers.split_at(own_count.filter(|&it| it != 0)?);
+    Some(format!("{}<…{}>", own.join("::"), others[others.len().saturating_sub(KEPT)..].join(" ")))
 }
 
 fn cut(text: &str, length: usize) -> String {
@@ -69,6 +104,8 @@ mod tests {
         assert_eq!(shorten(launch), "lib::launch<App::advance lambda 3>");
         assert_eq!(shorten(&format!("(anonymous namespace)::solve({})", "float*, ".repeat(12))), "solve(…)");
         assert_eq!(shorten(&format!("void sum<float, 4>({})", "float*, ".repeat(12))), "sum<float, 4>");
+        let mangled = "_ZN3lib6launchILi256EZNS_6ReduceIJNS_3SumEEE4evalIS4_ZNS_5Field3dotERKS7_iibEUliiiE_EEvT0_EUlvE_EEvS9_";
+        assert_eq!(shorten(mangled), "lib::launch<…Sum eval Field dot>");
         assert_eq!(shorten("k(int*)"), "k(int*)");
         assert_eq!(shorten(&"é".repeat(99)), format!("{}…", "é".repeat(36)));
     }

@@ -63,7 +63,10 @@ pub fn of_change(resource: &str, old: &Before, new: &Kernel, causes: &Causes) ->
 }
 
 fn last_of(chain: &Chain) -> Option<String> {
-    chain.functions.last().map(|it| format!("{} ({})", shorten(&it.name), it.object))
+    match &chain.functions[..] {
+        [_kernel] => Some("its own body".into()),
+        functions => functions.last().map(|it| format!("{} ({})", shorten(&it.name), it.object)),
+    }
 }
 
 fn by_stem(sizes: HashMap<&str, u64>) -> HashMap<&str, u64> {

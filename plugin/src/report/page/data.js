@@ -9,6 +9,7 @@ const KERNEL_FIELDS = `name demangled_name label object vgpr_spills sgpr_spills 
   save_lds save_vgprs save_sgprs whole_program dynamic_stack cu_mode`.split(/\s+/);
 const NAME_FIELDS = 4;
 const MOST_TELLING_WORDS = 4;
+const LONGEST_WORD = 32;
 
 const row = (table, position) => tables[table][position - 1];
 const string = (position) => row("strings", position);
@@ -58,7 +59,7 @@ function tellLabelsApart() {
     const holders = new Map();
     const keysOf = members.map((kernel) => {
       const counts = new Map();
-      const words = kernel.demangled_name.match(/[\w.$#]+/g) ?? [];
+      const words = kernel.demangled_name.match(/[\w.$#]+/g)?.filter((word) => word.length <= LONGEST_WORD) ?? [];
       return words.map((word) => word + "\n" + counts.set(word, (counts.get(word) ?? 0) + 1).get(word));
     });
     keysOf.flat().forEach((key) => holders.set(key, (holders.get(key) ?? 0) + 1));
