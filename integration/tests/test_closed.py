@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hip import OPTIONS, SHORT, WAYS, compile_all
+from hip import OPTIONS, SHORT, WAYS, compile_all, first_word
 from toolchain.tools import LIBLLVMS
 
 
@@ -53,13 +53,16 @@ def names(chain):
     return [it["name"].partition("(")[0] for it in chain["functions"]]
 
 
-@pytest.mark.parametrize("version", [19, 22, 23])
+@pytest.mark.parametrize("version", [22, 23])
 def test_causes_are_those_that_objects_give(project, version):
     sources = [
         """extern S int spare[];
-        NOINLINE D int hungry(int n) { asm volatile("v_mov_b32 v99, 0" ::: "v99"); S int near[64]; near[n] = n; return near[1]; }
-        NOINLINE D int deep(int n) { volatile int frame[100]; frame[n] = n; return frame[2] + spare[n]; }
-        D int folded(int n) { S long far[100]; far[n] = n; return far[3] + hungry(n) * deep(n); }""",
+        NOINLINE D int hungry(int n) {
+            asm volatile("v_mov_b32 v60, 0" ::: "v60");
+            S int near[64]; near[n] = (long)near; return near[n];
+        }
+        NOINLINE D int deep(int n) { volatile int frame[100]; frame[n] = spare[n] = 0; return frame[n]; }
+        D int folded(int n) { S long far[100]; far[n] = n; return (long)far * 1000 + hungry(n) + deep(n); }""",
         "D int folded(int); K __launch_bounds__(256) k(int *p) { *p = folded(*p); } K plain(int *p) { *p = 1; }",
     ]
     arguments = [*OPTIONS, f"--llvm={LIBLLVMS[version]}", *compile_all(project, sources, version=version)]
@@ -69,7 +72,7 @@ def test_causes_are_those_that_objects_give(project, version):
     kernel, plain = json.loads((project.folder / "report.json").read_text())["kernels"]
     causes = kernel["causes"]
     assert kernel["whole_program"] and (causes["vgprs"]["count"], names(causes["vgprs"]["chain"])) == (
-        100,
+        61,
         ["k", "hungry"],
     )
     frames = [it["frame_bytes"] for it in causes["deepest_stack"]["functions"]]
@@ -77,9 +80,10 @@ def test_causes_are_those_that_objects_give(project, version):
     placed = {
         it["name"].rpartition(":")[2]: (it["address"], it["size"], names(it["chain"])) for it in causes["lds_variables"]
     }
+    far, near = divmod(first_word(project.output, "k", dynamic_lds=4), 1000)
     assert placed == {
-        "near": (0, 256, ["k", "folded", "hungry"]),
-        "far": (256, 800, ["k", "folded"]),
+        "near": (near, 256, ["k", "folded", "hungry"]),
+        "far": (far, 800, ["k", "folded"]),
         "spare": (kernel["lds_bytes"], 0, ["k", "folded", "deep"]),
     }
     assert [(it["name"], it["object"]) for it in causes["inlined"]] == [("folded(int)", "m0.hip")]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hip import OPTIONS, compile_all
+from hip import OPTIONS, compile_all, first_word
 from programs.routes import Case
 from toolchain.elf import Elf
 from toolchain.tools import AMD_LIBLLVMS, AMD_WHEELS, CLANGS, DRIVER_OPTIONS, LIBLLVMS, LINKER, LLVM, attempt, run
@@ -62,6 +62,16 @@ def test_an_open_unit_is_an_ordinary_object(project, library):
     assert linked.lds_sizes["direct"] == 48 and linked.kernels["direct"].vgprs > 70
     part = project.prelink("part.o", OPTIONS[-1], f"--llvm={library}", *modules)
     assert ".amdgpu.info" in Elf(part).section_names and project.link(part).lds_sizes == linked.lds_sizes
+
+
+@pytest.mark.parametrize("library", [LIBLLVMS[19], *list(AMD_LIBLLVMS.values())[1:]], ids=lambda it: it.parts[-4])
+def test_a_callee_finds_dynamic_lds_where_llvm_19_gives_it_a_wrong_table(project, library):
+    sources = [
+        "extern S int spare[]; NOINLINE D int f(int n) { spare[n] = 5; return spare[n]; }",
+        "D int f(int); K k(int *p) { S int own[9]; own[*p] = 2; *p = f(*p) + own[0]; }",
+    ]
+    linked = project.link(*OPTIONS, f"--llvm={library}", *compile_all(project, sources, version=19))
+    assert first_word(linked.path, "k", dynamic_lds=4) == 7
 
 
 def test_debug_information_survives_our_own_lowering_of_lds(project):

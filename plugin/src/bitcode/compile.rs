@@ -135,7 +135,7 @@ fn policy(graph: &Graph, llvm: &Llvm, codegen: &Codegen) -> (Policy, Option<Stri
             cutting,
             is_never_imported: graph.modules.iter().map(is_never_imported).collect(),
             inlines_all,
-            misses_lds_behind_pointers: !llvm.probed.abilities.finds_lds_behind_pointers,
+            mislays_lds: !llvm.probed.abilities.finds_lds_behind_pointers,
         },
         restriction,
     )

@@ -180,7 +180,10 @@ impl Connection {
         let _ = self.printed.rewind().and_then(|()| self.printed.read_to_end(&mut diagnostics));
         Failure {
             cause,
-            diagnostics: text(&diagnostics).into_owned(),
+            diagnostics: text(&diagnostics)
+                .split_inclusive('\n')
+                .filter(|it| !it.contains(super::protocol::FRAME_WARNING))
+                .collect(),
             kind: if is_lost { FailureKind::Lost } else { FailureKind::Error },
         }
     }

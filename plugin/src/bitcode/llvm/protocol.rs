@@ -14,6 +14,9 @@ pub const WORKER_ARGUMENT: &str = "--wild-amdgpu-worker";
 pub const REVISION: &str =
     concat!("wild-amdgpu ", env!("CARGO_PKG_VERSION"), ", build ", env!("SOURCE_HASH"));
 
+/// What is in each of the warnings that a worker provokes, to learn the sizes of stack frames.
+pub const FRAME_WARNING: &str = ") exceeds limit (0) in function '";
+
 /// The first message to a worker.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Setup {

@@ -67,6 +67,9 @@ struct Reach {
     cut: Option<NodeId>,
     cut_with_import: Option<NodeId>,
     pointer_call: Option<NodeId>,
+    /// A function that uses dynamic LDS, and such a function behind a call that may stay.
+    dynamic_lds: Option<NodeId>,
+    dynamic_lds_in_call: Option<NodeId>,
     /// A function's address, or a constant that holds addresses.
     has_addresses: bool,
     has_noinline: bool,
@@ -79,6 +82,8 @@ impl Reach {
             cut: self.cut.or(other.cut),
             cut_with_import: self.cut_with_import.or(other.cut_with_import),
             pointer_call: self.pointer_call.or(other.pointer_call),
+            dynamic_lds: self.dynamic_lds.or(other.dynamic_lds),
+            dynamic_lds_in_call: self.dynamic_lds_in_call.or(other.dynamic_lds_in_call),
             has_addresses: self.has_addresses || other.has_addresses,
             has_noinline: self.has_noinline || other.has_noinline,
         }
@@ -165,7 +170,11 @@ impl<'a> Cuts<'a> {
                 needed_by = needed_by
                     .and(users[member])
                     .and(self.linking[member].map_or(Users::None, |_| Users::One(member)));
-                work += if estimates.nodes[member].is_inlined { 0 } else { estimates.nodes[member].work };
+                work += if estimates.nodes[member].is_cheap_to_clone() {
+                    0
+                } else {
+                    estimates.nodes[member].work
+                };
             }
             if needed_by == Users::Several && work > limit {
                 for &member in members {
@@ -209,6 +218,7 @@ impl<'a> Cuts<'a> {
             Referent::Node(node) => node,
             Referent::Outside(name) => {
                 found.object = graph.outside[name].needs_object_linking.then_some(used.own);
+                found.dynamic_lds = (graph.kind(used.own) == Kind::Lds).then_some(user);
                 return found;
             }
         };
@@ -217,6 +227,9 @@ impl<'a> Cuts<'a> {
                 Access::Import => found.cut_with_import = Some(node),
                 Access::Clone if graph.kind(node) == Kind::Function => {
                     found = reach[node];
+                    if !self.estimates.nodes[node].is_inlined {
+                        found.dynamic_lds_in_call = found.dynamic_lds;
+                    }
                     found.has_noinline |= is_never_inlined(graph, node);
                 }
                 // The call goes through an alias into the middle of a function.
@@ -243,21 +256,20 @@ impl<'a> Cuts<'a> {
             }
         }
 
-        let mut must_be_open = is_any_pointer_called
-            && self.policy.misses_lds_behind_pointers
-            && self.policy.cutting == Cutting::WhereItPays
-            && self.is_lds_behind_a_pointer();
+        let distrusts_llvm = self.policy.mislays_lds && self.policy.cutting == Cutting::WhereItPays;
+        let mut must_be_open = distrusts_llvm && is_any_pointer_called && self.is_lds_behind_a_pointer();
         for (root, linking) in self.roots().collect::<Vec<_>>() {
             let (reach, is_taken) = (reach[root], estimates.nodes[root].is_address_taken);
-            let for_objects = (is_called_by_object.contains(&root).then_some(Reason::IsCalledByObject(root)))
+            let forced = (is_called_by_object.contains(&root).then_some(Reason::IsCalledByObject(root)))
                 .or((is_taken && objects_call).then_some(Reason::IsPointedTo(root)))
                 .or(reach.object.map(Reason::UsesObject))
+                .or(reach.dynamic_lds_in_call.filter(|_| distrusts_llvm).map(Reason::UsesDynamicLds))
                 .or(if objects_offer { reach.pointer_call.map(Reason::CallsByPointer) } else { None });
-            must_be_open |= for_objects.is_some() || linking != Linking::Closed && !self.is_shared[root];
+            must_be_open |= forced.is_some() || linking != Linking::Closed && !self.is_shared[root];
 
             let pointer_call =
                 if is_any_address_taken { reach.pointer_call.map(Reason::CallsByPointer) } else { None };
-            let certain = (for_objects.or(linking.reason()))
+            let certain = (forced.or(linking.reason()))
                 .or((is_taken && is_any_pointer_called).then_some(Reason::IsPointedTo(root)))
                 .or(reach.cut.map(Reason::Calls))
                 .or_else(|| (reach.has_noinline && self.waits(root)).then_some(Reason::Waits(root)));

@@ -59,6 +59,9 @@ impl Reason {
             Self::Calls(node) => format!("it calls '{}', which is in another unit", name(node)),
             Self::CallsByPointer(node) => format!("'{}' calls through a pointer", name(node)),
             Self::UsesObject(node) => format!("it shares '{}' with an object", name(node)),
+            Self::UsesDynamicLds(node) => {
+                format!("this LLVM may not find the dynamic LDS of '{}'", name(node))
+            }
             Self::Waits(node) => format!("the noinline callees of '{}' are much work", name(node)),
         }
     }

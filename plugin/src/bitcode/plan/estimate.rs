@@ -13,6 +13,8 @@ const ALWAYS_INLINED_WORK: u64 = 600;
 const SOMETIMES_INLINED_WORK: u64 = 2000;
 /// The same, where that lets it keep a local array in registers.
 const INLINED_FOR_LOCALS_WORK: u64 = 10_000;
+/// If a function doesn't shrink after all, it is compiled up to this many times.
+const MOST_CALLS_TO_SPECIALISE: u32 = 4;
 /// What a function costs LLVM before its first instruction.
 const WORK_OF_ANY_FUNCTION: u64 = 20;
 /// Nested `always_inline` calls can multiply without end. This keeps sums from overflowing.
@@ -38,6 +40,15 @@ pub struct Estimate {
     pub bounds: Option<Bounds>,
     /// The calls and other uses of it.
     uses: u32,
+    /// Whether one of those is not a call whose constant arguments can fold most of it away.
+    is_needed_whole: bool,
+}
+
+impl Estimate {
+    /// LTO would inline it, or may cut it down to what its few callers need, which LLVM does only to a private copy.
+    pub fn is_cheap_to_clone(&self) -> bool {
+        self.is_inlined || !self.is_needed_whole && self.uses <= MOST_CALLS_TO_SPECIALISE
+    }
 }
 
 /// An entry of `llvm.global_ctors` or `llvm.global_dtors` that counts.
@@ -203,7 +214,10 @@ fn live_structors(graph: &Graph) -> Vec<LiveStructor> {
 /// Returns the live definitions, in order.
 fn mark_live(graph: &Graph, demanded: &[NodeId], nodes: &mut IdVec<NodeId, Estimate>) -> Vec<NodeId> {
     let mut pending = demanded.to_vec();
-    demanded.iter().for_each(|&node| nodes[node].uses += 1);
+    for &node in demanded {
+        nodes[node].uses += 1;
+        nodes[node].is_needed_whole = true;
+    }
     while let Some(user) = pending.pop() {
         if std::mem::replace(&mut nodes[user].is_live, true) {
             continue;
@@ -213,6 +227,10 @@ fn mark_live(graph: &Graph, demanded: &[NodeId], nodes: &mut IdVec<NodeId, Estim
             let Reference { calls, takes_address, is_indexed, .. } = used.reference;
             nodes[node].uses = nodes[node].uses.saturating_add(calls + u32::from(takes_address));
             nodes[node].is_indexed |= is_indexed;
+            let body = graph.body(node);
+            let folds = used.reference.constant_arguments & body.branch_parameters != 0
+                && body.unconditional_size <= ALWAYS_INLINED_WORK;
+            nodes[node].is_needed_whole |= takes_address || !folds || is_never_inlined(graph, node);
             nodes[graph.base(node)].is_address_taken |=
                 takes_address && !is_plain_alias && graph.is_function(node);
             pending.push(node);

@@ -49,7 +49,9 @@ pub fn collect(
         let mut compiled: Vec<_> = batch.roots.iter().map(|(root, _)| *root).collect();
         let imported = collector.follow(&mut compiled);
         for &function in compiled[batch.roots.len()..].iter().filter(|&&it| is_code(graph, it)) {
-            if !estimates.nodes[function].is_inlined && std::mem::replace(&mut is_compiled[function], true) {
+            if !estimates.nodes[function].is_cheap_to_clone()
+                && std::mem::replace(&mut is_compiled[function], true)
+            {
                 budget = budget.checked_sub(estimates.cost(function))?;
             }
         }
@@ -188,7 +190,14 @@ pub fn place_data(
                 members[unit].remove(&node);
                 batches.settle(unit, (node, 0));
             }
-            Users::Several => shared.push(node),
+            // As under LTO, a table stays with its functions, which can then be private.
+            Users::Several => match merged_unit_of_entries(graph, batches, node) {
+                Some(unit) => {
+                    members[unit].remove(&node);
+                    batches.settle(unit, (node, 0));
+                }
+                None => shared.push(node),
+            },
         }
     }
     batches.add_data(graph, shared, policy);
@@ -198,6 +207,15 @@ pub fn place_data(
             batches.settle(unit, (alias, 0));
         }
     }
+}
+
+/// The merged unit that has a function whose address a variable holds. What is in a section of the user's has
+/// to keep its place.
+fn merged_unit_of_entries(graph: &Graph, batches: &Batches, variable: NodeId) -> Option<UnitId> {
+    let functions = graph.used_nodes(variable).map(|(_, it)| it).filter(|&it| graph.is_function(it));
+    let unit =
+        functions.filter_map(|it| batches.home[it]).find(|&it| batches.units[it].linking == Linking::Merged);
+    unit.filter(|_| graph.nodes[variable].symbol.section.is_none())
 }
 
 /// As in LTO, the one unit starts with dead code too: some passes add calls to a runtime that nothing named before.

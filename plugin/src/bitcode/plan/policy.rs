@@ -27,8 +27,9 @@ pub struct Policy {
     pub is_never_imported: IdVec<ModuleId, bool>,
     /// LLVM has been told to inline every function that allows it.
     pub inlines_all: bool,
-    /// LLVM can miss LDS that a kernel reaches through a pointer, so the pass has to lay that out.
-    pub misses_lds_behind_pointers: bool,
+    /// LLVM can miss LDS that a kernel reaches through a pointer, and such versions also fail to tell a callee
+    /// where dynamic LDS starts. So the pass has to lay out both.
+    pub mislays_lds: bool,
 }
 
 impl Policy {

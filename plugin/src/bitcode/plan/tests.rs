@@ -111,7 +111,7 @@ fn plan(graph: &Graph, cutting: Cutting, imports: bool) -> Vec<Unit> {
             cutting,
             is_never_imported: graph.modules.iter().map(|_| !imports).collect(),
             inlines_all: false,
-            misses_lds_behind_pointers: false,
+            mislays_lds: false,
         },
     )
 }

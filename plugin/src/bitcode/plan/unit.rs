@@ -58,6 +58,8 @@ pub enum Reason {
     CallsByPointer(NodeId),
     /// It uses this function or LDS variable of an object.
     UsesObject(NodeId),
+    /// This function of it uses dynamic LDS, which this LLVM may not find.
+    UsesDynamicLds(NodeId),
     /// This kernel's `noinline` callees are a wait.
     Waits(NodeId),
 }

@@ -7,6 +7,7 @@
 use super::facts;
 use super::module::Module;
 use super::printed::Printed;
+use crate::bitcode::llvm::protocol::FRAME_WARNING;
 use hashbrown::HashMap;
 use memchr::memmem;
 
@@ -81,7 +82,7 @@ impl Frames {
 
 /// Where the next warning's line is, its size, and its function.
 fn next_warning(text: &[u8]) -> Option<(std::ops::Range<usize>, u64, &[u8])> {
-    const MIDDLE: &[u8] = b") exceeds limit (0) in function '";
+    const MIDDLE: &[u8] = FRAME_WARNING.as_bytes();
     let middle = memmem::find(text, MIDDLE)?;
     let start = memchr::memrchr(b'\n', &text[..middle]).map_or(0, |it| it + 1);
     let digits = text[start..middle].rsplit(|&byte| byte == b'(').next()?;
