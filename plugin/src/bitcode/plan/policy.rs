@@ -8,7 +8,7 @@ use crate::bitcode::program::graph::ModuleId;
 pub const NOTICEABLE_WORK: u64 = 4000;
 /// A batch with more is split, so that most take about a tenth of a second. A lower limit makes edits
 /// cheaper, but each unit costs LLVM several milliseconds before it compiles anything.
-const MOST_WORK_IN_BATCH: u64 = 1500;
+const MOST_WORK_IN_BATCH: u64 = 750;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cutting {
