@@ -212,14 +212,14 @@ impl<'data> ObjectFile<'data> {
         Some(SectionId::new(section.ok()??.0))
     }
 
-    /// Where this file's own definition of a symbol is, whether or not it wins.
-    #[inline]
     /// What a defined symbol covers, in an object.
     pub fn bytes_of(&self, symbol: SymbolId) -> Option<&'data [u8]> {
         let Address { section, offset } = self.address_of(symbol, 0)?;
         self.contents(section).get(offset as usize..)?.get(..self.symbol(symbol).size() as usize)
     }
 
+    /// Where this file's own definition of a symbol is, whether or not it wins.
+    #[inline]
     pub fn address_of(&self, symbol: SymbolId, addend: i64) -> Option<Address> {
         let offset = self.symbol(symbol).value().wrapping_add_signed(addend);
         Some(Address { section: self.section_of(symbol)?, offset })
