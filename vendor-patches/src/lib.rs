@@ -14,6 +14,8 @@ pub mod hook;
 #[warn(unused, clippy::all)]
 pub mod ids;
 #[warn(unused, clippy::all)]
+mod prefetch;
+#[warn(unused, clippy::all)]
 pub mod relocation_types;
 #[warn(unused, clippy::all)]
 pub mod settings;

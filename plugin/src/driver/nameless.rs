@@ -15,6 +15,8 @@ use std::path::Path;
 
 /// The C library may be older than the kernel.
 const MADV_COLLAPSE: libc::c_int = 25;
+/// An output of this size comes with a pass long enough to hide the making of its huge pages.
+const WORTH_STALLING_BYTES: u64 = 128 << 20;
 
 pub struct Nameless {
     file: File,
@@ -64,11 +66,14 @@ impl Nameless {
 
     /// Claims some of the pages that `claim` will need, on this thread, for as long as `go_on` says.
     pub fn claim_early(&mut self, least_size: u64, go_on: impl Fn() -> bool) -> io::Result<()> {
-        // Huge pages are quick to claim, and making one stalls the other threads.
-        if self.is_in_tmpfs && least_size >= huge_pages::LEAST_OUTPUT_BYTES {
+        if !self.is_in_tmpfs {
+            return Ok(());
+        }
+        if least_size >= huge_pages::LEAST_OUTPUT_BYTES {
             huge_pages::start();
         }
-        if !self.is_in_tmpfs || huge_pages::are_paying() {
+        // Making a huge page stalls the other threads, which costs a short pass as much as it saves.
+        if huge_pages::are_paying() && least_size < WORTH_STALLING_BYTES {
             return Ok(());
         }
         // Room for the rest of the output, so that these pages need not be mapped again.
