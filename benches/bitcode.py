@@ -139,10 +139,10 @@ def from_folder(argument: str, folder: Path, rounds: int, level: int) -> Program
     return Program(named.get("name", Path(source).name), modules, rounds, settings)
 
 
-def planning(folder: Path, rounds: int) -> list[list[str]]:
+def planning(folder: Path, rounds: int, counts: Sequence[int] = (1000, 10000)) -> list[list[str]]:
     """Tiny modules. A link with nothing to compile reads the summaries, plans, and links the cached objects."""
     rows = [["modules", "ld.lld 22, s", "cold link, s", "link with no change, s", "for each module, µs"]]
-    for count in (1000, 10000):
+    for count in counts:
         modules = shapes.many_modules(folder / f"many{count}", count)
         arguments = [*DRIVER_OPTIONS, f"-plugin-opt=mcpu={compiler.DEFAULT_GPU}", *(it.name for it in modules)]
         command: Command = [LINKER, f"--llvm={LIBLLVMS[22]}", "--codegen-cache=cache", *arguments]

@@ -84,7 +84,8 @@ def many_modules(folder: Path, count: int) -> list[Path]:
             ret void
         }}
     """)
-    run(LLVM / "llvm-as", folder / "template.ll")
+    # Unlike llvm-as, opt adds the data layout, without which ld.lld refuses a module.
+    run(LLVM / "opt", "-mtriple=amdgcn-amd-amdhsa", folder / "template.ll", "-o", folder / "template.bc")
     template, modules = (folder / "template.bc").read_bytes(), [folder / f"{file_id(it)}.bc" for it in range(count)]
     for number, path in enumerate(modules):
         renamed = template.replace(own.encode(), file_id(number).encode())

@@ -43,3 +43,8 @@ def test_an_edit_to_dead_code_is_not_timed(project):
     project.bitcode("m", "__device__ int dead(int n) { return n; } __global__ void k(int *p) { *p = 1; }")
     with pytest.raises(RuntimeError, match="changes nothing"):
         list(bitcode.from_folder(f"{project.folder},edit=dead", project.folder / "copy", rounds=1, level=2).rows())
+
+
+def test_both_linkers_take_the_tiny_modules(project):
+    _, row = bitcode.planning(project.folder, rounds=1, counts=[3])
+    assert row[0] == "3" and len(Elf(project.folder / "many3/a.out").kernels) == 3
