@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from hip import OPTIONS, SHORT, compile_all
+from hip import OPTIONS, SHORT, WAYS, compile_all, first_word
 from toolchain.project import Project
 from toolchain.tools import LIBLLVMS, LLVM, run
 
@@ -89,6 +89,31 @@ def test_another_checkout_and_another_copy_of_llvm_use_a_shared_cache(project):
         kernels += linked.kernels
     assert "(k(int*)" in printed[0] and "(k(int*)" not in printed[1] and kernels[0] != kernels[1]
     assert team == set((project.folder / "team").glob("*"))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_cuid_without_its_leading_zeros_shares_the_cache(project, way):
+    # A string table stores `d` as the end of a descriptor's name.
+    source = """
+        D int d = 5;
+        NOINLINE D int f(int n) { S int tile[8]; tile[n & 7] = n; return tile[d & 7] + 2; }
+        static __global__ void k(int *p) { S int own[4]; own[ME] = d; *p = f(own[0]); }
+        void *launch() { return (void *)k; }"""
+    lengths = []
+    for cuid in ("c0", "c10"):
+        module = project.bitcode("m", SHORT + source, flags=["-g", f"-cuid={cuid}"])
+        expected, linked = project.lto(*OPTIONS, module), project.link(*way, "--why-recompiled", module)
+        (kernel,) = expected.kernels
+        lengths.append(len(kernel.rpartition(".")[2]))
+        assert list(linked.kernels) == [kernel] and first_word(linked.path, kernel) == 7
+        assert {"d", kernel, f"__hip_cuid_{kernel.rpartition('.')[2]}"} <= set(expected.symbols) & set(linked.symbols)
+        names = [
+            set(re.findall(r'DW_AT_(?:linkage_)?name\s+\("(.*)"', run(LLVM / "llvm-dwarfdump", it.path)))
+            for it in (expected, linked)
+        ]
+        assert names[0] <= names[1] and not any("$" in it for it in [*names[1], *linked.symbols])
+    assert lengths == [16, 14] and "units: 0 compiled" in linked.printed
+    assert linked.data == project.link(*way, "--no-codegen-cache", module).data
 
 
 def test_the_key_covers_a_file_that_an_option_names(project):

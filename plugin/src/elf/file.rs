@@ -162,6 +162,12 @@ impl<'data> ObjectFile<'data> {
         format!("section {}: {problem}", text(self.section_name(section)))
     }
 
+    /// The string table that has the sections' names.
+    pub fn section_names(&self) -> Option<SectionId> {
+        let index = FileHeader::parse(self.data).ok()?.section_strings_index(LE, self.data);
+        Some(SectionId::new(index.ok()?.0))
+    }
+
     pub fn section_name(&self, section: SectionId) -> &'data [u8] {
         (self.section_table.section_name(LE, self.section(section))).unwrap_or_default()
     }

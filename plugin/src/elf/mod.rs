@@ -11,6 +11,7 @@ pub mod note;
 pub mod pieces;
 pub mod records;
 pub mod relocation;
+pub mod rename;
 pub mod screen;
 pub mod symbol;
 pub mod writer;

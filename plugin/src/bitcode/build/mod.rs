@@ -299,15 +299,19 @@ impl Builder<'_> {
             );
         }
         let mut diagnostics = std::mem::take(&mut built.diagnostics).into_bytes();
-        let names = built.functions.iter_mut().map(|it| &mut it.name);
-        let cuids = self.cuids(unit);
-        for bytes in [&mut built.code, &mut diagnostics].into_iter().chain(names) {
-            cuids.iter().for_each(|&(cuid, tag)| placeholders::restore_cuid(bytes, cuid, tag));
+        for (cuid, tag) in self.cuids(unit) {
+            match self.options.codegen.emit {
+                Emit::Objects => placeholders::restore_cuid_in_object(&mut built.code, cuid, tag),
+                _ => placeholders::restore_cuid(&mut built.code, cuid, tag),
+            }
+            for text in built.functions.iter_mut().map(|it| &mut it.name).chain([&mut diagnostics]) {
+                placeholders::restore_cuid(text, cuid, tag);
+            }
         }
         built.diagnostics = String::from_utf8(diagnostics).expect("a cuid and its placeholder are ASCII");
     }
 
-    fn restore_cuids(&self, unit: &Unit, bytes: &mut [u8]) {
+    fn restore_cuids(&self, unit: &Unit, bytes: &mut Vec<u8>) {
         self.cuids(unit).into_iter().for_each(|(cuid, tag)| placeholders::restore_cuid(bytes, cuid, tag));
     }
 

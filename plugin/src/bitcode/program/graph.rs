@@ -3,6 +3,7 @@
 use super::placeholders;
 use super::summary::{Body, Kind, Linkage, ModuleSummary, Reference, Symbol, SymbolIndex};
 use crate::base::ids::{Id as _, IdVec, InputId, ids};
+use bstr::ByteSlice as _;
 use hashbrown::HashMap;
 
 ids! {
@@ -185,16 +186,15 @@ impl<'a> Graph<'a> {
     /// A symbol's name, with a placeholder for what depends on the folder of the build.
     pub fn portable_name(&self, node: NodeId) -> Vec<u8> {
         let SymbolNode { module, symbol, .. } = self.nodes[node];
-        let mut name = symbol.name.clone();
-        if let Some(cuid) = &self.modules[module].summary.cuid {
-            placeholders::replace(&mut name, cuid.as_bytes(), &self.cuid_in_units(module));
+        match &self.modules[module].summary.cuid {
+            Some(cuid) => symbol.name.replace(cuid, self.cuid_in_units(module)),
+            None => symbol.name.clone(),
         }
-        name
     }
 
     pub fn cuid_in_units(&self, module: ModuleId) -> Vec<u8> {
         let cuid = self.modules[module].summary.cuid.as_deref().unwrap_or_default();
-        if self.has_placeholders { placeholders::for_cuid(cuid, self.tag(module)) } else { cuid.into() }
+        if self.has_placeholders { placeholders::for_cuid(self.tag(module)) } else { cuid.into() }
     }
 
     /// A name that no other definition of the link has, and that edits to other definitions leave alone.

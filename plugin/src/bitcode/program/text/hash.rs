@@ -10,11 +10,11 @@
 
 use super::{FragmentIndex, FragmentKind, Hole, ModuleText};
 use crate::base::ids::{Id, IdVec, ids};
-use crate::bitcode::program::placeholders;
 use crate::bitcode::program::summary::{Digest, Kind, Linkage, ModuleSummary, digest};
 use crate::model::graph::Components;
 use crate::model::rows::Rows;
 use blake3::Hasher;
+use bstr::ByteSlice as _;
 use hashbrown::HashMap;
 
 ids! {
@@ -56,7 +56,6 @@ pub fn fill_in(module: &mut ModuleText, summary: &mut ModuleSummary) {
 
     let mut context = Hasher::new();
     context.update(module.target_lines.as_bytes()).update(&module.assembly);
-    context.update(&[summary.cuid.as_ref().map_or(0, |it| it.len() as u8)]);
     for flag in &module.flags {
         context.update(&hash_of(flag.node));
     }
@@ -133,17 +132,12 @@ fn own_hash(
                 buffer.extend([5].into_iter().chain(position.to_le_bytes()))
             }
             Some(Hole::Mention(symbol)) => {
-                let (symbol, start) = (&summary.symbols[symbol as usize], buffer.len());
+                let symbol = &summary.symbols[symbol as usize];
                 buffer.push(6);
-                if symbol.linkage != Linkage::Private {
-                    buffer.extend(&symbol.name);
-                }
-                if let Some(cuid) = &summary.cuid {
-                    placeholders::replace(
-                        &mut buffer[start..],
-                        cuid.as_bytes(),
-                        &placeholders::for_cuid(cuid, 0),
-                    );
+                match &summary.cuid {
+                    _ if symbol.linkage == Linkage::Private => {}
+                    Some(cuid) => buffer.extend(symbol.name.replace(cuid, [3])),
+                    None => buffer.extend(&symbol.name),
                 }
             }
         }

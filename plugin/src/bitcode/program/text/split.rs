@@ -6,6 +6,7 @@
 
 use super::{CompileUnit, Flag, Fragment, FragmentIndex, FragmentKind, Hole, ModuleText, SymbolText, hash};
 use crate::base::text::text;
+use crate::bitcode::program::placeholders::CUID_DIGITS;
 use crate::bitcode::program::summary::{Body, Kind, Linkage, ModuleSummary, Symbol, SymbolIndex, digest};
 use hashbrown::HashMap;
 use memchr::memmem;
@@ -15,7 +16,7 @@ const LISTS: [&str; 5] = ["enums", "retainedTypes", "globals", "imports", "macro
 const MUST_AGREE: u64 = 1;
 const APPENDING: [u64; 2] = [5, 6];
 /// A shorter `cuid` could turn up in an object by chance.
-const CUID_LENGTHS: std::ops::RangeInclusive<usize> = 12..=16;
+const CUID_LENGTHS: std::ops::RangeInclusive<usize> = 12..=CUID_DIGITS;
 
 /// What the worker hands over.
 pub struct Prepared<'a> {
