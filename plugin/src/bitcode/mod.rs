@@ -1,19 +1,20 @@
 //! Turns a link's bitcode into objects. `docs/bitcode.md` describes the stages.
 //!
 //! ```text
-//! program/   summaries, stubs, the resolved graph, and each module's text
+//! program/   summaries, stubs and the resolved graph
+//! plan/      which definitions go into which unit
+//! text/      each module's text, cut into definitions and hashed; each unit's text and key
 //! llvm/      finding a library; workers, their pool and their protocol
-//! plan/      units
-//! build/     keys, the schedule, promises, and why a unit was compiled
+//! compile/   the schedule, promises and their check, and why a unit was compiled
 //! ```
 
-mod build;
 mod cache;
 mod compile;
 mod llvm;
 mod messages;
 mod plan;
 mod program;
+mod text;
 
 pub use compile::UnitObject;
 pub use llvm::library::used_by_program;

@@ -16,7 +16,7 @@ mod worker;
 use super::cache::Store;
 use super::program::graph::Module;
 use super::program::summary::ModuleSummary;
-use super::program::text::ModuleText;
+use super::text::ModuleText;
 use crate::base::codegen::Codegen;
 use crate::base::jobs::Jobs;
 use blake3::Hash;

@@ -1,7 +1,8 @@
 //! What the linker and a worker say to each other over a pipe. A message is a value and some
 //! blobs, such as modules and objects. Nothing travels through files.
 
-use crate::bitcode::program::summary::{Bounds, Keep, ModuleSummary, Visibility};
+use crate::bitcode::program::recipe::Recipe;
+use crate::bitcode::program::summary::ModuleSummary;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read, Write};
@@ -98,59 +99,6 @@ pub struct Reply {
     pub answer: Result<Answer, String>,
     /// What LLVM printed.
     pub diagnostics: String,
-}
-
-/// What is to become of the symbols in a unit's text.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Recipe {
-    /// The text calls each by `text_name` of its position.
-    pub symbols: Vec<UnitSymbol>,
-    pub structors: Vec<UnitStructor>,
-    /// Whether the kernels need a printf buffer, although the formats may be in another unit.
-    pub has_printf_formats: bool,
-}
-
-/// Any other global in a unit's text is only mentioned by metadata, or is an intrinsic.
-pub fn text_name(position: usize) -> String {
-    format!("unit.{position}")
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct UnitSymbol {
-    #[serde(with = "serde_bytes")]
-    pub name: Vec<u8>,
-    pub role: Role,
-    pub keep: Option<Keep>,
-    /// It is a function whose address another unit may take, and pass to this one.
-    pub is_taken_elsewhere: bool,
-    /// What all the kernels that reach it have in common, if some are in other units.
-    pub bounds: Option<Bounds>,
-}
-
-/// The linkage that a symbol ends up with.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Role {
-    /// Only this unit sees it, under its name in the source.
-    Private,
-    /// Other objects of the link see it.
-    Hidden,
-    /// It keeps its binding and visibility.
-    Original { is_in_comdat: bool },
-    /// It is here to be inlined or folded, and another unit defines it.
-    Imported(Visibility),
-    /// Private if the unit is closed, and otherwise known to the linker by a name that is unique in the link.
-    /// Unless it is shared, the optimiser sees all its uses.
-    Lds { unique_name: Vec<u8>, is_shared: bool },
-    /// With the visibility of its definition, if that is bitcode.
-    Declared(Option<Visibility>),
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct UnitStructor {
-    pub is_destructor: bool,
-    pub priority: u32,
-    /// A position among the recipe's symbols.
-    pub function: u32,
 }
 
 /// A function that a unit defines or declares.

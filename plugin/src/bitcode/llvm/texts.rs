@@ -1,6 +1,6 @@
 //! Keeps the texts of the modules that were used last, so that a file is read once for all its units.
 
-use crate::bitcode::program::text::ModuleText;
+use crate::bitcode::text::ModuleText;
 use blake3::Hash;
 use hashbrown::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

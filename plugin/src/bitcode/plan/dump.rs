@@ -4,8 +4,8 @@ use super::estimate::is_code;
 use super::unit::{Linking, Reason, Unit};
 use crate::base::options::Options;
 use crate::base::text::printable;
-use crate::bitcode::llvm::protocol::Role;
 use crate::bitcode::program::graph::{Graph, NodeId};
+use crate::bitcode::program::recipe::Role;
 use crate::bitcode::program::summary::Kind;
 use std::collections::BTreeSet;
 

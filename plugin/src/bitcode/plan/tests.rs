@@ -3,8 +3,8 @@
 use super::{Cutting, Linking, Policy, Unit, make};
 use crate::base::ids::Id as _;
 use crate::base::ids::InputId;
-use crate::bitcode::llvm::protocol::Role;
 use crate::bitcode::program::graph::{Demand, Graph, Module, NodeId, Outside, Referent, stable_hash};
+use crate::bitcode::program::recipe::Role;
 use crate::bitcode::program::summary::{Body, Inlining, Kind, Linkage, ModuleSummary, Reference, Symbol};
 use std::collections::BTreeSet;
 

@@ -1,7 +1,7 @@
 //! What the planner gives: for each unit, all that decides its code.
 
-use crate::bitcode::llvm::protocol::Recipe;
 use crate::bitcode::program::graph::{ModuleId, NodeId};
+use crate::bitcode::program::recipe::Recipe;
 
 pub struct Unit {
     /// The definitions that it exists for, the heaviest first, each with its work.

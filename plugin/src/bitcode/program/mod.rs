@@ -1,10 +1,10 @@
-//! The program as the planner sees it: a summary and the text of each module, and the graph that
+//! The program as the planner sees it: a summary of each module, and the graph that
 //! wild's symbol resolution makes of them.
 
 pub mod graph;
 pub mod placeholders;
+pub mod recipe;
 pub mod resolve;
 pub mod stub;
 pub mod summary;
 pub mod target;
-pub mod text;

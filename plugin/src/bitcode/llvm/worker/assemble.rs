@@ -3,7 +3,7 @@
 use super::module::{Context, Module, Outcome, PRINTF_FORMATS};
 use super::value::{Value, linkage};
 use super::walk::{WAVES_PER_EU, WORKGROUP_SIZE};
-use crate::bitcode::llvm::protocol::{Recipe, Role, UnitSymbol, text_name};
+use crate::bitcode::program::recipe::{Recipe, Role, UnitSymbol, text_name};
 use crate::bitcode::program::summary::{Bounds, Keep, Visibility};
 use hashbrown::HashMap;
 

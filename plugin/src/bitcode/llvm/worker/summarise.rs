@@ -11,7 +11,7 @@ use crate::bitcode::program::summary::{
     Body, ClosedOnly, Keep, Kind, Linkage, ModuleSummary, Structor, Symbol, SymbolIndex, Visibility,
 };
 use crate::bitcode::program::target::{GPU, MODES};
-use crate::bitcode::program::text::{self as module_text, ModuleText, Prepared};
+use crate::bitcode::text::{self as module_text, ModuleText, Prepared};
 use crate::elf::file::ObjectFile;
 use crate::elf::require;
 use crate::elf::symbol::SymbolExt as _;

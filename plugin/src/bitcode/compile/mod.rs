@@ -1,8 +1,17 @@
 //! From a resolved graph to the objects that take the modules' places: plan the units, build them, and say
 //! what was done.
 
+mod causes;
+mod checks;
+mod closed;
+mod history;
+mod origins;
+mod progress;
+mod promises;
+mod reach;
+mod schedule;
+
 use super::Messages;
-use super::build::{Builder, Built, history, origins};
 use super::llvm::protocol::ObjectLinking;
 use super::llvm::{Llvm, options as llvm_options};
 use super::plan::{self, Cutting, Linking, NOTICEABLE_WORK, Policy, Unit};
@@ -16,6 +25,7 @@ use crate::base::ids::InputId;
 use crate::base::jobs::Jobs;
 use crate::base::options::Options;
 use crate::base::{files, phase};
+use schedule::{Builder, Built};
 use std::cmp::Reverse;
 use std::path::Path;
 

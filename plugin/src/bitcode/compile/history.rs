@@ -4,8 +4,9 @@
 use super::{Builder, Built};
 use crate::base::text::some_of;
 use crate::bitcode::llvm;
-use crate::bitcode::llvm::protocol::{self, Promise, Role};
+use crate::bitcode::llvm::protocol::{self, Promise};
 use crate::bitcode::plan::{NOTICEABLE_WORK, Unit};
+use crate::bitcode::program::recipe::Role;
 use crate::bitcode::program::summary::{Digest, Kind, Linkage};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};

@@ -4,27 +4,19 @@
 //! definition, so an edit misses only the units that hold what it changed. The second, on the optimised
 //! bitcode and the promises about its callees, skips code generation if the optimiser has undone the edit.
 
-mod causes;
-mod checks;
-mod closed;
-pub mod history;
-pub mod origins;
-mod progress;
-mod promises;
-mod reach;
-mod unit_text;
-
-use super::llvm::connection::{Done, Failure};
-use super::llvm::protocol::{Answer, FunctionFacts, Job, Machine, ObjectLinking, Promise};
-use super::llvm::{Llvm, launched_workers};
-use super::plan::{Linking, Unit};
-use super::program::graph::Graph;
-use super::program::placeholders;
-use super::program::target::CommonTarget;
+use super::progress::Progress;
+use super::{checks, promises, reach};
 use crate::base::codegen::Emit;
 use crate::base::jobs::{self, Jobs};
 use crate::base::options::Options;
-use progress::Progress;
+use crate::bitcode::llvm::connection::{Done, Failure};
+use crate::bitcode::llvm::protocol::{Answer, FunctionFacts, Job, Machine, ObjectLinking, Promise};
+use crate::bitcode::llvm::{Llvm, launched_workers};
+use crate::bitcode::plan::{Linking, Unit};
+use crate::bitcode::program::graph::Graph;
+use crate::bitcode::program::placeholders;
+use crate::bitcode::program::target::CommonTarget;
+use crate::bitcode::text;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
@@ -188,7 +180,7 @@ impl Builder<'_> {
             .iter()
             .map(|&it| self.llvm.text_of(self.graph.modules[it]))
             .collect::<Result<Vec<_>, _>>()?;
-        let text = unit_text::write(self.graph, unit, &texts, self.is_final());
+        let text = text::write::write(self.graph, unit, &texts, self.is_final());
         let assembly: Vec<_> = texts.iter().flat_map(|it| &it.assembly).copied().collect();
         drop(texts);
         self.run(unit, &self.assemble_job(unit, is_open), &[&text, &assembly])
@@ -203,33 +195,9 @@ impl Builder<'_> {
 
     /// Covers all that goes into the unit's text, and all that is done with it.
     fn optimisation_key(&self, unit: &Unit, is_open: bool) -> blake3::Hash {
-        let graph = self.graph;
-        let mut modules = Vec::new();
-        for &module in &unit.modules {
-            let summary = &graph.modules[module].summary;
-            modules.push((
-                graph.tag(module),
-                summary.context_hash,
-                self.is_final().then_some(&summary.checksums),
-            ));
-        }
-        let mut entries = Vec::new();
-        for entry in &unit.entries {
-            let node = &graph.nodes[entry.node];
-            let hash = if entry.bindings.is_some() {
-                graph.body(entry.node).hash
-            } else {
-                node.symbol.declaration_hash
-            };
-            entries.push((graph.tag(node.module), hash, &entry.bindings));
-        }
-        let debug_info: Vec<_> = unit
-            .debug_info
-            .iter()
-            .map(|&it| (graph.tag(graph.nodes[it].module), graph.body(it).hash))
-            .collect();
+        let text = text::key::of_unit(self.graph, unit, self.is_final());
         let jobs = [self.assemble_job(unit, is_open), self.optimise_job(is_open)];
-        self.llvm.key("optimised", &(modules, entries, debug_info, jobs))
+        self.llvm.key("optimised", &(text, jobs))
     }
 
     fn optimise_as_planned(&self, unit: &Unit, progress: &Progress) -> Result<Optimised, Failure> {

@@ -5,11 +5,13 @@
 //! lead to, so a worker reads nothing else of a file, and a hash of just that text can be the unit's key.
 
 mod hash;
+pub mod key;
 mod split;
+pub mod write;
 
 pub use split::{Prepared, declaration_name, split, symbol_name};
 
-use super::summary::{Digest, SymbolIndex};
+use super::program::summary::{Digest, SymbolIndex};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 

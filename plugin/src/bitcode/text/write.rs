@@ -4,12 +4,12 @@
 //! So do the copies that several files have of a C++ type's debug information, as under LTO. A compile
 //! unit lists only the variables that are in this unit, and its other lists only where they are at home.
 
-use crate::bitcode::llvm::protocol::{Role, text_name};
 use crate::bitcode::plan::{Entry, Unit};
 use crate::bitcode::program::graph::{Graph, NodeId};
 use crate::bitcode::program::placeholders;
+use crate::bitcode::program::recipe::{Role, text_name};
 use crate::bitcode::program::summary::Digest;
-use crate::bitcode::program::text::{Flag, FragmentIndex, FragmentKind, Hole, ModuleText, SymbolText};
+use crate::bitcode::text::{Flag, FragmentIndex, FragmentKind, Hole, ModuleText, SymbolText};
 use hashbrown::{HashMap, HashSet};
 use std::collections::VecDeque;
 use std::io::Write as _;

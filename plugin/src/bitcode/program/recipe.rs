@@ -1,0 +1,58 @@
+//! What the planner tells a worker about a unit's symbols. It holds no path and no position among the inputs,
+//! since it is part of a cache key.
+
+use super::summary::{Bounds, Keep, Visibility};
+use serde::{Deserialize, Serialize};
+
+/// What is to become of the symbols in a unit's text.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Recipe {
+    /// The text calls each by `text_name` of its position.
+    pub symbols: Vec<UnitSymbol>,
+    pub structors: Vec<UnitStructor>,
+    /// Whether the kernels need a printf buffer, although the formats may be in another unit.
+    pub has_printf_formats: bool,
+}
+
+/// Any other global in a unit's text is only mentioned by metadata, or is an intrinsic.
+pub fn text_name(position: usize) -> String {
+    format!("unit.{position}")
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct UnitSymbol {
+    #[serde(with = "serde_bytes")]
+    pub name: Vec<u8>,
+    pub role: Role,
+    pub keep: Option<Keep>,
+    /// It is a function whose address another unit may take, and pass to this one.
+    pub is_taken_elsewhere: bool,
+    /// What all the kernels that reach it have in common, if some are in other units.
+    pub bounds: Option<Bounds>,
+}
+
+/// The linkage that a symbol ends up with.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// Only this unit sees it, under its name in the source.
+    Private,
+    /// Other objects of the link see it.
+    Hidden,
+    /// It keeps its binding and visibility.
+    Original { is_in_comdat: bool },
+    /// It is here to be inlined or folded, and another unit defines it.
+    Imported(Visibility),
+    /// Private if the unit is closed, and otherwise known to the linker by a name that is unique in the link.
+    /// Unless it is shared, the optimiser sees all its uses.
+    Lds { unique_name: Vec<u8>, is_shared: bool },
+    /// With the visibility of its definition, if that is bitcode.
+    Declared(Option<Visibility>),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct UnitStructor {
+    pub is_destructor: bool,
+    pub priority: u32,
+    /// A position among the recipe's symbols.
+    pub function: u32,
+}
