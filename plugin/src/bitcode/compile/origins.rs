@@ -5,12 +5,13 @@ use crate::analysis::input::CompiledUnit;
 use crate::base::options::Options;
 use crate::bitcode::plan::Unit;
 use crate::bitcode::program::graph::{Graph, Referent};
-use crate::bitcode::program::placeholders;
 use crate::bitcode::program::summary::{Keep, Kind};
+use crate::bitcode::text::restore::RealValues;
 
 pub fn describe(graph: &Graph, unit: &Unit, built: &Built, options: &Options) -> CompiledUnit {
     let is_retained = unit.recipe.symbols.iter().any(|it| it.keep == Some(Keep::Linker));
     let mut described = CompiledUnit { is_closed: !built.is_open, is_retained, ..CompiledUnit::default() };
+    let real = RealValues::of_unit(graph, unit);
     let own_source = unit.source(graph);
     for entry in &unit.entries {
         let node = &graph.nodes[entry.node];
@@ -20,9 +21,7 @@ pub fn describe(graph: &Graph, unit: &Unit, built: &Built, options: &Options) ->
             }
         } else if graph.source(entry.node) != own_source {
             let mut unique_name = graph.unique_name(entry.node);
-            if let Some(cuid) = &graph.modules[node.module].summary.cuid {
-                placeholders::restore_cuid(&mut unique_name, cuid, graph.tag(node.module));
-            }
+            real.restore_text(&mut unique_name);
             for name in [unique_name, node.symbol.name.clone()] {
                 described.sources.insert(name, graph.source(entry.node).to_owned());
             }

@@ -14,9 +14,9 @@ use crate::bitcode::llvm::protocol::{Answer, FunctionFacts, Job, Machine, Object
 use crate::bitcode::llvm::{Llvm, launched_workers};
 use crate::bitcode::plan::{Linking, Unit};
 use crate::bitcode::program::graph::Graph;
-use crate::bitcode::program::placeholders;
 use crate::bitcode::program::target::CommonTarget;
 use crate::bitcode::text;
+use crate::bitcode::text::restore::RealValues;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
@@ -140,9 +140,8 @@ impl Builder<'_> {
         for line in reach::likely_excesses(self.graph, unit, &self.target.gpu, self.options) {
             message += &format!("\n  {line}");
         }
-        let mut bytes = message.into_bytes();
-        self.restore_cuids(unit, &mut bytes);
-        String::from_utf8(bytes).expect("a cuid and its placeholder are ASCII")
+        RealValues::of_unit(self.graph, unit).restore_message(&mut message);
+        message
     }
 
     fn machine(&self, is_open: bool) -> Machine {
@@ -259,41 +258,14 @@ impl Builder<'_> {
     }
 
     fn restore_placeholders(&self, unit: &Unit, built: &mut Built) {
-        for &module in &unit.modules {
-            placeholders::restore_checksums(
-                &mut built.code,
-                &self.graph.modules[module].summary.checksums,
-                self.graph.tag(module),
-            );
+        let real = RealValues::of_unit(self.graph, unit);
+        match self.options.codegen.emit {
+            Emit::Objects => real.restore_object(&mut built.code),
+            _ => real.restore_text(&mut built.code),
         }
-        let mut diagnostics = std::mem::take(&mut built.diagnostics).into_bytes();
-        for (cuid, tag) in self.cuids(unit) {
-            match self.options.codegen.emit {
-                Emit::Objects => placeholders::restore_cuid_in_object(&mut built.code, cuid, tag),
-                _ => placeholders::restore_cuid(&mut built.code, cuid, tag),
-            }
-            for text in built.functions.iter_mut().map(|it| &mut it.name).chain([&mut diagnostics]) {
-                placeholders::restore_cuid(text, cuid, tag);
-            }
+        for function in &mut built.functions {
+            real.restore_text(&mut function.name);
         }
-        built.diagnostics = String::from_utf8(diagnostics).expect("a cuid and its placeholder are ASCII");
-    }
-
-    fn restore_cuids(&self, unit: &Unit, bytes: &mut Vec<u8>) {
-        self.cuids(unit).into_iter().for_each(|(cuid, tag)| placeholders::restore_cuid(bytes, cuid, tag));
-    }
-
-    /// Those of the modules whose names can be in a unit, each with its module's tag.
-    fn cuids(&self, unit: &Unit) -> Vec<(&str, u64)> {
-        let graph = self.graph;
-        let declared = unit.entries.iter().filter_map(|it| graph.nodes[it.node].referent.node());
-        let mut modules: Vec<_> =
-            declared.map(|it| graph.nodes[it].module).chain(unit.modules.iter().copied()).collect();
-        modules.sort_unstable();
-        modules.dedup();
-        modules
-            .into_iter()
-            .filter_map(|it| Some((graph.modules[it].summary.cuid.as_deref()?, graph.tag(it))))
-            .collect()
+        real.restore_message(&mut built.diagnostics);
     }
 }

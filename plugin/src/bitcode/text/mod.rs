@@ -6,6 +6,7 @@
 
 mod hash;
 pub mod key;
+pub mod restore;
 mod split;
 pub mod write;
 
