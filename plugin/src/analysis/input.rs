@@ -20,6 +20,8 @@ pub struct Object<'data> {
 pub struct CompiledUnit {
     /// Its code calls nothing outside, not even through a pointer, and nothing outside calls it.
     pub is_closed: bool,
+    /// If it is open: why, as a clause that can follow "because".
+    pub open_reason: Option<String>,
     /// It has something of `llvm.used`. For AMDGPU, LLVM doesn't mark the section as one to retain.
     pub is_retained: bool,
     /// The variables that it refers to and no module defines. Any other undefined symbol is a function.

@@ -23,6 +23,7 @@ pub fn linked(Analysis { graph, layout, resources }: &Analysis, id: KernelId) ->
         objects.options,
     );
     figures.object = objects.origin(kernel.object, name);
+    figures.open_reason = objects.unit(kernel.object).and_then(|unit| unit.open_reason.clone());
     figures.lds_used_bytes += layout.lds.used_by(id).map(|slot| layout.lds.shapes[slot].size).sum::<u64>();
     figures.lds_gap_bytes = figures.lds_bytes - figures.lds_used_bytes;
     figures.declared_lds =
@@ -49,6 +50,7 @@ pub fn figures(
         demangled_name: options.readable(name),
         object: String::new(),
         whole_program: resources.needs.is_none(),
+        open_reason: None,
         lds_bytes: resources.lds,
         lds_used_bytes: reserved,
         lds_gap_bytes: 0,

@@ -114,6 +114,8 @@ pub struct Kernel {
     pub object: String,
     /// The compiler saw all its code, and added up its figures itself.
     pub whole_program: bool,
+    /// For a kernel of an open unit, whose code can differ from LTO's: why the unit is open.
+    pub open_reason: Option<String>,
     /// The fixed LDS size: `lds_used_bytes` plus `lds_gap_bytes`.
     pub lds_bytes: u64,
     /// LDS in variables, and `lds_reserved_bytes`.

@@ -12,6 +12,8 @@ pub fn describe(graph: &Graph, unit: &Unit, built: &Built, options: &Options) ->
     let is_retained = unit.recipe.symbols.iter().any(|it| it.keep == Some(Keep::Linker));
     let mut described = CompiledUnit { is_closed: !built.is_open, is_retained, ..CompiledUnit::default() };
     let real = RealValues::of_unit(graph, unit);
+    let open_reason = unit.linking.reason().filter(|_| built.is_open);
+    described.open_reason = open_reason.map(|reason| reason.describe(graph, options));
     let own_source = unit.source(graph);
     for entry in &unit.entries {
         let node = &graph.nodes[entry.node];
