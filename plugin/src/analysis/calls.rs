@@ -4,6 +4,7 @@ use super::call_graph::{CallGraph, may_call_by_pointer};
 use super::definitions::Junction;
 use super::explain::Explainer;
 use super::program::Program;
+use crate::base::diagnostics::Diagnostics;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::IdVec;
 use crate::base::options::IndirectCalls;
@@ -20,7 +21,7 @@ const MODES: Traits = Traits::FULL_SIMD_MODE.union(Traits::CU_MODE);
 const ADD_RECORDS: &str = "compile the file that defines it with -mllvm -amdgpu-enable-object-linking (LLVM 23 or later), or link its bitcode";
 const TRUST_TYPES: &str = "if no pointer leads to it, say so with --indirect-calls=typed";
 
-pub fn check(graph: &CallGraph, warnings: &mut Vec<String>) -> Result {
+pub fn check(graph: &CallGraph, diagnostics: &Diagnostics) -> Result {
     phase!("Check calls");
     let paths = LazyCell::new(|| Explainer::from_all_kernels(graph));
     let chain_to = |node: Node| paths.chain(node).to_string();
@@ -34,8 +35,8 @@ pub fn check(graph: &CallGraph, warnings: &mut Vec<String>) -> Result {
     mismatches.extend(ambiguous_kernels(graph.program));
     Error::unless_empty(ErrorKind::IncompatibleInputs, mismatches)?;
 
-    warnings.extend(mixed(graph, MODES, Traits::CU_MODE, "CU/WGP mode", ["WGP", "CU"]));
-    warnings.extend(indirect_calls_to_nothing(graph, chain_to));
+    diagnostics.warn_all(mixed(graph, MODES, Traits::CU_MODE, "CU/WGP mode", ["WGP", "CU"]));
+    diagnostics.warn_all(indirect_calls_to_nothing(graph, chain_to));
     Ok(())
 }
 

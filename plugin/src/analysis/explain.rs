@@ -2,8 +2,8 @@
 
 use super::call_graph::CallGraph;
 use crate::model::Node;
+use crate::model::old_walk::Walk;
 use crate::model::routes::LONGEST_SHOWN;
-use crate::model::walk::Walk;
 use crate::schema::{Chain, Function};
 use hashbrown::HashMap;
 

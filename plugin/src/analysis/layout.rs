@@ -3,6 +3,7 @@
 use super::call_graph::CallGraph;
 use super::definitions::{Variable, VariableId, VariableKind};
 use super::program::Program;
+use crate::base::diagnostics::Diagnostics;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::IdVec;
 use crate::base::options::{LdsLayout, Options};
@@ -40,10 +41,10 @@ pub struct Pool<'data> {
 }
 
 impl<'data> Layout<'data> {
-    pub fn new(graph: &CallGraph<'_, 'data>, warnings: &mut Vec<String>) -> Result<Self> {
+    pub fn new(graph: &CallGraph<'_, 'data>, diagnostics: &Diagnostics) -> Result<Self> {
         phase!("Place LDS and barriers");
         let (program, objects) = (graph.program, graph.program.objects);
-        check_barrier_lengths(program, warnings)?;
+        check_barrier_lengths(program, diagnostics)?;
         let mut pools = [(); 2].map(|()| (IdVec::default(), IdVec::default()));
         let mut slots = IdVec::from(Vec::with_capacity(program.definitions.variables.len()));
         for (id, variable) in program.definitions.variables.with_ids() {
@@ -76,7 +77,7 @@ impl<'data> Layout<'data> {
         let barriers = Pool::place(graph, &slots, barriers, reserved, FIRST_BARRIER)?;
 
         let layout = Self { has_dynamic_lds: lds.shapes.iter().any(|it| it.size == 0), lds, barriers, slots };
-        warnings.extend(layout.split_dynamic_arrays(program));
+        diagnostics.warn_all(layout.split_dynamic_arrays(program));
         Ok(layout)
     }
 
@@ -209,13 +210,13 @@ fn is_named(options: &Options, barrier: &Variable, wanted: &str) -> bool {
     })
 }
 
-fn check_barrier_lengths(program: &Program, warnings: &mut Vec<String>) -> Result {
+fn check_barrier_lengths(program: &Program, diagnostics: &Diagnostics) -> Result {
     let (objects, options) = (program.objects, program.objects.options);
     let barriers =
         || program.definitions.variables.iter().filter(|it| it.kind == VariableKind::UnsizedBarrier);
     for name in options.barrier_slots.iter().filter_map(|(name, _)| name.as_ref()) {
         if !barriers().any(|barrier| is_named(options, barrier, name)) {
-            warnings.push(format!(
+            diagnostics.warn(format!(
                 "--barrier-slots names '{name}', which is not a named barrier of unknown length"
             ));
         }

@@ -5,6 +5,7 @@ use super::blame::Blame;
 use super::call_graph::CallGraph;
 use super::explain::Explainer;
 use super::resources::{Resources, stated_needs};
+use crate::base::diagnostics::Diagnostics;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::Id as _;
 use crate::base::options::IndirectCalls;
@@ -57,7 +58,7 @@ fn all_problems(Analysis { graph, resources, .. }: &Analysis) -> Vec<(KernelId, 
     resources.par_with_ids().with_min_len(256).flat_map_iter(of_kernel).collect()
 }
 
-pub fn check(analysis: &Analysis, warnings: &mut Vec<String>) -> Result {
+pub fn check(analysis: &Analysis, diagnostics: &Diagnostics) -> Result {
     phase!("Check limits");
     let (graph, program) = (&analysis.graph, analysis.graph.program);
     let (doubts, errors): (Vec<_>, Vec<_>) =
@@ -75,7 +76,7 @@ pub fn check(analysis: &Analysis, warnings: &mut Vec<String>) -> Result {
         format!("{} {what}{lines}\n  {way_out}{other_way}", program.kernel_label(id))
     };
     let options = program.objects.options;
-    warnings.extend(options.describe(doubts, &mut describe));
+    diagnostics.warn_all(options.describe(doubts, &mut describe));
     Error::unless_empty(ErrorKind::ResourceLimit, options.describe(errors, describe))
 }
 

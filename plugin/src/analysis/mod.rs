@@ -24,6 +24,7 @@ pub mod summary;
 mod totals;
 pub mod undefined;
 
+use crate::base::diagnostics::Diagnostics;
 use crate::base::error::Result;
 use crate::base::ids::IdVec;
 use crate::base::options::IndirectCalls;
@@ -47,14 +48,14 @@ pub struct Verdict<'a, 'data> {
 
 pub fn run<'a, 'data>(
     program: &'a Program<'a, 'data>,
-    warnings: &mut Vec<String>,
+    diagnostics: &Diagnostics,
 ) -> Result<Verdict<'a, 'data>> {
     let graph = CallGraph::new(program, program.objects.options.indirect_calls());
-    undefined::check(&graph, warnings)?;
-    calls::check(&graph, warnings)?;
-    let layout = Layout::new(&graph, warnings)?;
+    undefined::check(&graph, diagnostics)?;
+    calls::check(&graph, diagnostics)?;
+    let layout = Layout::new(&graph, diagnostics)?;
     let typed = graph.has_cycle_through_pointers().then(|| CallGraph::new(program, IndirectCalls::Typed));
     let resources = totals::add_up(&graph, typed.as_ref(), &layout);
     let analysis = Analysis { graph, layout, resources };
-    Ok(Verdict { within_limits: limits::check(&analysis, warnings), analysis })
+    Ok(Verdict { within_limits: limits::check(&analysis, diagnostics), analysis })
 }

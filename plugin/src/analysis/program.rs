@@ -7,6 +7,7 @@ use super::objects::Objects;
 use super::references::{self, References};
 use super::roles::Role;
 use super::summary::Function;
+use crate::base::diagnostics::Diagnostics;
 use crate::base::error::Result;
 use crate::base::ids::{IdVec, ObjectId};
 use crate::elf::symbol::SymbolExt as _;
@@ -21,12 +22,12 @@ pub struct Program<'a, 'data> {
 }
 
 impl<'a, 'data> Program<'a, 'data> {
-    pub fn new(objects: &'a Objects<'a, 'data>, warnings: &mut Vec<String>) -> Result<Self> {
+    pub fn new(objects: &'a Objects<'a, 'data>, diagnostics: &Diagnostics) -> Result<Self> {
         let definitions = Definitions::number(objects)?;
         let references = references::follow(objects, &definitions)?;
         let mut program = Self { objects, definitions, references };
         program.merge_declarations();
-        program.match_foreign_entries(warnings);
+        program.match_foreign_entries(diagnostics);
         Ok(program)
     }
 
@@ -92,7 +93,7 @@ impl<'a, 'data> Program<'a, 'data> {
     }
 
     /// A kernel with no entry in its own object gets the first that names it.
-    fn match_foreign_entries(&mut self, warnings: &mut Vec<String>) {
+    fn match_foreign_entries(&mut self, diagnostics: &Diagnostics) {
         let entries = self
             .definitions
             .owners
@@ -112,7 +113,7 @@ impl<'a, 'data> Program<'a, 'data> {
                 )),
             }
         }
-        warnings.extend(self.objects.options.describe(orphans, |(object, symbol)| {
+        diagnostics.warn_all(self.objects.options.describe(orphans, |(object, symbol)| {
             format!(
                 "{}: its metadata describes '{}', which is not a kernel descriptor; the entry is left out",
                 self.objects.file_name(object),

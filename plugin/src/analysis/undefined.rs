@@ -8,6 +8,7 @@ use super::call_graph::CallGraph;
 use super::explain::Explainer;
 use super::program::Program;
 use super::summary::Mention;
+use crate::base::diagnostics::Diagnostics;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::{ObjectId, SymbolRef};
 use crate::base::options::Unresolved;
@@ -30,7 +31,7 @@ struct Missing {
     is_doubt: bool,
 }
 
-pub fn check(graph: &CallGraph, warnings: &mut Vec<String>) -> Result {
+pub fn check(graph: &CallGraph, diagnostics: &Diagnostics) -> Result {
     phase!("Find undefined symbols");
     let (program, objects) = (graph.program, graph.program.objects);
     let (link, options) = (objects.link, objects.options);
@@ -114,7 +115,7 @@ pub fn check(graph: &CallGraph, warnings: &mut Vec<String>) -> Result {
         }
         message
     };
-    warnings.extend(options.describe(tolerated, &mut describe));
+    diagnostics.warn_all(options.describe(tolerated, &mut describe));
     Error::unless_empty(ErrorKind::UndefinedSymbol, options.describe(refused, describe))
 }
 

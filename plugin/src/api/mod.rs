@@ -5,6 +5,7 @@ mod error;
 pub use error::Error;
 
 use crate::base::codegen::Codegen;
+use crate::base::diagnostics::{Diagnostics, Kind};
 use crate::base::error::Warning;
 use crate::base::options::InputName;
 use crate::base::options::LdsLayout;
@@ -156,14 +157,16 @@ impl Link {
 
     /// Links.
     pub fn run(&self) -> Result<Linked, Error> {
-        let Finished { output, warnings, report, messages, .. } =
-            driver::link(&mut self.options.clone(), &self.in_memory, Destination::default());
+        let diagnostics = Diagnostics::default();
+        let Finished { output, report, .. } =
+            driver::link(&mut self.options.clone(), &self.in_memory, Destination::default(), &diagnostics);
+        let warnings = diagnostics.messages(Kind::Warning).into_iter().map(Warning).collect();
         match output {
             Ok(output) => Ok(Linked {
                 code_object: output.expect("the options ask for a code object").into_bytes(),
                 report: report.expect("the options ask for a report"),
                 warnings,
-                remarks: [messages.notes, messages.remarks].concat(),
+                remarks: [diagnostics.messages(Kind::Note), diagnostics.messages(Kind::Remark)].concat(),
             }),
             Err(cause) => Err(Error { cause, warnings, report: report.map(Box::new) }),
         }

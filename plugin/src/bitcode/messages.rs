@@ -1,48 +1,37 @@
-//! What compiling bitcode has to tell the user, besides errors.
+//! Sorts what LLVM has printed into warnings and remarks.
 
 use crate::base::codegen::Codegen;
+use crate::base::diagnostics::{Diagnostics, Kind};
 
-#[derive(Default)]
-pub struct Messages {
-    pub warnings: Vec<String>,
-    /// Advice that is no cause for doubt, so `--fatal-warnings` lets it pass.
-    pub notes: Vec<String>,
-    /// What LLVM was asked to print, such as the remarks of `-Rpass`.
-    pub remarks: Vec<String>,
-    /// A line for each unit that was compiled, with the reason.
-    pub compiled: Vec<String>,
-    /// The number of units that came from the cache.
-    pub cached: usize,
-}
-
-impl Messages {
-    /// A warning goes on for as long as its lines are indented.
-    pub fn add_from_llvm(&mut self, source: &str, diagnostics: &str) {
-        let mut is_in_warning = false;
-        for line in diagnostics.lines().filter(|it| !it.trim().is_empty()) {
-            let continued =
-                self.warnings.last_mut().filter(|_| is_in_warning && line.starts_with([' ', '\t']));
-            if let Some(warning) = continued {
-                *warning += &format!("\n{line}");
-            } else if let Some(remark) = line.strip_prefix("remark: ") {
-                is_in_warning = false;
-                self.remarks.push(remark.to_owned());
-            } else {
-                is_in_warning = line.contains("warning: ")
-                    || line.ends_with("(ignoring feature)")
-                    || line.ends_with("(ignoring processor)");
-                match is_in_warning {
-                    true => self.warnings.push(format!("{source}: {}", line.replacen("warning: ", "", 1))),
-                    false => self.remarks.push(line.to_owned()),
-                }
+/// `source` names the unit. A warning goes on for as long as its lines are indented.
+pub fn add_from_llvm(diagnostics: &Diagnostics, source: &str, printed: &str) {
+    let mut lines = printed.lines().filter(|line| !line.trim().is_empty()).peekable();
+    while let Some(line) = lines.next() {
+        if let Some(remark) = line.strip_prefix("remark: ") {
+            diagnostics.add(Kind::Remark, remark);
+        } else if is_warning(line) {
+            let mut warning = format!("{source}: {}", line.replacen("warning: ", "", 1));
+            while let Some(indented) = lines.next_if(|next| next.starts_with([' ', '\t'])) {
+                warning += &format!("\n{indented}");
             }
+            diagnostics.warn(warning);
+        } else {
+            diagnostics.add(Kind::Remark, line);
         }
     }
+}
 
-    pub fn warn_of_unsupported_options(&mut self, codegen: &Codegen) {
-        if !codegen.unsupported.is_empty() {
-            let options = codegen.unsupported.join(", ");
-            self.warnings.push(format!("the link goes on without {options}, which LLVM's C API does not offer; link with ld.lld to get that"));
-        }
+fn is_warning(line: &str) -> bool {
+    line.contains("warning: ")
+        || line.ends_with("(ignoring feature)")
+        || line.ends_with("(ignoring processor)")
+}
+
+pub fn warn_of_unsupported_options(diagnostics: &Diagnostics, codegen: &Codegen) {
+    if !codegen.unsupported.is_empty() {
+        let options = codegen.unsupported.join(", ");
+        diagnostics.warn(format!(
+            "the link goes on without {options}, which LLVM's C API does not offer; link with ld.lld to get that"
+        ));
     }
 }

@@ -19,10 +19,10 @@ mod text;
 pub use compile::UnitObject;
 pub use llvm::library::used_by_program;
 pub use llvm::producer::Producer;
-pub use messages::Messages;
 
 use crate::analysis::input::Object;
 use crate::base::codegen::Emit;
+use crate::base::diagnostics::{self, Diagnostics};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::InputId;
 use crate::base::jobs::Jobs;
@@ -116,13 +116,15 @@ impl Bitcode {
         resolution: &Resolution,
         options: &Options,
         jobs: &Jobs,
-        messages: &mut Messages,
+        diagnostics: &Diagnostics,
     ) -> Result<Option<Vec<UnitObject>>> {
         let Chosen { llvm, note } = &self.chosen;
-        let outcome = compile::run(&resolution.graph, llvm, options, jobs, messages);
-        messages.warnings.extend(llvm.pool.take_warnings().into_iter().chain(llvm.store.finish()));
-        if !messages.compiled.is_empty() {
-            messages.notes.extend(note.clone());
+        let outcome = compile::run(&resolution.graph, llvm, options, jobs, diagnostics);
+        diagnostics.warn_all(llvm.pool.take_warnings().into_iter().chain(llvm.store.finish()));
+        if let Some(note) = note
+            && diagnostics.count(diagnostics::Kind::UnitCompiled) != 0
+        {
+            diagnostics.note(note);
         }
         outcome
     }

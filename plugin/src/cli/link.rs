@@ -3,12 +3,12 @@
 use super::parse::Command;
 use super::time_trace::TimeTrace;
 use super::{exit, joined, print, print_lines, records, say, tally};
+use crate::base::diagnostics::Kind;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::options::InputName;
 use crate::base::options::{Options, OutputKind};
 use crate::base::response::Expanded;
-use crate::bitcode::Messages;
 use crate::driver::{self, Destination, Finished, Listed};
 use crate::report;
 use std::io::IsTerminal as _;
@@ -18,15 +18,16 @@ use std::path::{Path, PathBuf};
 pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Result {
     options.is_last_link = true;
     options.codegen.show_progress = std::io::stderr().is_terminal();
-    let (mut warnings, start) = (command.warnings.clone(), std::time::Instant::now());
+    let start = std::time::Instant::now();
+    let diagnostics = &command.diagnostics;
     if command.prints_timings {
         libwild::embed::start_timing();
     }
     let trace = command.time_trace.as_ref().and_then(|path| Some((path, TimeTrace::start()?)));
     if trace.is_none() && command.time_trace.is_some() {
-        warnings.push("--time-trace has no effect together with --time".into());
+        diagnostics.warn("--time-trace has no effect together with --time");
     }
-    let Options { kind, fatal_warnings, .. } = options;
+    let kind = options.kind;
     let (path, explains_recompiles) = (options.output.clone(), options.codegen.explains_recompiles);
     let named = options.inputs.iter().filter(|_| options.listings.files).filter_map(|(name, _)| match name {
         InputName::Path(path) => Some(path.clone()),
@@ -34,16 +35,21 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
     });
     let named: Vec<_> = named.collect();
 
-    let Finished { output, warnings: from_link, report, target, has_only_finished_objects, messages, listed } =
-        driver::link(&mut options, &Vec::new(), Destination::file(&path));
+    let Finished { output, report, target, has_only_finished_objects, listed } =
+        driver::link(&mut options, &Vec::new(), Destination::file(&path), diagnostics);
     let write = |path: &Path, contents: &[u8]| files::write_whole(&options.expand(path, &target), contents);
     let files_read = files_read(&named, &listed, expanded);
-    warnings.extend(from_link.into_iter().map(|it| it.0));
-    warnings.iter().filter(|_| !command.hides_warnings).for_each(|it| say("warning", it));
+    if !command.hides_warnings {
+        for (kind, label) in [(Kind::Warning, "warning"), (Kind::Note, "note")] {
+            for message in diagnostics.messages(kind) {
+                say(label, &message);
+            }
+        }
+    }
     // These matter most when the link has failed.
     let described = (|| {
         print(&libwild::embed::take_timings())?;
-        tell(command, &messages, &listed, explains_recompiles, write)?;
+        tell(command, &listed, explains_recompiles, write)?;
         trace.iter().try_for_each(|(path, it)| write(path, it.to_json().as_bytes()))?;
         command.reproduce.iter().try_for_each(|it| {
             records::reproduce(&options.expand(it, &target), command, &expanded.arguments, &path, &files_read)
@@ -55,9 +61,6 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
 
     let committed = output.and_then(|output| {
         described?;
-        if fatal_warnings && !warnings.is_empty() {
-            return Err(driver::fatal_warnings());
-        }
         let rule = || records::dependency_rule(&path, &files_read);
         command.dependency_file.iter().try_for_each(|it| write(it, &rule()))?;
         command.map.iter().zip(&listed.map).try_for_each(|(path, map)| write(path, map.as_bytes()))?;
@@ -65,7 +68,7 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
         output.iter().try_for_each(|it| it.commit(&path, kind != OutputKind::Relocatable))?;
         Ok((output, previous))
     });
-    tally::count_link(committed.is_ok(), start.elapsed(), has_only_finished_objects, &messages, &options);
+    tally::count_link(committed.is_ok(), start.elapsed(), has_only_finished_objects, diagnostics, &options);
     let leftovers = match committed {
         Ok(leftovers) => leftovers,
         Err(error) => {
@@ -90,17 +93,21 @@ fn files_read(named: &[PathBuf], listed: &Listed, expanded: &Expanded) -> Vec<Pa
 
 fn tell(
     command: &Command,
-    messages: &Messages,
     listed: &Listed,
     explains_recompiles: bool,
     write: impl Fn(&Path, &[u8]) -> Result,
 ) -> Result {
-    messages.notes.iter().filter(|_| !command.hides_warnings).for_each(|note| say("note", note));
+    let diagnostics = &command.diagnostics;
     print_lines(&listed.traced)?;
-    print_lines(&messages.remarks)?;
+    print_lines(&diagnostics.messages(Kind::Remark))?;
     if explains_recompiles {
-        print_lines(&messages.compiled)?;
-        print(&format!("units: {} compiled, {} from the cache\n", messages.compiled.len(), messages.cached))?;
+        let compiled = diagnostics.messages(Kind::UnitCompiled);
+        print_lines(&compiled)?;
+        print(&format!(
+            "units: {} compiled, {} from the cache\n",
+            compiled.len(),
+            diagnostics.count(Kind::UnitCached)
+        ))?;
     }
     command
         .collected_sections

@@ -2,8 +2,8 @@
 
 use super::say;
 use crate::base::codegen::path_from_environment;
+use crate::base::diagnostics::{Diagnostics, Kind};
 use crate::base::options::{InputName, Options};
-use crate::bitcode::Messages;
 use serde::{Deserialize, Serialize};
 use std::io::Write as _;
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub fn count_link(
     has_succeeded: bool,
     time: Duration,
     has_only_finished_objects: bool,
-    messages: &Messages,
+    diagnostics: &Diagnostics,
     options: &Options,
 ) {
     let Some(Ok(mut tally)) =
@@ -36,8 +36,11 @@ pub fn count_link(
     else {
         return;
     };
-    let (compiled, cached, bundler_time) =
-        (messages.compiled.len(), messages.cached, bundler_time(options).unwrap_or_default());
+    let (compiled, cached, bundler_time) = (
+        diagnostics.count(Kind::UnitCompiled),
+        diagnostics.count(Kind::UnitCached),
+        bundler_time(options).unwrap_or_default(),
+    );
     let entry = Entry { has_succeeded, has_only_finished_objects, compiled, cached, time, bundler_time };
     let _ = tally.write_all(format!("{}\n", serde_json::json!(entry)).as_bytes());
 }

@@ -6,6 +6,7 @@
 use super::search::{Located, Search};
 use super::sources::{File, Sources};
 use crate::analysis::input::Object;
+use crate::base::diagnostics::Diagnostics;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::{IdVec, InputId};
 use crate::base::options::{InputName, Options};
@@ -64,11 +65,11 @@ struct Opener<'a, 'o> {
     opened: Vec<Option<Opened<'a>>>,
     positions: HashMap<PathBuf, usize>,
     inputs: Inputs<'a>,
-    warnings: &'o mut Vec<String>,
+    diagnostics: &'o Diagnostics,
 }
 
 impl<'a> Inputs<'a> {
-    pub fn open(options: &Options, sources: &'a Sources, warnings: &mut Vec<String>) -> Result<Self> {
+    pub fn open(options: &Options, sources: &'a Sources, diagnostics: &Diagnostics) -> Result<Self> {
         phase!("Open input files");
         if options.inputs.is_empty() {
             return Err(Error::new(ErrorKind::Usage, "no input files"));
@@ -81,7 +82,7 @@ impl<'a> Inputs<'a> {
             opened: Vec::new(),
             positions: HashMap::with_capacity(options.inputs.len()),
             inputs: Self { list, scripts: Vec::new(), files: Vec::new(), has_bitcode: false },
-            warnings,
+            diagnostics,
         };
         // The folders that a script of `-T` adds hold for the whole command line.
         let mut found_scripts = HashMap::new();
@@ -211,7 +212,7 @@ impl<'a> Opener<'a, '_> {
             self.inputs.has_bitcode |= inputs.iter().any(|it| matches!(it.contents, Contents::Bitcode));
             self.inputs.list.raw.extend(inputs);
             self.inputs.files.extend(files);
-            self.warnings.extend(warnings);
+            self.diagnostics.warn_all(warnings);
             if let Some(script) = script {
                 self.add_script(script)?;
             }

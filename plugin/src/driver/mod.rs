@@ -17,11 +17,12 @@ pub use listings::Listed;
 pub use output::Destination;
 pub use sources::InMemory;
 
-use crate::base::error::{Error, ErrorKind, Result, Warning};
+use crate::base::diagnostics::{Diagnostics, Kind};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::jobs::Jobs;
 use crate::base::options::Options;
 use crate::base::phase;
-use crate::bitcode::{self, Messages};
+use crate::bitcode;
 use crate::report::{Published, Report};
 use findings::Findings;
 use inputs::Inputs;
@@ -40,44 +41,36 @@ pub struct Finished {
     /// Complete, but not yet where the user will look for it. `None` if the options asked for
     /// assembly or bitcode instead.
     pub output: Result<Option<Draft>>,
-    pub warnings: Vec<Warning>,
     pub report: Option<Report>,
     /// What `{gpu}` stands for.
     pub target: String,
     pub has_only_finished_objects: bool,
-    pub messages: Messages,
     pub listed: Listed,
 }
 
-pub fn link(options: &mut Options, in_memory: &InMemory, destination: Destination) -> Finished {
+pub fn link(
+    options: &mut Options,
+    in_memory: &InMemory,
+    destination: Destination,
+    diagnostics: &Diagnostics,
+) -> Finished {
     let sources = Sources::new(options, in_memory);
     let jobs = Jobs::new(options, sources.are_within(&options.inputs, TOO_SMALL_FOR_THREADS));
-    let mut findings = Findings::default();
+    let mut findings = Findings { diagnostics: diagnostics.clone(), ..Findings::default() };
     let mut output = options.codegen.complete().and_then(|()| {
         let link = || jobs.run(|| run(options, &sources, destination, &jobs, &mut findings));
         catch_unwind(AssertUnwindSafe(link)).unwrap_or_else(|panic| Err(internal_error(&*panic)))
     });
     jobs.release();
 
-    let Findings { warnings, report, target, has_only_finished_objects, mut messages, mut listed } = findings;
+    let Findings { report, target, has_only_finished_objects, mut listed, .. } = findings;
     let target = target.or(options.codegen.gpu.clone()).unwrap_or("unknown".into());
-    let mut seen = hashbrown::HashSet::new();
-    let warnings = std::mem::take(&mut messages.warnings).into_iter().chain(warnings);
-    let warnings: Vec<_> = warnings.filter(|it| seen.insert(it.clone())).map(Warning).collect();
-    if output.is_ok() && options.fatal_warnings && !warnings.is_empty() {
+    if output.is_ok() && options.fatal_warnings && diagnostics.count(Kind::Warning) != 0 {
         output = Err(fatal_warnings());
     }
     listed.files = sources.opened();
     options.leak_if_last(sources);
-    Finished {
-        output,
-        warnings,
-        report: report.map(Published::into_report),
-        target,
-        has_only_finished_objects,
-        messages,
-        listed,
-    }
+    Finished { output, report: report.map(Published::into_report), target, has_only_finished_objects, listed }
 }
 
 fn run(
@@ -88,7 +81,7 @@ fn run(
     findings: &mut Findings,
 ) -> Result<Option<Draft>> {
     phase!("Whole link");
-    let mut inputs = Inputs::open(options, sources, &mut findings.warnings)?;
+    let mut inputs = Inputs::open(options, sources, &findings.diagnostics)?;
     let wild = Wild::new(options, settings::make(options, &inputs.scripts, sources)?);
     if inputs.has_bitcode() {
         let bitcode = bitcode::summarise(inputs.bitcode(), options, jobs)?;
@@ -96,7 +89,7 @@ fn run(
         let resolution = wild.resolve(&inputs, &bitcode.stubs(), findings, |link| {
             bitcode.read_resolution(link, |id| inputs.object(id), options)
         })?;
-        let Some(units) = bitcode.compile(&resolution, options, jobs, &mut findings.messages)? else {
+        let Some(units) = bitcode.compile(&resolution, options, jobs, &findings.diagnostics)? else {
             return Ok(None);
         };
         inputs.replace_bitcode(&resolution.linked, units, sources);
@@ -109,11 +102,11 @@ fn run(
     findings
         .report
         .iter_mut()
-        .try_for_each(|it| it.complete(output.bytes(), options, &mut findings.warnings))?;
+        .try_for_each(|it| it.complete(output.bytes(), options, &findings.diagnostics))?;
     Ok(Some(output))
 }
 
-pub fn fatal_warnings() -> Error {
+fn fatal_warnings() -> Error {
     Error::new(ErrorKind::FatalWarning, "there were warnings, and --fatal-warnings makes them errors")
 }
 

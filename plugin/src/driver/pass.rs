@@ -44,19 +44,18 @@ impl<'a, 'input> Pass<'a, 'input> {
         'input: 'data,
     {
         let (options, inputs) = (self.options, &*self.inputs);
-        let Findings { warnings, report, listed, target, has_only_finished_objects, .. } =
+        let Findings { diagnostics, report, listed, target, has_only_finished_objects, .. } =
             &mut *self.findings;
         listings::after_resolution(link, options, listed);
         // A program with no device code at all still goes through a device link.
         let may_be_empty = options.allows_empty_inputs || inputs.has_bitcode();
         if link.objects().len() == 0 && may_be_empty && options.kind == OutputKind::Shared {
-            *report = Some(report::publish_empty(options, warnings)?);
+            *report = Some(report::publish_empty(options, diagnostics)?);
             return Ok(Some(Edits { header: Header::default(), objects: Default::default() }));
         }
         if options.wild.strip_all {
-            warnings.push(
-                "--strip-all removes .symtab, so AMD's loader will find no kernels; use --strip-debug".into(),
-            );
+            diagnostics
+                .warn("--strip-all removes .symtab, so AMD's loader will find no kernels; use --strip-debug");
         }
 
         let objects = Objects::new(link, options, |id| inputs.object(id)).map_err(from_the_pass)?;
@@ -67,15 +66,16 @@ impl<'a, 'input> Pass<'a, 'input> {
             self.outcome = Ok(Some(Draft::InMemory(partial::link(&objects).map_err(from_the_pass)?)));
             return Ok(None);
         }
-        let program = Program::new(&objects, warnings).map_err(from_the_pass)?;
+        let program = Program::new(&objects, diagnostics).map_err(from_the_pass)?;
         // Another thread can claim the output's pages while the pass is serial.
         if self.destination.is_file() && rayon::current_num_threads() > 1 && !options.wild.gc_sections {
             let destination = self.destination.clone();
             let least_size = objects.summaries.iter().map(|it| it.loaded_bytes).sum();
             rayon::spawn(move || destination.prepare(least_size));
         }
-        let Verdict { analysis, within_limits } = analysis::run(&program, warnings).map_err(from_the_pass)?;
-        let published = report::publish(&analysis, warnings).map(|it| *report = it);
+        let Verdict { analysis, within_limits } =
+            analysis::run(&program, diagnostics).map_err(from_the_pass)?;
+        let published = report::publish(&analysis, diagnostics).map(|it| *report = it);
         match (within_limits.map_err(from_the_pass), published) {
             (Err(excess), Err(unwritten)) => return Err(excess.followed_by(unwritten)),
             (within_limits, published) => within_limits.and(published)?,

@@ -40,7 +40,7 @@ impl<'a> Wild<'a> {
             listings::after_resolution(link, self.options, &mut findings.listed);
             read(link)
         });
-        findings.warnings.extend(sorted(warnings));
+        findings.diagnostics.warn_all(sorted(warnings));
         outcome.map_err(|problems| self.describe(problems))?
     }
 
@@ -48,7 +48,7 @@ impl<'a> Wild<'a> {
         let (job, warnings) = self.job(pass.inputs);
         let destination = pass.destination.clone();
         let linked = embed::link(job, &mut pass, destination.clone());
-        pass.findings.warnings.extend(sorted(warnings));
+        pass.findings.diagnostics.warn_all(sorted(warnings));
         let prelinked = pass.outcome?;
         linked.map_err(|problems| self.describe(problems))?;
         prelinked.map_or_else(|| destination.take_finished(), Ok)

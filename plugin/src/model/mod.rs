@@ -5,10 +5,12 @@ pub mod dynamic;
 pub mod graph;
 pub mod groups;
 pub mod needs;
+pub mod old_walk;
 pub mod place;
 pub mod routes;
 pub mod rows;
 pub mod usage;
+#[allow(dead_code)]
 pub mod walk;
 
 #[cfg(test)]

@@ -1,70 +1,85 @@
-//! Breadth-first search of the call graph, for explaining how a function is reached.
+//! What some roots reach in a graph, and by which path.
+//!
+//! The graph is only a closure that gives a node's successors, so a node can be any id, and a caller
+//! leaves out an edge by not giving it. The search is breadth-first, which makes each path a shortest one.
+//! Its time and memory follow the nodes and edges that it visits, whatever the size of the graph.
 
-use super::{Callees, Node};
-use crate::base::ids::IdVec;
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
+use std::hash::Hash;
 
-/// Reusable, at a cost in proportion to what each search visits.
-pub struct Walk {
-    /// The nodes reached, nearest first.
-    visited: Vec<Node>,
-    steps: IdVec<Node, Option<Step>>,
+/// The nodes that a search has reached.
+pub struct Reached<N> {
+    /// The roots in their order, and then the others, nearest first.
+    pub nodes: Vec<N>,
+    /// The node from which each was first reached. A root has none.
+    predecessors: HashMap<N, Option<N>>,
 }
 
-/// How a node was reached.
-#[derive(Clone, Copy)]
-pub struct Step {
-    pub caller: Option<Node>,
-    pub root: Node,
-    pub depth: u32,
+/// All that the roots reach, with the roots. `successors` is called once for each, in the order of `nodes`.
+pub fn reachable<N: Copy + Eq + Hash, Successors: IntoIterator<Item = N>>(
+    roots: impl IntoIterator<Item = N>,
+    successors: impl FnMut(N) -> Successors,
+) -> Reached<N> {
+    search(roots, successors, |_| false).0
 }
 
-impl Walk {
-    pub fn new(nodes: usize) -> Self {
-        Self { visited: Vec::new(), steps: IdVec::filled(nodes, None) }
-    }
+/// From a root to the nearest goal, with both. A root can be a goal.
+pub fn shortest_path<N: Copy + Eq + Hash, Successors: IntoIterator<Item = N>>(
+    roots: impl IntoIterator<Item = N>,
+    successors: impl FnMut(N) -> Successors,
+    is_goal: impl FnMut(N) -> bool,
+) -> Option<Vec<N>> {
+    let (reached, goal) = search(roots, successors, is_goal);
+    Some(reached.path_to(goal?))
+}
 
-    /// `length` says what entering a node adds to the depth, or that it is not to be entered. The
-    /// search ends early if `is_last` holds for a node that it has just reached, and returns that.
-    pub fn search(
-        &mut self,
-        callees: &Callees,
-        roots: impl IntoIterator<Item = Node>,
-        length: impl Fn(Node) -> Option<u32>,
-        mut is_last: impl FnMut(Node) -> bool,
-    ) -> Option<Node> {
-        self.visited.drain(..).for_each(|node| self.steps[node] = None);
-        for root in roots {
-            if self.enter(root, Step { caller: None, root, depth: 0 }) && is_last(root) {
-                return Some(root);
+/// Stops at the first goal, and returns it too. `is_goal` is called once for each node, as it is reached.
+pub fn search<N: Copy + Eq + Hash, Successors: IntoIterator<Item = N>>(
+    roots: impl IntoIterator<Item = N>,
+    mut successors: impl FnMut(N) -> Successors,
+    mut is_goal: impl FnMut(N) -> bool,
+) -> (Reached<N>, Option<N>) {
+    let mut reached = Reached { nodes: Vec::new(), predecessors: HashMap::new() };
+    for root in roots {
+        if reached.add(root, None) && is_goal(root) {
+            return (reached, Some(root));
+        }
+    }
+    let mut next = 0;
+    while let Some(&node) = reached.nodes.get(next) {
+        next += 1;
+        for successor in successors(node) {
+            if reached.add(successor, Some(node)) && is_goal(successor) {
+                return (reached, Some(successor));
             }
         }
-        let mut next = 0;
-        while let Some(&caller) = self.visited.get(next) {
-            next += 1;
-            let Step { root, depth, .. } = self.step(caller);
-            for &callee in callees.row(caller) {
-                let step =
-                    length(callee).map(|length| Step { caller: Some(caller), root, depth: depth + length });
-                if step.is_some_and(|step| self.enter(callee, step)) && is_last(callee) {
-                    return Some(callee);
-                }
-            }
-        }
-        None
     }
+    (reached, None)
+}
 
+impl<N: Copy + Eq + Hash> Reached<N> {
     /// False if the node has been reached before.
-    fn enter(&mut self, node: Node, step: Step) -> bool {
-        let is_new = self.steps[node].is_none();
-        if is_new {
-            self.steps[node] = Some(step);
-            self.visited.push(node);
-        }
-        is_new
+    fn add(&mut self, node: N, predecessor: Option<N>) -> bool {
+        let Entry::Vacant(entry) = self.predecessors.entry(node) else { return false };
+        entry.insert(predecessor);
+        self.nodes.push(node);
+        true
     }
 
-    /// Of a node that the last search reached.
-    pub fn step(&self, node: Node) -> Step {
-        self.steps[node].expect("the search reached the node")
+    pub fn contains(&self, node: N) -> bool {
+        self.predecessors.contains_key(&node)
+    }
+
+    /// `None` for a root, and for a node that was not reached.
+    pub fn predecessor(&self, node: N) -> Option<N> {
+        *self.predecessors.get(&node)?
+    }
+
+    /// From a root to a node that was reached, with both.
+    pub fn path_to(&self, node: N) -> Vec<N> {
+        let mut path: Vec<N> = std::iter::successors(Some(node), |&later| self.predecessor(later)).collect();
+        path.reverse();
+        path
     }
 }

@@ -9,6 +9,7 @@ use super::write::{self, Finder};
 use super::{Causes, Failure, Report, SCHEMA_VERSION, baseline, compare, figures, matching};
 use crate::analysis::explain::Explainer;
 use crate::analysis::{Analysis, limits};
+use crate::base::diagnostics::Diagnostics;
 use crate::base::error::{Error, Result};
 use crate::base::options::Options;
 use crate::base::phase;
@@ -24,7 +25,7 @@ pub struct Published {
 }
 
 /// `None`, at no cost, unless the options ask for a report.
-pub fn publish(analysis: &Analysis, warnings: &mut Vec<String>) -> Result<Option<Published>> {
+pub fn publish(analysis: &Analysis, diagnostics: &Diagnostics) -> Result<Option<Published>> {
     let objects = analysis.graph.program.objects;
     let (options, wanted) = (objects.options, &objects.options.report);
     if !wanted.is_wanted() {
@@ -62,15 +63,15 @@ pub fn publish(analysis: &Analysis, warnings: &mut Vec<String>) -> Result<Option
     let causes =
         if wanted.returns_causes || is_written_later { finder.of_all(&report.kernels) } else { Vec::new() };
     if code_to_compare.is_none() {
-        write::all(&mut report, &finder, options, warnings)?;
+        write::all(&mut report, &finder, options, diagnostics)?;
     }
     Ok(Some(Published { report, causes, code_to_compare }))
 }
 
 /// For a link that has no device code.
-pub fn publish_empty(options: &Options, warnings: &mut Vec<String>) -> Result<Published> {
+pub fn publish_empty(options: &Options, diagnostics: &Diagnostics) -> Result<Published> {
     let mut report = empty(options.codegen.gpu.clone().unwrap_or_default(), options);
-    write::all(&mut report, &Finder::Kept(&[]), options, warnings)?;
+    write::all(&mut report, &Finder::Kept(&[]), options, diagnostics)?;
     Ok(Published { report, causes: Vec::new(), code_to_compare: None })
 }
 
@@ -87,12 +88,12 @@ pub fn publish_failure(report: Option<Report>, error: &Error, target: &str, opti
     options.report.why.clear();
     options.report.is_returned = true;
     let causes: Vec<_> = report.kernels.iter_mut().map(|it| it.causes.take()).collect();
-    write::all(&mut report, &Finder::Kept(&causes), &options, &mut Vec::new())
+    write::all(&mut report, &Finder::Kept(&causes), &options, &Diagnostics::default())
 }
 
 impl Published {
     /// Writes the report if it was waiting for the output.
-    pub fn complete(&mut self, output: &[u8], options: &Options, warnings: &mut Vec<String>) -> Result {
+    pub fn complete(&mut self, output: &[u8], options: &Options, diagnostics: &Diagnostics) -> Result {
         let (Some((baseline, old_names)), Some(comparison)) =
             (self.code_to_compare.take(), &mut self.report.comparison)
         else {
@@ -107,7 +108,7 @@ impl Published {
             };
             comparison.same_code = Some((0..old_names.len()).filter(is_same).collect());
         }
-        write::all(&mut self.report, &Finder::Kept(&self.causes), options, warnings)
+        write::all(&mut self.report, &Finder::Kept(&self.causes), options, diagnostics)
     }
 
     pub fn into_report(mut self) -> Report {

@@ -7,6 +7,7 @@ use super::{Causes, Kernel, Report, html, json, text};
 use crate::analysis::Analysis;
 use crate::analysis::blame::Blame;
 use crate::analysis::explain::Explainer;
+use crate::base::diagnostics::Diagnostics;
 use crate::base::error::Result;
 use crate::base::files;
 use crate::base::ids::Id as _;
@@ -23,9 +24,9 @@ const KERNELS_IN_TASK: usize = 64;
 const TASKS_PER_THREAD: usize = 4;
 
 /// The report's kernels must have no causes: `finder` gives those.
-pub fn all(report: &mut Report, finder: &Finder, options: &Options, warnings: &mut Vec<String>) -> Result {
+pub fn all(report: &mut Report, finder: &Finder, options: &Options, diagnostics: &Diagnostics) -> Result {
     let kernels = std::mem::take(&mut report.kernels);
-    let written = with_kernels_apart(report, &kernels, finder, options, warnings);
+    let written = with_kernels_apart(report, &kernels, finder, options, diagnostics);
     report.kernels = kernels;
     written
 }
@@ -35,7 +36,7 @@ fn with_kernels_apart(
     kernels: &[Kernel],
     finder: &Finder,
     options: &Options,
-    warnings: &mut Vec<String>,
+    diagnostics: &Diagnostics,
 ) -> Result {
     let (wanted, all): (_, Vec<_>) = (&options.report, kernels.iter().enumerate().collect());
     for path in wanted.files.iter().map(|it| options.expand(it, &report.target)) {
@@ -74,8 +75,8 @@ fn with_kernels_apart(
         if explained.is_empty() { Ok(()) } else { write_text(out, "", &explained, finder) }
     })?;
     let unmatched = wanted.why.iter().filter(|pattern| !explained.iter().any(|(_, it)| matches(pattern, it)));
-    warnings
-        .extend(unmatched.map(|pattern| {
+    diagnostics
+        .warn_all(unmatched.map(|pattern| {
             format!("--why-kernel={pattern} matches no kernel; --kernel-report=- lists them")
         }));
     Ok(())

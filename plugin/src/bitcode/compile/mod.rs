@@ -11,15 +11,16 @@ mod promises;
 mod reach;
 mod schedule;
 
-use super::Messages;
 use super::llvm::protocol::ObjectLinking;
 use super::llvm::{Llvm, options as llvm_options};
+use super::messages;
 use super::plan::{self, Cutting, Linking, NOTICEABLE_WORK, Policy, Unit};
 use super::program::graph::{Graph, Module, NodeId};
 use super::program::summary::{ClosedOnly, Kind};
 use super::program::target;
 use crate::analysis::input::CompiledUnit;
 use crate::base::codegen::{Codegen, Emit, Imports};
+use crate::base::diagnostics::{self, Diagnostics};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::InputId;
 use crate::base::jobs::Jobs;
@@ -46,10 +47,10 @@ pub fn run(
     llvm: &Llvm,
     options: &Options,
     jobs: &Jobs,
-    messages: &mut Messages,
+    diagnostics: &Diagnostics,
 ) -> Result<Option<Vec<UnitObject>>> {
     let (codegen, target) = (&options.codegen, &target::agree(&graph.modules.raw, &options.codegen)?);
-    messages.warn_of_unsupported_options(codegen);
+    messages::warn_of_unsupported_options(diagnostics, codegen);
     let (policy, restriction) = policy(graph, llvm, codegen);
     let units = {
         phase!("Plan units");
@@ -78,7 +79,7 @@ pub fn run(
     let built = builder.build_all(&units, jobs);
     let built =
         built.map_err(|problems| Error::several(ErrorKind::Codegen, options.describe(problems, |it| it)))?;
-    explain(&builder, &units, &built, restriction, messages);
+    explain(&builder, &units, &built, restriction, diagnostics);
     if codegen.prints_slowest_units {
         files::write_whole(Path::new("-"), slowest(&builder, &units, &built).as_bytes())?;
     }
@@ -177,18 +178,21 @@ fn explain(
     units: &[Unit],
     built: &[Built],
     restriction: Option<String>,
-    messages: &mut Messages,
+    diagnostics: &Diagnostics,
 ) {
     let (graph, codegen) = (builder.graph, &builder.options.codegen);
     let mut merged_files = hashbrown::HashSet::new();
     for (unit, built) in units.iter().zip(built) {
-        messages.add_from_llvm(unit.source(graph), &built.diagnostics);
+        messages::add_from_llvm(diagnostics, unit.source(graph), &built.diagnostics);
         if built.time.is_zero() {
-            messages.cached += 1;
+            diagnostics.add(diagnostics::Kind::UnitCached, unit.source(graph));
             continue;
         }
         let reasons = history::update(builder, unit, built);
-        messages.compiled.push(format!("compiled {}: {reasons}", unit.label(graph, builder.options)));
+        diagnostics.add(
+            diagnostics::Kind::UnitCompiled,
+            format!("compiled {}: {reasons}", unit.label(graph, builder.options)),
+        );
         if unit.linking != Linking::Closed && unit.work >= NOTICEABLE_WORK {
             let kernels = unit.roots.iter().filter(|(root, _)| graph.kind(*root) == Kind::Kernel);
             merged_files.extend(kernels.map(|(root, _)| graph.nodes[*root].module));
@@ -196,17 +200,17 @@ fn explain(
     }
     let avoids_imports = codegen.imports == Imports::None || !codegen.no_imports_from.is_empty();
     match restriction {
-        Some(reason) if merged_files.len() > 1 => messages.notes.push(format!(
+        Some(reason) if merged_files.len() > 1 => diagnostics.note(format!(
             "the kernels of {} files were compiled together, and will be again after an edit to any of them, because {reason}",
             merged_files.len()
         )),
-        Some(reason) if avoids_imports && !messages.compiled.is_empty() => {
-            messages.notes.push(format!("--imports=none and --no-imports-from have no effect, because {reason}"))
+        Some(reason) if avoids_imports && diagnostics.count(diagnostics::Kind::UnitCompiled) != 0 => {
+            diagnostics.note(format!("--imports=none and --no-imports-from have no effect, because {reason}"))
         }
         None => {
             let matches_nothing = |pattern: &&glob::Pattern| !graph.modules.iter().any(|it| matches_source(pattern, it));
             for pattern in codegen.no_imports_from.iter().filter(matches_nothing) {
-                messages.warnings.push(format!("--no-imports-from={pattern} matches no source file; --why-recompiled shows their names"));
+                diagnostics.warn(format!("--no-imports-from={pattern} matches no source file; --why-recompiled shows their names"));
             }
         }
         _ => {}

@@ -217,7 +217,7 @@ impl Parser {
                 ));
             }
             _ if names::IGNORED_KEYWORDS.contains(&keyword) => {}
-            _ => self.command.warnings.push(format!("unknown keyword in -z {text}, which is ignored")),
+            _ => self.command.diagnostics.warn(format!("unknown keyword in -z {text}, which is ignored")),
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod own;
 mod value;
 
 use super::usage;
+use crate::base::diagnostics::Diagnostics;
 use crate::base::error::Result;
 use crate::base::options::InputName;
 use crate::base::options::{Options, OutputKind, Unresolved};
@@ -26,7 +27,7 @@ pub struct Command {
     pub may_fork: bool,
     pub hides_warnings: bool,
     /// Those that the command line itself gave rise to.
-    pub warnings: Vec<String>,
+    pub diagnostics: Diagnostics,
     pub map: Option<PathBuf>,
     pub why_extract: Option<PathBuf>,
     pub collected_sections: Option<PathBuf>,
