@@ -1,4 +1,4 @@
-//! Replaces a part of the names in one of LLVM's objects with a shorter one, and moves no section.
+//! Replaces parts of the names in one of LLVM's objects with ones that are no longer, and moves no section.
 //!
 //! Names are in three places. A string table and the metadata close up, and end in zeros. A string of debug
 //! information keeps its start, since relocations point at it, and is followed by empty strings.
@@ -7,40 +7,65 @@ use super::file::ObjectFile;
 use super::msgpack::{Reader, Writer};
 use super::{Parsed, note};
 use crate::base::ids::{Id as _, SectionId};
-use bstr::ByteSlice as _;
 use object::{LittleEndian as LE, U32, elf};
 use rmp::Marker;
+use std::ops::Range;
 
-/// What is anywhere else stays as it is.
-pub fn shorten_names(object: &mut [u8], old: &[u8], new: &[u8]) -> Parsed<()> {
+/// A part of some bytes, and what is to stand there instead.
+pub type Replacement<'a> = (Range<usize>, &'a [u8]);
+
+/// The replacements are in order.
+pub fn replace(bytes: &[u8], replacements: &[Replacement]) -> Vec<u8> {
+    let mut result = Vec::with_capacity(bytes.len());
+    let mut copied = 0;
+    for (old, new) in replacements {
+        result.extend_from_slice(&bytes[copied..old.start]);
+        result.extend_from_slice(new);
+        copied = old.end;
+    }
+    result.extend_from_slice(&bytes[copied..]);
+    result
+}
+
+/// `find` gives the replacements for some bytes, in order. What is not in a name stays as it is.
+pub fn shorten_names<'a>(object: &mut [u8], find: impl Fn(&[u8]) -> Vec<Replacement<'a>>) -> Parsed<()> {
     let original = object.to_vec();
     let file = ObjectFile::open(&original).map_err(|error| error.to_string())?;
+    let shorten = |name: &[u8]| replace(name, &find(name));
     let mut overwrite = |place: &[u8], bytes: &[u8]| {
         let start = place.as_ptr().addr() - original.as_ptr().addr();
         let (used, rest) = object[start..][..place.len()].split_at_mut(bytes.len());
         used.copy_from_slice(bytes);
         rest.fill(0);
     };
-    for (id, section) in file.all_sections().filter(|(it, _)| file.contents(*it).contains_str(old)) {
+    for (id, section) in file.all_sections() {
         let mut contents = file.contents(id);
+        let replacements = find(contents);
+        if replacements.is_empty() {
+            continue;
+        }
         if section.sh_type.get(LE) == elf::SHT_STRTAB {
-            let places: Vec<_> = contents.find_iter(old).collect();
+            // By number of replacements: the bytes that those save.
+            let mut savings = vec![0];
+            for (index, (old, new)) in replacements.iter().enumerate() {
+                savings.push(savings[index] + old.len() - new.len());
+            }
             for field in offsets_into(&file, id) {
                 let offset = field.get(LE) as usize;
-                let saved = places.partition_point(|&it| it < offset) * (old.len() - new.len());
+                let saved = savings[replacements.partition_point(|(old, _)| old.start < offset)];
                 overwrite(object::bytes_of(field), &((offset - saved) as u32).to_le_bytes());
             }
-            overwrite(contents, &contents.replace(old, new));
+            overwrite(contents, &replace(contents, &replacements));
         } else if section.sh_type.get(LE) == elf::SHT_NOTE {
             while !contents.is_empty() {
                 let Some(document) = note::take(&mut contents)?.metadata else { continue };
                 let mut shortened = Vec::new();
-                copy_value(&mut Reader { rest: document }, &mut shortened, old, new)?;
+                copy_value(&mut Reader { rest: document }, &mut shortened, &shorten)?;
                 overwrite(document, &shortened);
             }
         } else if file.has_flag(id, elf::SHF_STRINGS) {
             for string in contents.split(|&byte| byte == 0) {
-                overwrite(string, &string.replace(old, new));
+                overwrite(string, &shorten(string));
             }
         }
     }
@@ -51,20 +76,20 @@ pub fn shorten_names(object: &mut [u8], old: &[u8], new: &[u8]) -> Parsed<()> {
 fn offsets_into<'data>(file: &ObjectFile<'data>, table: SectionId) -> Vec<&'data U32<LE>> {
     let mut offsets = Vec::new();
     if file.symbol_table.string_section().0 == table.index() {
-        offsets.extend(file.symbols.iter().map(|it| &it.st_name));
+        offsets.extend(file.symbols.iter().map(|symbol| &symbol.st_name));
     }
     if file.section_names() == Some(table) {
-        offsets.extend(file.sections.iter().map(|it| &it.sh_name));
+        offsets.extend(file.sections.iter().map(|section| &section.sh_name));
     }
     offsets
 }
 
 /// LLVM's metadata nests only five deep.
-fn copy_value(reader: &mut Reader, out: &mut Vec<u8>, old: &[u8], new: &[u8]) -> Parsed<()> {
+fn copy_value(reader: &mut Reader, out: &mut Vec<u8>, shorten: &impl Fn(&[u8]) -> Vec<u8>) -> Parsed<()> {
     let mut children = 0;
     match reader.rest.first().copied().map(Marker::from_u8) {
         Some(Marker::FixStr(_) | Marker::Str8 | Marker::Str16 | Marker::Str32) => {
-            Writer(out).string(&reader.string()?.replace(old, new))
+            Writer(out).string(&shorten(reader.string()?))
         }
         Some(Marker::FixArray(_) | Marker::Array16 | Marker::Array32) => {
             children = reader.array_length()?;
@@ -76,5 +101,5 @@ fn copy_value(reader: &mut Reader, out: &mut Vec<u8>, old: &[u8], new: &[u8]) ->
         }
         _ => out.extend(reader.value()?),
     }
-    (0..children).try_for_each(|_| copy_value(reader, out, old, new))
+    (0..children).try_for_each(|_| copy_value(reader, out, shorten))
 }

@@ -4,48 +4,40 @@
 //! A unit is compiled and cached with placeholders, which are made from its module's tag. Every link then
 //! writes the real values over them, so a warm link equals a clean one. Clang drops a `cuid`'s leading
 //! zeros, so one in sixteen is shorter than its placeholder.
+//!
+//! All placeholders of one kind share a mark, so that one search finds those of every module.
 
-use crate::elf::rename::shorten_names;
-use bstr::ByteSlice as _;
+use super::summary::{FileId, Md5};
 use memchr::memmem;
+use std::ops::Range;
 
 pub const CUID_DIGITS: usize = 16;
+/// A string table stores a name such as `f1` as the end of a longer one if it can, so the placeholder ends as
+/// no other name does.
+const CUID_MARK: &str = ".$";
+const CHECKSUM_MARK: [u8; 4] = *b"\xf3md5";
 
 pub fn for_cuid(tag: u64) -> Vec<u8> {
-    // The tag itself is in the names of promoted locals, which must stay as they are. A string table stores a
-    // name such as `f1` as the end of a longer one if it can, so the placeholder ends as no other name does.
-    format!("{:014x}.$", !tag >> 8).into_bytes()
+    // The tag itself is in the names of promoted locals, which must stay as they are.
+    format!("{:014x}{CUID_MARK}", !tag >> 8).into_bytes()
 }
 
-/// `file` is the hash of the file's name.
-pub fn for_checksum(file: [u8; 8], tag: u64) -> [u8; 16] {
-    (u128::from(tag) << 64 | u128::from(u64::from_be_bytes(file))).to_be_bytes()
+/// The places that could hold what [`for_cuid`] gives.
+pub fn find_cuids(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let ends = memmem::find_iter(bytes, CUID_MARK).map(|mark| mark + CUID_MARK.len());
+    ends.filter_map(|end| Some(end.checked_sub(CUID_DIGITS)?..end))
 }
 
-/// In a name, a message or assembly.
-pub fn restore_cuid(text: &mut Vec<u8>, cuid: &str, tag: u64) {
-    *text = text.replace(for_cuid(tag), cuid);
+pub fn for_checksum(tag: u64, file: FileId) -> Md5 {
+    let bytes = [&CHECKSUM_MARK[..], &tag.to_be_bytes(), &file.to_be_bytes()].concat();
+    bytes.try_into().expect("the parts have 16 bytes")
 }
 
-pub fn restore_cuid_in_object(object: &mut Vec<u8>, cuid: &str, tag: u64) {
-    if memmem::find(object, &for_cuid(tag)).is_none() {
-        return;
-    }
-    if cuid.len() < CUID_DIGITS {
-        shorten_names(object, &for_cuid(tag), cuid.as_bytes()).expect("LLVM wrote the object");
-    }
-    // A name that is inline in the debug information has to keep its length, and gets its zeros back.
-    restore_cuid(object, &format!("{cuid:0>CUID_DIGITS$}"), tag);
-}
-
-pub fn restore_checksums(object: &mut [u8], checksums: &[([u8; 8], [u8; 16])], tag: u64) {
-    if checksums.is_empty() {
-        return;
-    }
-    for start in memmem::find_iter(object, &tag.to_be_bytes()).collect::<Vec<_>>() {
-        let Some(place) = object[start..].first_chunk_mut() else { continue };
-        if let Some((_, real)) = checksums.iter().find(|(file, _)| for_checksum(*file, tag) == *place) {
-            *place = *real;
-        }
-    }
+/// The places that could hold what [`for_checksum`] gives, each with its tag and its file.
+pub fn find_checksums(bytes: &[u8]) -> Vec<(usize, u64, FileId)> {
+    let read = |start: usize| {
+        let (tag, rest) = bytes[start + CHECKSUM_MARK.len()..].split_first_chunk()?;
+        Some((start, u64::from_be_bytes(*tag), FileId::from_be_bytes(*rest.first_chunk()?)))
+    };
+    memmem::find_iter(bytes, &CHECKSUM_MARK).filter_map(read).collect()
 }

@@ -2,12 +2,18 @@
 //! cached, and a link with nothing to compile never loads LLVM.
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// A position in [`ModuleSummary::symbols`].
 pub type SymbolIndex = u32;
 
 /// The first half of a BLAKE3 hash.
 pub type Digest = [u8; 16];
+
+/// A hash of the name of a file in the debug information, which no other file of the module has.
+pub type FileId = u32;
+
+pub type Md5 = [u8; 16];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct ModuleSummary {
@@ -32,8 +38,8 @@ pub struct ModuleSummary {
     pub context_hash: Digest,
     /// The hash of the path and command line that clang has put into some names.
     pub cuid: Option<String>,
-    /// For each file in the debug information: a hash of its name, and the MD5 of its contents.
-    pub checksums: Vec<([u8; 8], [u8; 16])>,
+    /// The MD5 of each file in the debug information.
+    pub checksums: BTreeMap<FileId, Md5>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

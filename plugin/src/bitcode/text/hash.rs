@@ -127,7 +127,7 @@ fn own_hash(
             Some(Hole::OwnName) => buffer.push(1),
             Some(Hole::Fragment(_)) => buffer.push(2),
             Some(Hole::Cuid) => buffer.push(3),
-            Some(Hole::Checksum(file)) => buffer.extend([4].into_iter().chain(file)),
+            Some(Hole::Checksum(file)) => buffer.extend([4].into_iter().chain(file.to_le_bytes())),
             Some(Hole::Reference { position, .. }) => {
                 buffer.extend([5].into_iter().chain(position.to_le_bytes()))
             }

@@ -12,7 +12,7 @@ pub mod write;
 
 pub use split::{Prepared, declaration_name, split, symbol_name};
 
-use super::program::summary::{Digest, SymbolIndex};
+use super::program::summary::{Digest, FileId, SymbolIndex};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -75,7 +75,7 @@ pub enum Hole {
     Fragment(FragmentIndex),
     Cuid,
     /// The MD5 of a file, with the hash of the file's name.
-    Checksum([u8; 8]),
+    Checksum(FileId),
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

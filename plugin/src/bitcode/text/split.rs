@@ -265,12 +265,12 @@ impl Splitter<'_> {
         let Some((before, md5, after)) = checksum else {
             return self.module.bytes.extend_from_slice(entity.text);
         };
-        let mut file = *blake3::hash(before).as_bytes().first_chunk().expect("a hash has 32 bytes");
+        let mut file = u128::from_le_bytes(digest(blake3::Hasher::new().update(before))) as u32;
         // A module that was linked from several can have two versions of one file.
-        while self.summary.checksums.iter().any(|(other, _)| *other == file) {
-            file = u64::from_be_bytes(file).wrapping_add(1).to_be_bytes();
+        while self.summary.checksums.contains_key(&file) {
+            file = file.wrapping_add(1);
         }
-        self.summary.checksums.push((file, md5.to_be_bytes()));
+        self.summary.checksums.insert(file, md5.to_be_bytes());
         self.module.bytes.extend_from_slice(before);
         self.hole(Hole::Checksum(file));
         self.module.bytes.extend_from_slice(after);

@@ -172,11 +172,11 @@ impl<'a> Writer<'a> {
                 }
                 Some(Hole::Cuid) => out.write_all(&self.graph.cuid_in_units(module)),
                 Some(Hole::Checksum(file)) => {
-                    let real = summary.checksums.iter().find(|(it, _)| self.is_final && *it == file);
+                    let real = summary.checksums.get(&file).filter(|_| self.is_final);
                     write!(
                         out,
                         "{:032x}",
-                        u128::from_be_bytes(real.map_or(placeholders::for_checksum(file, tag), |it| it.1))
+                        u128::from_be_bytes(real.map_or(placeholders::for_checksum(tag, file), |md5| *md5))
                     )
                 }
             };
