@@ -72,8 +72,8 @@ pub enum HashStyle {
 pub enum BuildId {
     #[default]
     None,
-    /// A hash of the output.
-    Hash,
+    /// This many zeros, which the embedder replaces with a hash of the output.
+    Hash(usize),
     Uuid,
     Given(Vec<u8>),
 }
@@ -151,7 +151,7 @@ impl Settings {
         };
         args.build_id = match &self.build_id {
             BuildId::None => BuildIdOption::None,
-            BuildId::Hash => BuildIdOption::Fast,
+            BuildId::Hash(length) => BuildIdOption::Hex(vec![0; *length]),
             BuildId::Uuid => BuildIdOption::Uuid,
             BuildId::Given(bytes) => BuildIdOption::Hex(bytes.clone()),
         };

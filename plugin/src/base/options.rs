@@ -89,6 +89,8 @@ pub struct Listings {
     pub symbols: Vec<String>,
     /// `--why-extract`
     pub extractions: bool,
+    /// `--cref`
+    pub cross_references: bool,
     /// The files that it reads.
     pub files: bool,
 }

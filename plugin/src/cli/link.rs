@@ -63,7 +63,11 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
         described?;
         let rule = || records::dependency_rule(&path, &files_read);
         command.dependency_file.iter().try_for_each(|it| write(it, &rule()))?;
-        command.map.iter().zip(&listed.map).try_for_each(|(path, map)| write(path, map.as_bytes()))?;
+        let cross_references = listed.cross_references.as_deref().unwrap_or_default();
+        match command.map.as_ref().zip(listed.map.as_ref()) {
+            Some((path, map)) => write(path, format!("{map}{cross_references}").as_bytes())?,
+            None => print(cross_references)?,
+        }
         let previous = exit::hold_open(&path);
         output.iter().try_for_each(|it| it.commit(&path, kind != OutputKind::Relocatable))?;
         Ok((output, previous))

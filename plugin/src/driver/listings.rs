@@ -1,13 +1,13 @@
-//! `--trace`, `--trace-symbol` and `--why-extract`, in the words of ld.lld. They describe wild's first
+//! `--trace`, `--trace-symbol`, `--why-extract` and `--cref`, in the words of ld.lld. They describe wild's first
 //! resolution, in which bitcode is still there under its own name.
 
 use crate::base::ids::{IdVec, ObjectId, SymbolRef};
 use crate::base::options::Options;
-use crate::base::text::text;
+use crate::base::text::{printable, text};
 use crate::elf::file::ObjectFile;
 use crate::elf::symbol::SymbolExt as _;
 use hashbrown::{HashMap, HashSet};
-use libwild::hook::{Link, Symbol};
+use libwild::hook::{Definition, Link, Symbol};
 use std::collections::VecDeque;
 
 /// What the link has listed of its own work.
@@ -16,6 +16,7 @@ pub struct Listed {
     /// For standard output.
     pub traced: Vec<String>,
     pub extractions: Option<String>,
+    pub cross_references: Option<String>,
     pub collected_sections: Vec<String>,
     pub map: Option<String>,
     /// Every file that was opened, sorted.
@@ -26,8 +27,11 @@ type Globals<'data> = IdVec<ObjectId, Vec<(&'data [u8], SymbolRef, &'data Symbol
 
 pub fn after_resolution(link: &Link, options: &Options, listed: &mut Listed) {
     let wanted = &options.listings;
-    let is_listed = !listed.traced.is_empty() || listed.extractions.is_some();
-    if is_listed || !wanted.inputs && wanted.symbols.is_empty() && !wanted.extractions {
+    let is_listed =
+        !listed.traced.is_empty() || listed.extractions.is_some() || listed.cross_references.is_some();
+    let is_wanted =
+        wanted.inputs || !wanted.symbols.is_empty() || wanted.extractions || wanted.cross_references;
+    if is_listed || !is_wanted {
         return;
     }
     let globals_of = |object: ObjectId| {
@@ -51,6 +55,35 @@ pub fn after_resolution(link: &Link, options: &Options, listed: &mut Listed) {
         }
     }
     listed.extractions = wanted.extractions.then(|| extractions(link, options, &globals));
+    listed.cross_references = wanted.cross_references.then(|| cross_references(link, options, &globals));
+}
+
+/// Each defined symbol, with the file that defines it, and then the others that name it.
+fn cross_references(link: &Link, options: &Options, globals: &Globals) -> String {
+    let mut definitions = Vec::new();
+    let mut users: HashMap<SymbolRef, Vec<ObjectId>> = HashMap::new();
+    for &(name, symbol, _) in globals.iter().flatten() {
+        let Definition::Object(definition) = link.definition(symbol) else { continue };
+        let objects = users.entry(definition).or_insert_with(|| {
+            definitions.push((name, definition));
+            Vec::new()
+        });
+        if symbol.object != definition.object {
+            objects.push(symbol.object);
+        }
+    }
+    let mut table = String::from("\nCross Reference Table\n\n");
+    let mut row = |symbol: &str, file: &str| {
+        table += &format!("{:49} {}\n", printable(symbol).to_string(), printable(file))
+    };
+    row("Symbol", "File");
+    for (name, definition) in definitions {
+        row(&options.readable(name), &link.object_name(definition.object).to_string());
+        for &user in &users[&definition] {
+            row("", &link.object_name(user).to_string());
+        }
+    }
+    table
 }
 
 /// Goes out from the objects that are always linked, so that each member is put down to a reference

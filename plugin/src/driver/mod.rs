@@ -1,5 +1,6 @@
 //! Runs one link from start to end. `run` is the whole of it.
 
+mod build_id;
 mod findings;
 mod huge_pages;
 mod inputs;

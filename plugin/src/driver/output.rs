@@ -105,10 +105,7 @@ impl embed::Output for Writing {
     }
 
     fn bytes_mut(&mut self) -> &mut [u8] {
-        match &mut self.draft {
-            Draft::InMemory(bytes) => bytes,
-            Draft::Nameless(nameless) => nameless.bytes_mut(),
-        }
+        self.draft.bytes_mut()
     }
 
     fn finish(self: Box<Self>) {
@@ -117,6 +114,13 @@ impl embed::Output for Writing {
 }
 
 impl Draft {
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::InMemory(bytes) => bytes,
+            Self::Nameless(nameless) => nameless.bytes_mut(),
+        }
+    }
+
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::InMemory(bytes) => bytes,

@@ -2,15 +2,15 @@
 
 use super::findings::Findings;
 use super::inputs::Inputs;
-use super::listings;
 use super::output::Draft;
 use super::pass::Pass;
+use super::{build_id, listings};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::InputId;
 use crate::base::options::Options;
 use libwild::embed::{self, Cause, Job, Problem};
 use libwild::hook::Link;
-use libwild::settings::Settings;
+use libwild::settings::{BuildId, Settings};
 use std::sync::mpsc::{self, Receiver};
 
 pub struct Wild<'a> {
@@ -51,7 +51,14 @@ impl<'a> Wild<'a> {
         pass.findings.diagnostics.warn_all(sorted(warnings));
         let prelinked = pass.outcome?;
         linked.map_err(|problems| self.describe(problems))?;
-        prelinked.map_or_else(|| destination.take_finished(), Ok)
+        if let Some(prelinked) = prelinked {
+            return Ok(prelinked);
+        }
+        let mut output = destination.take_finished()?;
+        if matches!(self.settings.build_id, BuildId::Hash(_)) {
+            build_id::fill_in(output.bytes_mut());
+        }
+        Ok(output)
     }
 
     /// The receiver gets wild's warnings.

@@ -161,7 +161,7 @@ impl Parser {
             }
             "build-id" => {
                 wild.build_id =
-                    if value.attached.is_some() { build_id(&value.text()?)? } else { BuildId::Hash }
+                    if value.attached.is_some() { build_id(&value.text()?)? } else { build_id("sha1")? }
             }
             // Not folding and not packing give the same program.
             "icf" => value.choice(&[("none", ()), ("safe", ()), ("all", ())])?,
@@ -176,6 +176,7 @@ impl Parser {
         match name {
             "Map" => self.command.map = Some(self.output(value)?),
             "print-map" => self.command.map = Some("-".into()),
+            "cref" | "no-cref" => self.options.listings.cross_references = name == "cref",
             "trace" => self.options.listings.inputs = true,
             "trace-symbol" => self.options.listings.symbols.push(value.text()?),
             "why-extract" => self.command.why_extract = Some(self.output(value)?),
@@ -223,7 +224,7 @@ impl Parser {
     }
 }
 
-/// All of ld.lld's hashes give ours.
+/// Each of ld.lld's hashes gives ours, cut to the same length.
 fn build_id(style: &str) -> Result<BuildId> {
     let given = || {
         let digits = style
@@ -237,7 +238,9 @@ fn build_id(style: &str) -> Result<BuildId> {
     };
     match style {
         "none" => Ok(BuildId::None),
-        "fast" | "md5" | "sha1" | "tree" => Ok(BuildId::Hash),
+        "fast" => Ok(BuildId::Hash(8)),
+        "md5" => Ok(BuildId::Hash(16)),
+        "sha1" | "tree" => Ok(BuildId::Hash(20)),
         "uuid" => Ok(BuildId::Uuid),
         _ => given().map(BuildId::Given).ok_or_else(|| usage(format!("--build-id: '{style}' is not supported; use none, fast, md5, sha1, tree, uuid or 0x and pairs of digits"))),
     }

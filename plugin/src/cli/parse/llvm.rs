@@ -61,6 +61,12 @@ impl Parser {
             "lto-emit-asm" => codegen.emit = Emit::Assembly,
             "lto-emit-llvm" => codegen.emit = Emit::Bitcode,
             "lto-newpm-passes" => codegen.passes = Some(value.text()?),
+            // ld.lld acts on this in its own LTO driver, and not in a pass that the C API could run.
+            "lto-whole-program-visibility" => self.command.diagnostics.warn(
+                "--lto-whole-program-visibility needs more than LLVM's C API offers, so virtual calls that ld.lld \
+                 makes direct can stay indirect; remove it, or link with ld.lld",
+            ),
+            "no-lto-whole-program-visibility" => {}
             "lto-debug-pass-manager" | "opt-remarks-with-hotness" => codegen.unsupported.push(name.into()),
             _ if name.starts_with("opt-remarks-") && BEYOND_THE_C_API.contains(&name) => {
                 codegen.unsupported.push(format!("{name}={}", value.text()?))
