@@ -11,6 +11,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::{IdVec, InputId};
 use crate::base::options::{InputName, Options};
 use crate::base::phase;
+#[cfg(feature = "bitcode")]
 use crate::bitcode::{BitcodeFile, UnitObject};
 use crate::elf::screen::{self, Format};
 use crate::scripts::linker;
@@ -108,6 +109,7 @@ impl<'a> Inputs<'a> {
         self.has_bitcode
     }
 
+    #[cfg(feature = "bitcode")]
     pub fn bitcode(&self) -> Vec<BitcodeFile<'a>> {
         let modules = self.list.with_ids().filter(|(_, it)| matches!(it.contents, Contents::Bitcode));
         modules.map(|(id, it)| BitcodeFile { id, name: it.file.to_string(), data: it.file.data }).collect()
@@ -148,6 +150,7 @@ impl<'a> Inputs<'a> {
 
     /// Puts the units' objects in the places of the modules. Of the other objects, exactly those that
     /// are in `linked` stay, so that the link gets the archive members that the plan counted on.
+    #[cfg(feature = "bitcode")]
     pub fn replace_bitcode(&mut self, linked: &[InputId], units: Vec<UnitObject>, sources: &'a Sources) {
         let mut units = units.into_iter().peekable();
         let old = std::mem::take(&mut self.list);
@@ -272,6 +275,12 @@ impl<'a> Opened<'a> {
                 ));
             }
             Format::SharedLibrary => Contents::SharedLibrary,
+            Format::Bitcode if !cfg!(feature = "bitcode") => {
+                return Err(invalid(
+                    file,
+                    "this is LLVM bitcode; compile it to an object, or turn on wild-amdgpu's feature \"bitcode\"",
+                ));
+            }
             Format::Bitcode => Contents::Bitcode,
             // Most of an archive may never be needed, so its members are summarised only when they are.
             Format::Object(_) if file.is_optional() => Contents::Object(Object::unread(file.data)),

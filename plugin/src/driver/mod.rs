@@ -23,6 +23,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::jobs::Jobs;
 use crate::base::options::Options;
 use crate::base::phase;
+#[cfg(feature = "bitcode")]
 use crate::bitcode;
 use crate::report::{Published, Report};
 use findings::Findings;
@@ -84,6 +85,7 @@ fn run(
     phase!("Whole link");
     let mut inputs = Inputs::open(options, sources, &findings.diagnostics)?;
     let wild = Wild::new(options, settings::make(options, &inputs.scripts, sources)?);
+    #[cfg(feature = "bitcode")]
     if inputs.has_bitcode() {
         let bitcode = bitcode::summarise(inputs.bitcode(), options, jobs)?;
         findings.target = bitcode.target_id(options);
