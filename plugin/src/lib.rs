@@ -43,6 +43,6 @@ mod schema;
 mod scripts;
 
 pub use api::{Error, Link, Linked};
-pub use base::codegen::{Cache, Codegen, Imports};
+pub use base::codegen::{Cache, Codegen, Imports, Split};
 pub use base::error::{ErrorKind, Warning};
 pub use base::options::{IndirectCalls, LdsLayout};

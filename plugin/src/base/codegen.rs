@@ -18,6 +18,8 @@ pub struct Codegen {
     /// The libLLVM to compile with, or its folder. By default `WILD_AMDGPU_LLVM`, or the first that
     /// can read the bitcode: the calling compiler's, ROCm's, or the system's.
     pub llvm: Option<PathBuf>,
+    /// How the program is divided into units, which are compiled and cached apart.
+    pub split: Split,
     /// Whether functions are inlined across files.
     pub imports: Imports,
     /// The source files whose functions stay calls in other files, by their paths or their names.
@@ -52,6 +54,19 @@ pub struct Codegen {
     pub(crate) save_temps: bool,
     pub(crate) explains_recompiles: bool,
     pub(crate) show_progress: bool,
+}
+
+/// How bitcode is divided into units.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Split {
+    /// Between kernels, and inside a kernel where that saves seconds after an edit.
+    #[default]
+    Auto,
+    /// Only between kernels, so that each is compiled with all that it calls, as under LTO.
+    Kernels,
+    /// Nowhere. LLVM's own linker joins the modules, which gives whole-program LTO.
+    None,
 }
 
 /// Which function bodies a unit takes from other files.
@@ -94,6 +109,7 @@ impl Default for Codegen {
             features: Vec::new(),
             opt_level: None,
             llvm: None,
+            split: Split::default(),
             imports: Imports::default(),
             no_imports_from: Vec::new(),
             arguments: Vec::new(),

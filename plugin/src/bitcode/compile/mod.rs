@@ -19,7 +19,7 @@ use super::program::graph::{Graph, Module, NodeId};
 use super::program::summary::{ClosedOnly, Kind};
 use super::program::target;
 use crate::analysis::input::CompiledUnit;
-use crate::base::codegen::{Codegen, Emit, Imports};
+use crate::base::codegen::{Codegen, Emit, Imports, Split};
 use crate::base::diagnostics::{self, Diagnostics};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::InputId;
@@ -127,8 +127,10 @@ fn policy(graph: &Graph, llvm: &Llvm, codegen: &Codegen) -> (Policy, Option<Stri
         .find_map(|it| Some(format!("{} {}", graph.source(it), closed_only(graph, it, llvm)?)));
     let (cutting, restriction) = if let Some(reason) = graph.needs_whole_program.clone().or(whole_by_option) {
         (Cutting::Nowhere, Some(reason))
-    } else if codegen.emit == Emit::Bitcode {
+    } else if codegen.emit == Emit::Bitcode || codegen.split == Split::None {
         (Cutting::Nowhere, None)
+    } else if codegen.split == Split::Kernels {
+        (Cutting::IntoClosedUnits, None)
     } else if let Some(reason) =
         closed.or(inlines_all.then(|| "-amdgpu-function-calls=false inlines all calls".into()))
     {

@@ -1,7 +1,7 @@
 //! The options that ld.lld lacks.
 
 use super::{Action, Parser, Value};
-use crate::base::codegen::{Cache, Imports, MAX_JOBS};
+use crate::base::codegen::{Cache, Imports, MAX_JOBS, Split};
 use crate::base::error::Result;
 use crate::base::options::{IndirectCalls, LdsLayout};
 use crate::base::words;
@@ -46,6 +46,10 @@ impl Parser {
                 ));
             }
             "llvm" => options.codegen.llvm = Some(value.path()?),
+            "split" => {
+                let choices = [("auto", Split::Auto), ("kernels", Split::Kernels), ("none", Split::None)];
+                options.codegen.split = value.choice(&choices)?
+            }
             "imports" => {
                 options.codegen.imports = value.choice(&[("auto", Imports::Auto), ("none", Imports::None)])?
             }
