@@ -38,7 +38,7 @@ class Settings:
 def _unit_seconds(trace: Path) -> Counter[str]:
     times: Counter[str] = Counter()
     for event in json.loads(trace.read_text())["traceEvents"]:
-        if job := re.fullmatch("(?:Assemble|Optimise|Generate code for) (.*)", event["name"]):
+        if job := re.fullmatch("(?:Compile|Optimise|Generate code for) (.*)", event["name"]):
             times[job[1]] += event["dur"]
     return times
 

@@ -10,6 +10,7 @@ mod calls;
 mod comdat;
 pub mod definitions;
 pub mod explain;
+pub mod facts;
 pub mod input;
 pub mod kernels;
 pub mod layout;

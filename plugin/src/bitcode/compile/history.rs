@@ -30,7 +30,7 @@ pub fn update(builder: &Builder, unit: &Unit, built: &Built) -> String {
     let (graph, store) = (builder.graph, &builder.llvm.store);
     let mut record = Record {
         llvm: builder.llvm.identity,
-        options: protocol::encode(&(builder.llvm.options_hash, builder.optimise_job(false))),
+        options: protocol::encode(&(builder.llvm.options_hash, builder.optimiser(false))),
         is_open: built.is_open,
         contexts: unit
             .modules

@@ -1,24 +1,29 @@
 //! Compiles the planned units, and skips each step whose result is in the cache.
 //!
-//! A unit is optimised, and then turned into code. The first key is on the recipe and on the hash of each
-//! definition, so an edit misses only the units that hold what it changed. The second, on the optimised
-//! bitcode and the promises about its callees, skips code generation if the optimiser has undone the edit.
+//! A closed unit is compiled in one step. Its key is on the recipe and on the hash of each definition, so an edit
+//! misses only the units that hold what it changed. An open unit is optimised under such a key, and has to wait
+//! for what the others promise. Its code has a second key, on the optimised bitcode and those promises.
 
 use super::progress::Progress;
 use super::{checks, promises, reach};
 use crate::base::codegen::Emit;
 use crate::base::jobs::{self, Jobs};
 use crate::base::options::Options;
-use crate::bitcode::llvm::connection::{Done, Failure};
-use crate::bitcode::llvm::protocol::{Answer, FunctionFacts, Job, Machine, ObjectLinking, Promise};
-use crate::bitcode::llvm::{Llvm, launched_workers};
+use crate::bitcode::llvm::protocol::{
+    Assemble, Compile, Compiled, FunctionFacts, Generate, Generated, Machine, ObjectLinking, Optimise,
+    Optimised, Optimiser, Promise, Request, Source, UnitText,
+};
+use crate::bitcode::llvm::{Done, Failure, Llvm, launched_workers};
 use crate::bitcode::plan::{Linking, Unit};
 use crate::bitcode::program::graph::Graph;
 use crate::bitcode::program::target::CommonTarget;
 use crate::bitcode::text;
 use crate::bitcode::text::restore::RealValues;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 const DEFAULT_LEVEL: u8 = 2;
@@ -42,86 +47,106 @@ pub struct Built {
     pub time: Duration,
 }
 
-/// What the cache holds of each step. An optimised unit has only a hash here, and its bitcode is an entry of
-/// its own.
+/// Bitcode for the user.
+pub struct Saved {
+    pub blob: Vec<u8>,
+}
+
+/// What the cache holds of an optimised unit. Its bitcode is an entry of its own, which a link seldom reads.
 #[derive(Serialize, Deserialize)]
-struct StepResult {
-    #[serde(with = "serde_bytes")]
-    bytes: Vec<u8>,
+struct OptimisedEntry {
+    bitcode_hash: [u8; blake3::OUT_LEN],
     functions: Vec<FunctionFacts>,
     diagnostics: String,
 }
 
-/// A unit between optimisation and code generation.
-struct Optimised {
-    is_open: bool,
-    result: StepResult,
-    /// Present if this link did the optimising, until it is in the cache or is no longer needed.
+/// An open unit between optimisation and code generation.
+struct Waiting {
+    entry: OptimisedEntry,
+    /// Present if this link did the optimising.
     bitcode: Option<Vec<u8>>,
     time: Duration,
+}
+
+/// A unit after the first round.
+enum Started {
+    Closed { optimised_functions: Vec<FunctionFacts>, built: Built },
+    Open(Waiting),
+}
+
+impl Started {
+    /// Whether it is open, and its functions as the optimiser left them.
+    fn facts(&self) -> (bool, &[FunctionFacts]) {
+        match self {
+            Self::Closed { optimised_functions, .. } => (false, optimised_functions),
+            Self::Open(waiting) => (true, &waiting.entry.functions),
+        }
+    }
 }
 
 impl Builder<'_> {
     /// Each error is a message.
     pub fn build_all(&self, units: &[Unit], jobs: &Jobs) -> Result<Vec<Built>, Vec<String>> {
-        // The largest go first, so that the link doesn't end up waiting for one of them alone.
-        let mut order: Vec<_> = (0..units.len()).collect();
-        order.sort_by_key(|&it| Reverse(units[it].work));
         let progress = Progress::new(units.len(), self.options.codegen.show_progress);
 
-        // A closed unit is finished at once. An open one has to wait for what the others promise.
-        let first_round = self.in_parallel(jobs, units, &order, |position| {
-            progress.start_one();
-            let mut optimised = self.optimise_as_planned(&units[position], &progress)?;
-            if optimised.is_open {
-                return Ok((optimised, None));
-            }
-            let built = self.generate(&units[position], &optimised, Vec::new(), &progress)?;
-            optimised.bitcode = None;
-            Ok((optimised, Some(built)))
-        })?;
-        let mut by_unit: Vec<_> = order.iter().zip(first_round).collect();
-        by_unit.sort_by_key(|(position, _)| **position);
-        let (optimised, mut built): (Vec<_>, Vec<_>) = by_unit.into_iter().map(|(_, it)| it).unzip();
+        // A closed unit is finished at once. An open one is only optimised.
+        let all = (0..units.len()).collect();
+        let started =
+            self.in_parallel(jobs, units, all, |position| self.start(&units[position], &progress))?;
 
-        let facts: Vec<_> = optimised.iter().map(|it| (it.is_open, &it.result.functions[..])).collect();
-        checks::pointers_stay_in_closed_units(&facts, self.options).map_err(|it| vec![it])?;
+        let facts: Vec<_> = started.iter().map(Started::facts).collect();
+        checks::pointers_stay_in_closed_units(&facts, self.options).map_err(|problem| vec![problem])?;
         let promises = promises::derive(&facts);
-        order.retain(|&it| optimised[it].is_open);
-        let second_round = self.in_parallel(jobs, units, &order, |position| {
-            self.generate(&units[position], &optimised[position], promises[position].clone(), &progress)
-        })?;
-        for (&position, unit) in order.iter().zip(second_round) {
-            built[position] = Some(unit);
+
+        // Now that the promises are known, the open units get their code.
+        let mut built = BTreeMap::new();
+        let mut waiting = BTreeMap::new();
+        for (position, unit) in started.into_iter().enumerate() {
+            match unit {
+                Started::Closed { built: unit, .. } => _ = built.insert(position, unit),
+                Started::Open(unit) => _ = waiting.insert(position, unit),
+            }
         }
-        let mut built: Vec<_> = built.into_iter().flatten().collect();
-        checks::promises_hold(&built, self.options).map_err(|it| vec![it])?;
+        let generated = self.in_parallel(jobs, units, waiting.keys().copied().collect(), |position| {
+            self.generate(&units[position], &waiting[&position], promises[position].clone(), &progress)
+        })?;
+        built.extend(waiting.into_keys().zip(generated));
+
+        let mut built: Vec<_> = built.into_values().collect();
+        checks::promises_hold(&built, self.options).map_err(|problem| vec![problem])?;
         for (unit, built) in units.iter().zip(&mut built) {
             self.restore_placeholders(unit, built);
         }
         Ok(built)
     }
 
+    /// The results come in the order of the units.
     fn in_parallel<R: Send + Sync>(
         &self,
         jobs: &Jobs,
         units: &[Unit],
-        positions: &[usize],
+        mut positions: Vec<usize>,
         work: impl Fn(usize) -> Result<R, Failure> + Sync,
     ) -> Result<Vec<R>, Vec<String>> {
-        let work =
-            |&position: &usize| work(position).map_err(|failure| self.describe(&units[position], &failure));
-        // Workers behind a launcher use other machines, so this one's limits don't apply to them.
-        match self.options.codegen.launcher.is_empty() {
-            true => jobs.map(positions, work),
-            false => {
-                jobs::map_with(launched_workers(&self.options.codegen, jobs), |_| Some(()), positions, work)
-            }
-        }
+        // The largest go first, so that the link doesn't end up waiting for one of them alone.
+        positions.sort_by_key(|&position| Reverse(units[position].work));
+        let work = |&position: &usize| match work(position) {
+            Ok(result) => Ok((position, result)),
+            Err(failure) => Err(self.describe(&units[position], &failure)),
+        };
+        let codegen = &self.options.codegen;
+        let mut results = if codegen.launcher.is_empty() {
+            jobs.map(&positions, work)?
+        } else {
+            // Workers behind a launcher use other machines, so this one's limits don't apply to them.
+            jobs::map_with(launched_workers(codegen, jobs), |_| Some(()), &positions, work)?
+        };
+        results.sort_by_key(|(position, _)| *position);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
-    fn run(&self, unit: &Unit, job: &Job, blobs: &[&[u8]]) -> Result<Done, Failure> {
-        self.llvm.pool.run_anywhere(job, blobs, &unit.label(self.graph, self.options))
+    fn run<'r, R: Request<'r>>(&self, unit: &Unit, request: R) -> Result<Done<R::Answer>, Failure> {
+        self.llvm.pool.run_anywhere(request, &unit.label(self.graph, self.options))
     }
 
     pub fn describe(&self, unit: &Unit, failure: &Failure) -> String {
@@ -156,15 +181,10 @@ impl Builder<'_> {
         }
     }
 
-    /// All that steers the optimiser besides LLVM's own options.
-    pub fn optimise_job(&self, is_open: bool) -> Job {
+    pub fn optimiser(&self, is_open: bool) -> Optimiser {
         let level = self.options.codegen.opt_level.unwrap_or(DEFAULT_LEVEL);
         let passes = self.options.codegen.passes.clone().unwrap_or_else(|| format!("lto<O{level}>"));
-        Job::Optimise { machine: self.machine(is_open), passes, vectorises: level > 1 }
-    }
-
-    fn assemble_job(&self, unit: &Unit, is_open: bool) -> Job {
-        Job::Assemble { recipe: unit.recipe.clone(), abi_flags: self.target.abi_flags.clone(), is_open }
+        Optimiser { machine: self.machine(is_open), passes, vectorises: level > 1 }
     }
 
     /// Whether the output is for people, and cannot have its checksums filled in later.
@@ -172,89 +192,153 @@ impl Builder<'_> {
         self.options.codegen.emit != Emit::Objects
     }
 
-    /// The unit's bitcode before optimisation.
-    pub fn assemble(&self, unit: &Unit, is_open: bool) -> Result<Done, Failure> {
-        let texts = unit
-            .modules
-            .iter()
-            .map(|&it| self.llvm.text_of(self.graph.modules[it]))
-            .collect::<Result<Vec<_>, _>>()?;
+    fn emits_assembly(&self) -> bool {
+        self.options.codegen.emit == Emit::Assembly
+    }
+
+    /// Puts together what a unit is made from, for as long as `send` needs it.
+    fn with_source<T>(
+        &self,
+        unit: &Unit,
+        is_open: bool,
+        send: impl FnOnce(Source) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let mut texts = Vec::new();
+        for &module in &unit.modules {
+            texts.push(self.llvm.text_of(self.graph.modules[module])?);
+        }
         let text = text::write::write(self.graph, unit, &texts, self.is_final());
-        let assembly: Vec<_> = texts.iter().flat_map(|it| &it.assembly).copied().collect();
+        let assembly: Vec<_> = texts.iter().flat_map(|text| &text.assembly).copied().collect();
         drop(texts);
-        self.run(unit, &self.assemble_job(unit, is_open), &[&text, &assembly])
+        send(Source::Text(UnitText {
+            text: &text,
+            assembly: &assembly,
+            recipe: unit.recipe.clone(),
+            abi_flags: self.target.abi_flags.clone(),
+            is_open,
+        }))
+    }
+
+    /// Covers all that `with_source` gives, without needing the unit's text.
+    fn source_key<'k>(&'k self, unit: &'k Unit, is_open: bool) -> impl Serialize + 'k {
+        let text = text::key::of_unit(self.graph, unit, self.is_final());
+        (text, &unit.recipe, &self.target.abi_flags, is_open)
+    }
+
+    /// The unit's bitcode before optimisation.
+    pub fn assemble(&self, unit: &Unit, is_open: bool) -> Result<Saved, Failure> {
+        let done = self.with_source(unit, is_open, |source| self.run(unit, Assemble { source }))?;
+        Ok(Saved { blob: done.answer.bitcode })
+    }
+
+    /// The unit's bitcode after optimisation.
+    pub fn assemble_and_optimise(&self, unit: &Unit, is_open: bool) -> Result<Saved, Failure> {
+        Ok(Saved { blob: self.optimise(unit, is_open)?.answer.bitcode })
     }
 
     /// Without the cache.
-    pub fn assemble_and_optimise(&self, unit: &Unit, is_open: bool) -> Result<Done, Failure> {
-        let assembled = self.assemble(unit, is_open)?;
-        let optimised = self.run(unit, &self.optimise_job(is_open), &[&assembled.blob])?;
-        Ok(Done { diagnostics: assembled.diagnostics + &optimised.diagnostics, ..optimised })
+    fn optimise(&self, unit: &Unit, is_open: bool) -> Result<Done<Optimised>, Failure> {
+        let optimiser = self.optimiser(is_open);
+        self.with_source(unit, is_open, |source| self.run(unit, Optimise { source, optimiser }))
     }
 
-    /// Covers all that goes into the unit's text, and all that is done with it.
-    fn optimisation_key(&self, unit: &Unit, is_open: bool) -> blake3::Hash {
-        let text = text::key::of_unit(self.graph, unit, self.is_final());
-        let jobs = [self.assemble_job(unit, is_open), self.optimise_job(is_open)];
-        self.llvm.key("optimised", &(text, jobs))
-    }
-
-    fn optimise_as_planned(&self, unit: &Unit, progress: &Progress) -> Result<Optimised, Failure> {
-        let first = self.optimise(unit, unit.linking.reason().is_some(), progress)?;
-        if matches!(unit.linking, Linking::Tentative(_)) && checks::is_self_contained(&first.result.functions)
-        {
-            let closed = self.optimise(unit, false, progress)?;
-            if checks::is_self_contained(&closed.result.functions) {
-                return Ok(Optimised { time: first.time + closed.time, ..closed });
-            }
-        }
-        Ok(first)
-    }
-
-    fn optimise(&self, unit: &Unit, is_open: bool, progress: &Progress) -> Result<Optimised, Failure> {
-        let (llvm, mut bitcode, mut time) = (self.llvm, None, Duration::ZERO);
-        let result = llvm.store.memoise(&self.optimisation_key(unit, is_open), || {
+    /// Takes a step's result from the cache, or else does the step, and says how long that took.
+    fn cached<T: Serialize + DeserializeOwned>(
+        &self,
+        key: &blake3::Hash,
+        unit: &Unit,
+        progress: &Progress,
+        step: impl FnOnce() -> Result<T, Failure>,
+    ) -> Result<(T, Duration), Failure> {
+        let mut time = Duration::ZERO;
+        let result = self.llvm.store.memoise(key, || {
             progress.show(&unit.label(self.graph, self.options));
             let start = Instant::now();
-            let Done { answer, blob, diagnostics } = self.assemble_and_optimise(unit, is_open)?;
-            let Answer::Functions(functions) = answer else { unreachable!("optimisation was asked for") };
-            let bytes = blake3::hash(&blob).as_bytes().to_vec();
-            // Only an open unit's code can be wanted again, under other promises.
-            if is_open {
-                llvm.store.put(&llvm.key("bitcode", &bytes), &blob);
-            }
-            (bitcode, time) = (Some(blob), start.elapsed());
-            Ok(StepResult { bytes, functions, diagnostics })
+            let result = step();
+            time = start.elapsed();
+            result
         })?;
-        Ok(Optimised { is_open, result, bitcode, time })
+        Ok((result, time))
+    }
+
+    fn start(&self, unit: &Unit, progress: &Progress) -> Result<Started, Failure> {
+        progress.start_one();
+        if unit.linking.reason().is_none() {
+            return self.compile_closed(unit, progress);
+        }
+        let open = self.optimise_open(unit, progress)?;
+        if matches!(unit.linking, Linking::Tentative(_)) && checks::is_self_contained(&open.entry.functions) {
+            let closed = self.compile_closed(unit, progress)?;
+            if checks::is_self_contained(closed.facts().1) {
+                return Ok(closed);
+            }
+        }
+        Ok(Started::Open(open))
+    }
+
+    fn compile_closed(&self, unit: &Unit, progress: &Progress) -> Result<Started, Failure> {
+        let optimiser = self.optimiser(false);
+        let rereads_bitcode = true;
+        let as_assembly = self.emits_assembly();
+        let key = self
+            .llvm
+            .key("compiled", &(self.source_key(unit, false), &optimiser, rereads_bitcode, as_assembly));
+        let (Done { answer, diagnostics }, time) = self.cached(&key, unit, progress, || {
+            self.with_source(unit, false, |source| {
+                self.run(unit, Compile { source, optimiser, rereads_bitcode, as_assembly })
+            })
+        })?;
+        let Compiled { optimised_functions, generated: Generated { code, functions } } = answer;
+        let built = Built { code, is_open: false, functions, diagnostics, promises: Vec::new(), time };
+        Ok(Started::Closed { optimised_functions, built })
+    }
+
+    fn optimise_open(&self, unit: &Unit, progress: &Progress) -> Result<Waiting, Failure> {
+        let key = self.llvm.key("optimised", &(self.source_key(unit, true), self.optimiser(true)));
+        let mut bitcode = None;
+        let (entry, time) = self.cached(&key, unit, progress, || {
+            let Done { answer, diagnostics } = self.optimise(unit, true)?;
+            let bitcode_hash = *blake3::hash(&answer.bitcode).as_bytes();
+            // Its code can be wanted again, under other promises.
+            self.llvm.store.put(&self.llvm.key("bitcode", &bitcode_hash), &answer.bitcode);
+            bitcode = Some(answer.bitcode);
+            Ok(OptimisedEntry { bitcode_hash, functions: answer.functions, diagnostics })
+        })?;
+        Ok(Waiting { entry, bitcode, time })
+    }
+
+    fn optimised_bitcode<'w>(&self, unit: &Unit, waiting: &'w Waiting) -> Result<Cow<'w, [u8]>, Failure> {
+        if let Some(bitcode) = &waiting.bitcode {
+            return Ok(bitcode.into());
+        }
+        match self.llvm.store.get(&self.llvm.key("bitcode", &waiting.entry.bitcode_hash)) {
+            Some(bitcode) => Ok(bitcode.into()),
+            None => Ok(self.optimise(unit, true)?.answer.bitcode.into()),
+        }
     }
 
     fn generate(
         &self,
         unit: &Unit,
-        optimised: &Optimised,
+        waiting: &Waiting,
         promises: Vec<Promise>,
         progress: &Progress,
     ) -> Result<Built, Failure> {
-        let (llvm, is_open, mut time) = (self.llvm, optimised.is_open, optimised.time);
-        let as_assembly = self.options.codegen.emit == Emit::Assembly;
-        let job = Job::Generate { machine: self.machine(is_open), promises: promises.clone(), as_assembly };
-        let result = llvm.store.memoise(&llvm.key("code", &(&optimised.result.bytes, &job)), || {
-            progress.show(&unit.label(self.graph, self.options));
-            let start = Instant::now();
-            let Done { answer, blob, diagnostics } = match &optimised.bitcode {
-                Some(bitcode) => self.run(unit, &job, &[bitcode])?,
-                None => match llvm.store.get(&llvm.key("bitcode", &optimised.result.bytes)) {
-                    Some(bitcode) => self.run(unit, &job, &[&bitcode])?,
-                    None => self.run(unit, &job, &[&self.assemble_and_optimise(unit, is_open)?.blob])?,
-                },
-            };
-            let Answer::Functions(functions) = answer else { unreachable!("code was asked for") };
-            time += start.elapsed();
-            Ok(StepResult { bytes: blob, functions, diagnostics })
+        let machine = self.machine(true);
+        let as_assembly = self.emits_assembly();
+        let key = self.llvm.key("code", &(waiting.entry.bitcode_hash, &machine, &promises, as_assembly));
+        let (Done { answer, diagnostics }, time) = self.cached(&key, unit, progress, || {
+            let bitcode = &self.optimised_bitcode(unit, waiting)?;
+            self.run(unit, Generate { bitcode, machine, promises: promises.clone(), as_assembly })
         })?;
-        let diagnostics = optimised.result.diagnostics.clone() + &result.diagnostics;
-        Ok(Built { code: result.bytes, is_open, functions: result.functions, diagnostics, promises, time })
+        Ok(Built {
+            code: answer.code,
+            is_open: true,
+            functions: answer.functions,
+            diagnostics: waiting.entry.diagnostics.clone() + &diagnostics,
+            promises,
+            time: waiting.time + time,
+        })
     }
 
     fn restore_placeholders(&self, unit: &Unit, built: &mut Built) {

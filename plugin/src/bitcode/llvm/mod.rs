@@ -1,17 +1,15 @@
 //! One libLLVM with the link's options: its workers, and the cache of what they have answered.
 
-pub mod choose;
-pub mod connection;
-pub mod header;
+mod find;
 mod identity;
-pub mod library;
-mod machine_limits;
 pub mod options;
 mod pool;
-pub mod producer;
 pub mod protocol;
 mod texts;
 mod worker;
+
+pub use find::{choose, header, library, producer};
+pub use pool::{Done, Failure};
 
 use super::cache::Store;
 use super::program::graph::Module;
@@ -20,10 +18,9 @@ use super::text::ModuleText;
 use crate::base::codegen::Codegen;
 use crate::base::jobs::Jobs;
 use blake3::Hash;
-use connection::{Done, Failure};
 use pool::Pool;
-use protocol::{Abilities, Answer, Job, ObjectLinking, REVISION, Setup};
-use serde::{Deserialize, Serialize};
+use protocol::{ObjectLinking, Probe, Probed, REVISION, Setup, Summarise, Summarised, TryOptions};
+use serde::Serialize;
 use std::path::PathBuf;
 use std::sync::Arc;
 use texts::Texts;
@@ -43,13 +40,6 @@ pub struct Llvm {
     texts: Texts,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Probed {
-    /// What it puts into the bitcode that it writes, such as `LLVM22.1.8`.
-    pub producer: String,
-    pub abilities: Abilities,
-}
-
 pub fn launched_workers(codegen: &Codegen, jobs: &Jobs) -> usize {
     codegen.jobs.map_or(jobs.limit(), std::num::NonZeroUsize::get)
 }
@@ -59,12 +49,8 @@ impl Llvm {
         let stamp = identity::stamp(&path).map_err(|cause| Failure::new(cause.to_string()))?;
         let setup = Setup { library: path.clone(), identity: None, options: codegen.arguments.clone() };
         let pool = Pool::new(setup, &codegen.launcher, jobs.granted(), launched_workers(codegen, jobs));
-        let probed: Probed = store.memoise(&key(&("probe", &stamp)), || {
-            let Done { answer, blob, .. } = pool.run_here(&Job::Probe, &[], "LLVM")?;
-            let producer = header::read(&blob).and_then(|it| it.producer).unwrap_or_default();
-            let Answer::Abilities(abilities) = answer else { unreachable!("they were asked for") };
-            Ok(Probed { producer, abilities })
-        })?;
+        let probed = store
+            .memoise(&key(&("probe", &stamp)), || pool.run_here(Probe, "LLVM").map(|done| done.answer))?;
         let is_native = probed.abilities.has_object_linking && !codegen.avoids_native_object_linking;
         let options_hash = key(&(&codegen.arguments, options::hash_of_files(&codegen.arguments).as_bytes()));
         Ok(Self {
@@ -98,10 +84,7 @@ impl Llvm {
     /// The options that LLVM lacks. It would ignore them in silence.
     fn unknown_options(&self) -> Result<Vec<String>, Failure> {
         self.store.memoise(&self.key("unknown options", &()), || {
-            match self.pool.run_here(&Job::TryOptions, &[], "options")?.answer {
-                Answer::UnknownOptions(options) => Ok(options),
-                _ => unreachable!("the unknown options were asked for"),
-            }
+            Ok(self.pool.run_here(TryOptions, "options")?.answer)
         })
     }
 
@@ -111,14 +94,13 @@ impl Llvm {
 
     /// Has a worker read a module, and stores both results.
     fn summarise(&self, module: &Module) -> Result<(ModuleSummary, Arc<ModuleText>), Failure> {
-        let Done { answer, blob, .. } =
-            self.pool.run_here(&Job::Summarise, &[&module.bitcode], &module.input)?;
-        let Answer::Summary(summary) = answer else { unreachable!("a summary was asked for") };
-        self.store.put(&self.key("text", module.hash.as_bytes()), &blob);
+        let Summarised { summary, text } =
+            self.pool.run_here(Summarise { bitcode: &module.bitcode }, &module.input)?.answer;
+        self.store.put(&self.key("text", module.hash.as_bytes()), &text);
         self.store.put_value(&self.key("summary", module.hash.as_bytes()), &summary);
-        let text = Arc::new(postcard::from_bytes(&blob).expect("a worker of this version wrote it"));
+        let text = Arc::new(postcard::from_bytes(&text).expect("a worker of this version wrote it"));
         self.texts.offer(module.hash, &text);
-        Ok((*summary, text))
+        Ok((summary, text))
     }
 
     pub fn text_of(&self, module: &Module) -> Result<Arc<ModuleText>, Failure> {

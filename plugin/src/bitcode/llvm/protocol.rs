@@ -1,6 +1,9 @@
-//! What the linker and a worker say to each other over a pipe. A message is a value and some
-//! blobs, such as modules and objects. Nothing travels through files.
+//! What the linker and a worker say to each other over a pipe. Nothing travels through files.
+//!
+//! Each kind of request is a struct, which the table at `requests!` pairs with the type of its answer. To add
+//! one, add a row there, and an arm to the `match` in `worker/mod.rs`.
 
+pub use crate::analysis::facts::{Attributes, FunctionFacts, LdsField};
 use crate::bitcode::program::recipe::Recipe;
 use crate::bitcode::program::summary::ModuleSummary;
 use serde::de::DeserializeOwned;
@@ -48,42 +51,170 @@ pub struct Machine {
     pub object_linking: ObjectLinking,
 }
 
-#[derive(Serialize, Deserialize)]
-pub enum Job {
-    /// Finds out LLVM's abilities, and gives some bitcode, whose header has LLVM's version.
-    Probe,
-    /// Finds those of the setup's options that LLVM lacks. The worker is of no use afterwards.
-    TryOptions,
-    /// Takes a module, and gives its `ModuleText`.
-    Summarise,
-    /// Takes a unit's text and its module assembly, and gives its bitcode.
-    Assemble { recipe: Recipe, abi_flags: Vec<(String, u64)>, is_open: bool },
-    /// Takes and gives bitcode.
-    Optimise { machine: Machine, passes: String, vectorises: bool },
-    /// Takes optimised bitcode, and gives an object or assembly.
-    Generate { machine: Machine, promises: Vec<Promise>, as_assembly: bool },
+pub trait Request<'a>: Into<Job<'a>> {
+    type Answer: Serialize + DeserializeOwned;
+    /// Its name in `--time-trace`.
+    const STEP: &'static str;
 }
 
-impl Job {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Probe | Self::TryOptions => "Probe",
-            Self::Summarise => "Summarise",
-            Self::Assemble { .. } => "Assemble",
-            Self::Optimise { .. } => "Optimise",
-            Self::Generate { .. } => "Generate code for",
+macro_rules! requests {
+    ($($name:ident $(<$lifetime:lifetime>)? -> $answer:ty, $step:literal;)*) => {
+        /// Any request, as it travels.
+        #[derive(Serialize, Deserialize)]
+        #[serde(bound(deserialize = "'de: 'a"))]
+        pub enum Job<'a> {
+            $($name($name $(<$lifetime>)?),)*
         }
-    }
+
+        $(impl<'a> From<$name $(<$lifetime>)?> for Job<'a> {
+            fn from(request: $name $(<$lifetime>)?) -> Self {
+                Self::$name(request)
+            }
+        }
+
+        impl<'a> Request<'a> for $name $(<$lifetime>)? {
+            type Answer = $answer;
+            const STEP: &'static str = $step;
+        })*
+    };
+}
+
+requests! {
+    Probe -> Probed, "Probe";
+    TryOptions -> Vec<String>, "Probe";
+    Summarise<'a> -> Summarised, "Summarise";
+    Assemble<'a> -> Assembled, "Assemble";
+    Optimise<'a> -> Optimised, "Optimise";
+    Generate<'a> -> Generated, "Generate code for";
+    Compile<'a> -> Compiled, "Compile";
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Answer {
-    Done,
-    Abilities(Abilities),
-    UnknownOptions(Vec<String>),
-    Summary(Box<ModuleSummary>),
-    /// The functions of a unit, after optimisation or after code generation.
-    Functions(Vec<FunctionFacts>),
+pub struct Reply<Answer> {
+    pub answer: Result<Answer, String>,
+    /// What LLVM printed.
+    pub diagnostics: String,
+}
+
+/// Finds out LLVM's version and abilities.
+#[derive(Serialize, Deserialize)]
+pub struct Probe;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Probed {
+    /// What it puts into the bitcode that it writes, such as `LLVM22.1.8`.
+    pub producer: String,
+    pub abilities: Abilities,
+}
+
+/// Finds those of the setup's options that LLVM lacks. The worker is of no use afterwards.
+#[derive(Serialize, Deserialize)]
+pub struct TryOptions;
+
+/// Reads one of the link's modules.
+#[derive(Serialize, Deserialize)]
+pub struct Summarise<'a> {
+    #[serde(with = "serde_bytes")]
+    pub bitcode: &'a [u8],
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Summarised {
+    pub summary: ModuleSummary,
+    /// An encoded `ModuleText`, as the cache holds it.
+    #[serde(with = "serde_bytes")]
+    pub text: Vec<u8>,
+}
+
+/// What a unit is made from.
+#[derive(Serialize, Deserialize)]
+pub enum Source<'a> {
+    Text(#[serde(borrow)] UnitText<'a>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct UnitText<'a> {
+    #[serde(with = "serde_bytes")]
+    pub text: &'a [u8],
+    /// The module-level assembly.
+    #[serde(with = "serde_bytes")]
+    pub assembly: &'a [u8],
+    pub recipe: Recipe,
+    pub abi_flags: Vec<(String, u64)>,
+    pub is_open: bool,
+}
+
+/// Gives a unit as the optimiser would get it, for `--save-temps`.
+#[derive(Serialize, Deserialize)]
+pub struct Assemble<'a> {
+    #[serde(borrow)]
+    pub source: Source<'a>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Assembled {
+    #[serde(with = "serde_bytes")]
+    pub bitcode: Vec<u8>,
+}
+
+/// All that steers the optimiser besides LLVM's own options.
+#[derive(Serialize, Deserialize)]
+pub struct Optimiser {
+    pub machine: Machine,
+    pub passes: String,
+    pub vectorises: bool,
+}
+
+/// The first step for an open unit, whose code has to wait for what other units promise.
+#[derive(Serialize, Deserialize)]
+pub struct Optimise<'a> {
+    #[serde(borrow)]
+    pub source: Source<'a>,
+    pub optimiser: Optimiser,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Optimised {
+    #[serde(with = "serde_bytes")]
+    pub bitcode: Vec<u8>,
+    pub functions: Vec<FunctionFacts>,
+}
+
+/// The second step for an open unit.
+#[derive(Serialize, Deserialize)]
+pub struct Generate<'a> {
+    #[serde(with = "serde_bytes")]
+    pub bitcode: &'a [u8],
+    pub machine: Machine,
+    pub promises: Vec<Promise>,
+    pub as_assembly: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Generated {
+    /// An object, or assembly.
+    #[serde(with = "serde_bytes")]
+    pub code: Vec<u8>,
+    pub functions: Vec<FunctionFacts>,
+}
+
+/// Both steps at once, for a unit that needs no promises.
+#[derive(Serialize, Deserialize)]
+pub struct Compile<'a> {
+    #[serde(borrow)]
+    pub source: Source<'a>,
+    pub optimiser: Optimiser,
+    /// The module is written as bitcode and read again between the steps, as ld.lld does with each of several
+    /// partitions. That changes the code of many kernels.
+    pub rereads_bitcode: bool,
+    pub as_assembly: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Compiled {
+    /// As the optimiser left them.
+    pub optimised_functions: Vec<FunctionFacts>,
+    pub generated: Generated,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -94,54 +225,6 @@ pub struct Abilities {
     pub finds_lds_behind_pointers: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Reply {
-    pub answer: Result<Answer, String>,
-    /// What LLVM printed.
-    pub diagnostics: String,
-}
-
-/// A function that a unit defines or declares.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct FunctionFacts {
-    #[serde(with = "serde_bytes")]
-    pub name: Vec<u8>,
-    pub is_defined: bool,
-    pub is_local: bool,
-    pub is_kernel: bool,
-    /// Code or data holds its address. LLVM's own arrays don't count.
-    pub is_address_taken: bool,
-    /// It is in one of LLVM's own arrays, such as `llvm.used` or `llvm.global_ctors`.
-    pub is_listed: bool,
-    pub calls_by_pointer: bool,
-    /// Positions in the same list.
-    pub callees: Vec<u32>,
-    /// What it does without, if other units can call it. Before code generation, that supposes that its
-    /// callees in other units need nothing.
-    pub attributes: Option<Attributes>,
-    /// Its own stack frame, and the VGPRs, AGPRs and SGPRs that it names itself. They are known after code
-    /// generation, in a closed unit that makes calls.
-    pub frame_bytes: u64,
-    pub registers: [u32; 3],
-    /// The most that realigning the stack can add to its frame.
-    pub frame_padding: u64,
-    /// Whether it has an `alloca` whose size or count is known only at run time.
-    pub has_dynamic_frame: bool,
-    /// For a kernel of a closed unit, after code generation: where its LDS variables are, in order.
-    pub lds_fields: Vec<LdsField>,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct LdsField {
-    pub address: u64,
-    pub size: u64,
-    /// It is at this address in other kernels too, since a function that they call uses it.
-    pub is_shared: bool,
-}
-
-/// Keys and values of the attributes that say what a function doesn't need, such as `amdgpu-no-heap-ptr`.
-pub type Attributes = Vec<(String, String)>;
-
 /// The attributes that hold for a function of another unit, and for all that it can call.
 pub type Promise = (Vec<u8>, Attributes);
 
@@ -149,34 +232,25 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("messages hold only strings, numbers and lists")
 }
 
-pub fn send(pipe: &mut impl Write, value: &impl Serialize, blobs: &[&[u8]]) -> io::Result<()> {
-    let value = encode(value);
-    pipe.write_all(&(blobs.len() as u64).to_le_bytes())?;
-    for blob in [&value[..]].iter().chain(blobs) {
-        pipe.write_all(&(blob.len() as u64).to_le_bytes())?;
-        pipe.write_all(blob)?;
-    }
+pub fn decode<'a, T: Deserialize<'a>>(message: &'a [u8]) -> io::Result<T> {
+    postcard::from_bytes(message).map_err(io::Error::other)
+}
+
+/// A message travels as its size and its bytes.
+pub fn send(pipe: &mut impl Write, message: &[u8]) -> io::Result<()> {
+    pipe.write_all(&(message.len() as u64).to_le_bytes())?;
+    pipe.write_all(message)?;
     pipe.flush()
 }
 
-pub fn receive<T: DeserializeOwned>(pipe: &mut impl Read) -> io::Result<(T, Vec<Vec<u8>>)> {
-    let count = number(pipe)?;
-    let value = postcard::from_bytes(&blob(pipe)?).map_err(io::Error::other)?;
-    Ok((value, (0..count).map(|_| blob(pipe)).collect::<io::Result<_>>()?))
-}
-
-fn number(pipe: &mut impl Read) -> io::Result<u64> {
-    let mut bytes = [0; 8];
-    pipe.read_exact(&mut bytes)?;
-    Ok(u64::from_le_bytes(bytes))
-}
-
-fn blob(pipe: &mut impl Read) -> io::Result<Vec<u8>> {
-    let (size, mut bytes) = (number(pipe)?, Vec::new());
-    bytes.try_reserve_exact(size as usize)?;
-    if pipe.take(size).read_to_end(&mut bytes)? as u64 == size {
-        Ok(bytes)
-    } else {
-        Err(io::ErrorKind::UnexpectedEof.into())
+pub fn receive(pipe: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut size = [0; 8];
+    pipe.read_exact(&mut size)?;
+    let size = u64::from_le_bytes(size);
+    let mut message = Vec::new();
+    message.try_reserve_exact(size as usize)?;
+    if pipe.take(size).read_to_end(&mut message)? as u64 != size {
+        return Err(io::ErrorKind::UnexpectedEof.into());
     }
+    Ok(message)
 }

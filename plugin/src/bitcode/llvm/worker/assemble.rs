@@ -1,21 +1,16 @@
 //! Reads a unit's text, and gives each symbol the name and the linkage that the recipe asks for.
 
-use super::module::{Context, Module, Outcome, PRINTF_FORMATS};
-use super::value::{Value, linkage};
+use super::ffi::{Global, Module, Outcome, linkage};
+use super::summarise::PRINTF_FORMATS;
 use super::walk::{WAVES_PER_EU, WORKGROUP_SIZE};
-use crate::bitcode::program::recipe::{Recipe, Role, UnitSymbol, text_name};
+use crate::bitcode::llvm::protocol::UnitText;
+use crate::bitcode::program::recipe::{Role, UnitSymbol, text_name};
 use crate::bitcode::program::summary::{Bounds, Keep, Visibility};
 use hashbrown::HashMap;
 
-pub fn run(
-    context: &Context,
-    recipe: &Recipe,
-    abi_flags: &[(String, u64)],
-    is_open: bool,
-    text: &[u8],
-    assembly: &[u8],
-) -> Outcome<Vec<u8>> {
-    let unit = context.parse(text)?;
+pub fn run(source: &UnitText) -> Outcome<Module> {
+    let &UnitText { ref recipe, ref abi_flags, is_open, text, assembly } = source;
+    let mut unit = Module::parse(text)?;
     unit.set_assembly(assembly);
     let by_name: HashMap<_, _> = unit.symbols().into_iter().map(|it| (it.name(), it)).collect();
     let values: Vec<_> = (0..recipe.symbols.len()).map(|it| by_name[text_name(it).as_bytes()]).collect();
@@ -28,7 +23,7 @@ pub fn run(
             _ => symbol.role == Role::Private,
         });
     for (symbol, &value) in visible.into_iter().chain(private) {
-        finish(&unit, value, symbol, is_open);
+        finish(value, symbol, is_open);
     }
     for keep in [Keep::Compiler, Keep::Linker] {
         let kept = recipe.symbols.iter().zip(&values).filter(|(symbol, _)| symbol.keep == Some(keep));
@@ -51,15 +46,17 @@ pub fn run(
     if recipe.has_printf_formats {
         unit.ensure_metadata(PRINTF_FORMATS);
     }
-    if by_name.len() != values.len() {
+    let has_other_globals = by_name.len() != values.len();
+    drop(by_name);
+    if has_other_globals {
         // What only metadata mentions goes, as dead code does under LTO.
         unit.clean_up("strip-dead-prototypes")?;
     }
     unit.verify()?;
-    Ok(unit.to_bitcode())
+    Ok(unit)
 }
 
-fn finish(unit: &Module, value: Value, symbol: &UnitSymbol, is_open: bool) {
+fn finish(value: Global, symbol: &UnitSymbol, is_open: bool) {
     let make_external = |visibility| {
         value.set_linkage(linkage::EXTERNAL);
         value.set_visibility(visibility);
@@ -84,16 +81,16 @@ fn finish(unit: &Module, value: Value, symbol: &UnitSymbol, is_open: bool) {
             linkage::LINK_ONCE_ANY => value.set_linkage(linkage::WEAK_ANY),
             linkage::LINK_ONCE_ODR => value.set_linkage(linkage::WEAK_ODR),
             // An object can have a strong definition too, if both are in groups.
-            linkage::EXTERNAL if is_in_comdat => unit.put_in_own_comdat(value),
+            linkage::EXTERNAL if is_in_comdat => value.put_in_own_comdat(),
             _ => {}
         },
     }
-    let Some(bounds) = symbol.bounds else { return };
-    let (own, unbounded): (HashMap<_, _>, _) = (value.string_attributes().collect(), Bounds::default());
+    let (Some(bounds), Some(function)) = (symbol.bounds, value.as_function()) else { return };
+    let (own, unbounded): (HashMap<_, _>, _) = (function.string_attributes().collect(), Bounds::default());
     if bounds.workgroup_size != unbounded.workgroup_size && !own.contains_key(WORKGROUP_SIZE) {
-        unit.set_attribute(value, WORKGROUP_SIZE, &format!("1,{}", bounds.workgroup_size));
+        function.set_attribute(WORKGROUP_SIZE, &format!("1,{}", bounds.workgroup_size));
     }
     if bounds.waves_per_eu != unbounded.waves_per_eu && !own.contains_key(WAVES_PER_EU) {
-        unit.set_attribute(value, WAVES_PER_EU, &bounds.waves_per_eu.to_string());
+        function.set_attribute(WAVES_PER_EU, &bounds.waves_per_eu.to_string());
     }
 }

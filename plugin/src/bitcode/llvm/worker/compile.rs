@@ -1,12 +1,14 @@
 //! Optimises a unit, and generates its code.
 
+use super::ffi::{Function, Module, Outcome, TargetMachine, linkage};
 use super::frames::Frames;
-use super::module::{Context, Module, Outcome, TargetMachine};
 use super::printed::Printed;
 use super::switches::{Step, Switches};
-use super::value::{Value, linkage};
-use super::{facts, lds_blocks, registers, retrofit};
-use crate::bitcode::llvm::protocol::{Attributes, FunctionFacts, Machine, ObjectLinking, Promise};
+use super::{assemble, facts, lds_blocks, registers, retrofit};
+use crate::bitcode::llvm::protocol::{
+    Assemble, Assembled, Attributes, Compile, Compiled, FunctionFacts, Generate, Generated, Machine,
+    ObjectLinking, Optimise, Optimised, Optimiser, Promise, Source,
+};
 use crate::bitcode::program::summary::Visibility;
 use crate::elf::file::ObjectFile;
 use hashbrown::HashMap;
@@ -19,135 +21,195 @@ const ATTRIBUTOR: &str = "amdgpu-attributor";
 /// Makes the kernels that call constructors and destructors. Code generation would do that first thing.
 const STRUCTOR_LOWERING: &str = "amdgpu-lower-ctor-dtor";
 
-pub struct Compiler<'a> {
-    pub context: &'a Context,
-    pub switches: &'a mut Switches,
-    pub printed: &'a mut Printed,
+/// What a worker keeps from one request to the next.
+pub struct Compiler {
+    pub switches: Switches,
+    pub printed: Printed,
 }
 
-impl Compiler<'_> {
+impl Compiler {
     pub fn target(&mut self, module: &Module, machine: &Machine, step: Step) -> Outcome<TargetMachine> {
         self.switches.select(machine.object_linking, step);
         TargetMachine::new(module, machine)
     }
 
-    pub fn optimise(
-        &mut self,
-        bitcode: &[u8],
-        machine: &Machine,
-        passes: &str,
-        vectorises: bool,
-    ) -> Outcome<(Vec<u8>, Vec<FunctionFacts>)> {
-        let module = self.context.read(bitcode)?;
-        let target = self.target(&module, machine, Step::Optimise)?;
-        target.run_passes(&module, &format!("{passes},elim-avail-extern,globaldce"), vectorises)?;
-        let (optimised, mut functions) = (module.to_bitcode(), facts::describe(&module));
-        if machine.object_linking != ObjectLinking::Off
-            && machine.backend_level != 0
-            && module.functions().any(is_callable)
-        {
-            self.infer_own_needs(&module, &target, machine)?;
+    pub fn assemble(&mut self, request: Assemble) -> Outcome<Assembled> {
+        Ok(Assembled { bitcode: load(&request.source)?.to_bitcode() })
+    }
+
+    pub fn optimise(&mut self, request: Optimise) -> Outcome<Optimised> {
+        let machine = &request.optimiser.machine;
+        let (mut module, target) = self.load_and_optimise(&request.source, &request.optimiser)?;
+        let bitcode = module.to_bitcode();
+        let mut functions = facts::describe(&module);
+        let is_open = machine.object_linking != ObjectLinking::Off;
+        if is_open && machine.backend_level != 0 && module.functions().any(is_callable) {
+            infer_own_needs(&mut module, &target, machine)?;
             note_attributes(&module, &mut functions);
         }
-        Ok((optimised, functions))
+        Ok(Optimised { bitcode, functions })
     }
 
-    /// Finds what each function needs for itself, by telling the attributor that the callees in other
-    /// units need nothing. That spoils the module for any other use.
-    fn infer_own_needs(&mut self, module: &Module, target: &TargetMachine, machine: &Machine) -> Outcome<()> {
-        if declarations(module).next().is_some() {
-            let trial = self.context.parse(TRIAL_MODULE)?;
-            TargetMachine::new(&trial, machine)?.run_passes(&trial, ATTRIBUTOR, false)?;
-            for (key, value) in trial.functions().flat_map(promised_by) {
-                declarations(module).for_each(|callee| module.set_attribute(callee, &key, &value));
-            }
+    pub fn generate(&mut self, request: Generate) -> Outcome<Generated> {
+        let module = Module::read(request.bitcode)?;
+        self.generate_from(module, &request.machine, &request.promises, request.as_assembly)
+    }
+
+    pub fn compile(&mut self, request: Compile) -> Outcome<Compiled> {
+        let (mut module, _) = self.load_and_optimise(&request.source, &request.optimiser)?;
+        let optimised_functions = facts::describe(&module);
+        if request.rereads_bitcode {
+            module = reread(module)?;
         }
-        target.run_passes(module, ATTRIBUTOR, false)
+        let generated = self.generate_from(module, &request.optimiser.machine, &[], request.as_assembly)?;
+        Ok(Compiled { optimised_functions, generated })
     }
 
-    pub fn generate(
+    fn load_and_optimise(
         &mut self,
-        bitcode: &[u8],
+        source: &Source,
+        optimiser: &Optimiser,
+    ) -> Outcome<(Module, TargetMachine)> {
+        let mut module = load(source)?;
+        let target = self.target(&module, &optimiser.machine, Step::Optimise)?;
+        let passes = format!("{},elim-avail-extern,globaldce", optimiser.passes);
+        target.run_passes(&mut module, &passes, optimiser.vectorises)?;
+        Ok((module, target))
+    }
+
+    fn generate_from(
+        &mut self,
+        mut module: Module,
         machine: &Machine,
         promises: &[Promise],
         as_assembly: bool,
-    ) -> Outcome<(Vec<u8>, Vec<FunctionFacts>)> {
-        let module = self.context.read(bitcode)?;
+    ) -> Outcome<Generated> {
         let target = self.target(&module, machine, Step::Generate)?;
-        if module.variables().any(|it| it.is_llvms_array() && it.name().ends_with(b"tors")) {
-            target.run_passes(&module, STRUCTOR_LOWERING, false)?;
+        if module.variables().any(|array| array.is_llvms_array() && array.name().ends_with(b"tors")) {
+            target.run_passes(&mut module, STRUCTOR_LOWERING, false)?;
         }
         if machine.object_linking == ObjectLinking::Off {
-            return self.generate_closed(&module, &target, machine, as_assembly);
+            self.generate_closed(&mut module, &target, machine, as_assembly)
+        } else {
+            keep_promises(&module, promises);
+            self.generate_open(&mut module, &target, machine, as_assembly)
         }
+    }
 
+    fn generate_open(
+        &mut self,
+        module: &mut Module,
+        target: &TargetMachine,
+        machine: &Machine,
+        as_assembly: bool,
+    ) -> Outcome<Generated> {
         // The optimiser has had the LDS that no other unit uses to itself, and may have split it up.
-        for variable in module.variables().filter(|it| it.is_lds() && it.is_local()) {
+        for variable in module.variables().filter(|variable| variable.is_lds() && variable.is_local()) {
             variable.set_linkage(linkage::EXTERNAL);
             variable.set_visibility(Visibility::Hidden);
         }
-        let promises: HashMap<_, _> = promises.iter().map(|(name, attributes)| (name, attributes)).collect();
-        for callee in declarations(&module) {
-            for (key, value) in promises.get(&callee.name()).copied().into_iter().flatten() {
-                module.set_attribute(callee, key, value);
-            }
-        }
         if machine.backend_level != 0 {
-            target.run_passes(&module, ATTRIBUTOR, false)?;
+            target.run_passes(module, ATTRIBUTOR, false)?;
         }
-        let mut functions = facts::describe(&module);
+        let mut functions = facts::describe(module);
         let code = match machine.object_linking {
-            ObjectLinking::Retrofit => retrofit::emit(&module, &target, self.printed, as_assembly)?,
-            _ => target.emit(&module, as_assembly)?,
+            ObjectLinking::Retrofit => retrofit::emit(module, target, &mut self.printed, as_assembly)?,
+            _ => target.emit(module, as_assembly)?,
         };
-        note_attributes(&module, &mut functions);
-        Ok((code, functions))
+        note_attributes(module, &mut functions);
+        Ok(Generated { code, functions })
     }
 
     fn generate_closed(
         &mut self,
-        module: &Module,
+        module: &mut Module,
         target: &TargetMachine,
         machine: &Machine,
         as_assembly: bool,
-    ) -> Outcome<(Vec<u8>, Vec<FunctionFacts>)> {
+    ) -> Outcome<Generated> {
         let mut functions = facts::describe(module);
         // Without calls, a kernel's own figures say it all.
-        let has_calls = functions.iter().any(|it| !it.callees.is_empty() || it.calls_by_pointer);
+        let has_calls =
+            functions.iter().any(|function| !function.callees.is_empty() || function.calls_by_pointer);
         let mut frames = has_calls.then(|| Frames::ask(module));
         let code = target.emit(module, as_assembly);
-        frames.iter_mut().for_each(|it| it.read(self.printed));
+        if let Some(frames) = &mut frames {
+            frames.read(&mut self.printed);
+        }
         let code = code?;
         lds_blocks::note_fields(module, &mut functions);
         if let Some(frames) = frames.filter(|_| !as_assembly) {
             for function in &mut functions {
                 let frame = frames.of(&function.name);
-                (function.frame_bytes, function.frame_padding) = (frame.bytes, frame.most_padding);
+                function.frame_bytes = frame.bytes;
+                function.frame_padding = frame.most_padding;
             }
             registers::count(module, machine, &ObjectFile::parse(&code)?, &mut functions);
         }
-        Ok((code, functions))
+        Ok(Generated { code, functions })
+    }
+}
+
+/// The unit as the optimiser is to get it.
+fn load(source: &Source) -> Outcome<Module> {
+    match source {
+        // LTO's input is read from bitcode, which orders each value's uses in another way than the parser does.
+        Source::Text(unit) => reread(assemble::run(unit)?),
+    }
+}
+
+/// Writes a module as bitcode, and reads that. The order of each value's uses changes, and with it some code.
+fn reread(module: Module) -> Outcome<Module> {
+    let bitcode = module.to_bitcode();
+    drop(module);
+    Module::read(&bitcode)
+}
+
+/// Finds what each function needs for itself, by telling the attributor that the callees in other
+/// units need nothing. That spoils the module for any other use.
+fn infer_own_needs(module: &mut Module, target: &TargetMachine, machine: &Machine) -> Outcome<()> {
+    if declarations(module).next().is_some() {
+        let mut trial = Module::parse(TRIAL_MODULE)?;
+        TargetMachine::new(&trial, machine)?.run_passes(&mut trial, ATTRIBUTOR, false)?;
+        for (key, value) in trial.functions().flat_map(promised_by) {
+            for callee in declarations(module) {
+                callee.set_attribute(&key, &value);
+            }
+        }
+    }
+    target.run_passes(module, ATTRIBUTOR, false)
+}
+
+/// Gives the callees in other units the attributes that were promised for them.
+fn keep_promises(module: &Module, promises: &[Promise]) {
+    let promises: HashMap<_, _> = promises.iter().map(|(name, attributes)| (name, attributes)).collect();
+    for callee in declarations(module) {
+        for (key, value) in promises.get(&callee.name()).copied().into_iter().flatten() {
+            callee.set_attribute(key, value);
+        }
     }
 }
 
 /// Whether other units can call it.
-fn is_callable(function: Value) -> bool {
+fn is_callable(function: Function) -> bool {
     !function.is_declaration() && !function.is_local() && !function.is_kernel()
 }
 
 fn note_attributes(module: &Module, functions: &mut [FunctionFacts]) {
-    let mut found: HashMap<_, _> =
-        module.functions().filter(|it| is_callable(*it)).map(|it| (it.name(), promised_by(it))).collect();
+    let mut by_name = HashMap::new();
+    for function in module.functions().filter(|&function| is_callable(function)) {
+        by_name.insert(function.name(), promised_by(function));
+    }
     for function in functions {
-        function.attributes = found.remove(&function.name);
+        function.attributes = by_name.remove(&function.name);
     }
 }
 
-fn declarations<'context>(module: &Module<'context>) -> impl Iterator<Item = Value<'context>> {
-    module.functions().filter(|it| it.is_declaration() && !it.is_intrinsic())
+fn declarations(module: &Module) -> impl Iterator<Item = Function<'_>> {
+    module.functions().filter(|function| function.is_declaration() && !function.is_intrinsic())
 }
 
-fn promised_by(function: Value) -> Attributes {
+fn promised_by(function: Function) -> Attributes {
     function
         .string_attributes()
         .filter(|(key, _)| key.starts_with("amdgpu-no-") || key == "amdgpu-agpr-alloc")

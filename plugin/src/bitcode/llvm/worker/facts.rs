@@ -1,23 +1,22 @@
 //! Reads a unit's call graph as the optimiser has left it.
 
-use super::module::Module;
-use super::value::Value;
+use super::ffi::{Call, Function, Module};
 use crate::bitcode::llvm::protocol::FunctionFacts;
 use hashbrown::{HashMap, HashSet};
 
 /// The functions that `describe` lists, in its order.
-pub fn functions<'context>(module: &Module<'context>) -> Vec<Value<'context>> {
-    module.functions().filter(|it| !it.is_intrinsic()).collect()
+pub fn functions(module: &Module) -> Vec<Function<'_>> {
+    module.functions().filter(|function| !function.is_intrinsic()).collect()
 }
 
 /// The function that a call goes to, unless it goes through a pointer.
-pub fn direct_callee(call: Value) -> Option<Value> {
-    let (callee, is_plain) = call.callee().filter(|it| it.is_global())?.base()?;
-    (is_plain && callee.is_function()).then_some(callee)
+pub fn direct_callee(call: Call) -> Option<Function> {
+    let (callee, is_plain) = call.callee().as_global()?.base()?;
+    callee.as_function().filter(|_| is_plain)
 }
 
-pub fn is_pointer_call(instruction: Value) -> bool {
-    instruction.callee().is_some_and(|it| !it.is_inline_assembly()) && direct_callee(instruction).is_none()
+pub fn is_pointer_call(call: Call) -> bool {
+    !call.callee().is_inline_assembly() && direct_callee(call).is_none()
 }
 
 pub fn describe(module: &Module) -> Vec<FunctionFacts> {
@@ -34,12 +33,12 @@ pub fn describe(module: &Module) -> Vec<FunctionFacts> {
         };
         let entry = function.blocks().next();
         for instruction in function.instructions() {
-            let is_fixed = || {
-                Some(instruction.block()) == entry && instruction.operands().all(|it| it.number().is_some())
-            };
-            facts.has_dynamic_frame |= instruction.is_alloca() && !is_fixed();
-            facts.calls_by_pointer |= is_pointer_call(instruction);
-            facts.callees.extend(direct_callee(instruction).and_then(|it| positions.get(&it)));
+            if let Some(alloca) = instruction.as_alloca() {
+                facts.has_dynamic_frame |= Some(alloca.block()) != entry || alloca.count().is_none();
+            } else if let Some(call) = instruction.as_call() {
+                facts.calls_by_pointer |= is_pointer_call(call);
+                facts.callees.extend(direct_callee(call).and_then(|callee| positions.get(&callee)));
+            }
         }
         facts.callees.sort_unstable();
         facts.callees.dedup();
@@ -49,17 +48,22 @@ pub fn describe(module: &Module) -> Vec<FunctionFacts> {
     all
 }
 
-fn note_uses(function: Value, facts: &mut FunctionFacts) {
-    let (mut pending, mut seen) = (vec![function], HashSet::new());
+fn note_uses(function: Function, facts: &mut FunctionFacts) {
+    let mut pending = vec![function.value()];
+    let mut seen = HashSet::new();
     while let Some(used) = pending.pop() {
         for user in used.users() {
             if user.is_instruction() {
-                let is_call = direct_callee(user) == Some(function)
-                    && user.operands().rev().skip(1).all(|it| it != used);
-                facts.is_address_taken |= !is_call;
-            } else if user.is_global() && !user.is_alias() {
-                *(if user.is_llvms_array() { &mut facts.is_listed } else { &mut facts.is_address_taken }) =
-                    true;
+                let only_calls_it = |call| {
+                    direct_callee(call) == Some(function) && call.arguments().all(|argument| argument != used)
+                };
+                facts.is_address_taken |= !user.as_call().is_some_and(only_calls_it);
+            } else if let Some(global) = user.as_global().filter(|global| !global.is_alias()) {
+                if global.is_llvms_array() {
+                    facts.is_listed = true;
+                } else {
+                    facts.is_address_taken = true;
+                }
             } else if seen.insert(user) {
                 pending.push(user);
             }

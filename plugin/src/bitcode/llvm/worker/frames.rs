@@ -5,7 +5,7 @@
 //! is the frame's alignment; since the size is a multiple of that, we have a bound for it.
 
 use super::facts;
-use super::module::Module;
+use super::ffi::Module;
 use super::printed::Printed;
 use crate::bitcode::llvm::protocol::FRAME_WARNING;
 use hashbrown::HashMap;
@@ -39,16 +39,16 @@ impl Frames {
     pub fn ask(module: &Module) -> Self {
         let mut watched = HashMap::new();
         for function in facts::functions(module).into_iter().filter(|it| !it.is_declaration()) {
-            let alignments = function.instructions().filter(|it| it.is_alloca()).map(|it| it.alignment());
+            let alignments =
+                function.instructions().filter_map(|instruction| Some(instruction.as_alloca()?.alignment()));
             let most_alignment =
                 if function.is_kernel() { 0 } else { alignments.fold(MOST_ALIGNMENT_OF_TEMPORARY, u64::max) };
-            let threshold = function.string_attributes().find(|(key, _)| key == THRESHOLD);
-            let users_threshold = threshold.and_then(|(_, value)| value.parse().ok());
+            let users_threshold = function.string_attribute(THRESHOLD).and_then(|value| value.parse().ok());
             watched.insert(
                 function.name(),
                 Watched { frame: Frame::default(), most_alignment, users_threshold },
             );
-            module.set_attribute(function, THRESHOLD, "0");
+            function.set_attribute(THRESHOLD, "0");
         }
         Self(watched)
     }

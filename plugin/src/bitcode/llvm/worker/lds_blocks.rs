@@ -2,12 +2,8 @@
 //!
 //! `AMDGPULowerModuleLDSPass` gathers the variables into two structures. One is at address 0 in all the
 //! kernels that need it, and the other is the kernel's own, and comes next. The fields have no names.
-//!
-//! SAFETY, for every block here: the references come from LLVM and their context is alive.
 
-use super::api as llvm;
-use super::module::Module;
-use super::value::Value;
+use super::ffi::{Module, Variable};
 use crate::bitcode::llvm::protocol::{FunctionFacts, LdsField};
 use hashbrown::HashMap;
 
@@ -24,10 +20,10 @@ pub fn note_fields(module: &Module, functions: &mut [FunctionFacts]) {
     }
     let kernels: HashMap<_, _> =
         module.functions().filter(|it| it.is_kernel()).map(|it| (it.name(), it)).collect();
-    let size_of = |block: Option<Value>| block.map_or(0, |it| module.size_of(it));
+    let size_of = |block: Option<Variable>| block.map_or(0, |it| module.size_of(it));
     for facts in functions {
         let Some(kernel) = kernels.get(&facts.name) else { continue };
-        let Some((_, end)) = kernel.string_attributes().find(|(key, _)| key == LDS_SIZE) else { continue };
+        let Some(end) = kernel.string_attribute(LDS_SIZE) else { continue };
         let end: u64 = end.split(',').next().and_then(|it| it.parse().ok()).unwrap_or(0);
         let own = blocks.get(&[b"llvm.amdgcn.kernel.", &facts.name[..], b".lds"].concat()).copied();
         let shared = blocks.get(MODULE_BLOCK).copied().filter(|&it| end >= module.size_of(it) + size_of(own));
@@ -37,14 +33,7 @@ pub fn note_fields(module: &Module, functions: &mut [FunctionFacts]) {
     }
 }
 
-fn fields(module: &Module, block: Value, address: u64, is_shared: bool) -> Vec<LdsField> {
-    unsafe {
-        let (layout, structure) = (llvm::GetModuleDataLayout(module.raw), llvm::GlobalGetValueType(block.0));
-        let field = |index| LdsField {
-            address: address + llvm::OffsetOfElement(layout, structure, index),
-            size: llvm::ABISizeOfType(layout, llvm::StructGetTypeAtIndex(structure, index)),
-            is_shared,
-        };
-        (0..llvm::CountStructElementTypes(structure)).map(field).collect()
-    }
+fn fields(module: &Module, block: Variable, address: u64, is_shared: bool) -> Vec<LdsField> {
+    let fields = module.fields_of(block.value_type()).into_iter();
+    fields.map(|(offset, size)| LdsField { address: address + offset, size, is_shared }).collect()
 }

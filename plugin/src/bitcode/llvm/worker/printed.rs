@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, Read as _, Seek as _, Write as _};
-use std::os::fd::{AsFd as _, AsRawFd as _};
+use std::os::fd::AsFd as _;
 use std::os::unix::fs::MetadataExt as _;
 
 pub struct Printed(File);
@@ -15,10 +15,7 @@ impl Printed {
         let given = File::from(io::stderr().as_fd().try_clone_to_owned()?);
         let is_scratch = given.metadata().is_ok_and(|it| it.is_file() && it.nlink() == 0);
         let file = if is_scratch { given } else { crate::base::files::in_memory()? };
-        for descriptor in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
-            // SAFETY: the file is open, and nothing else owns the standard descriptors.
-            unsafe { libc::dup2(file.as_raw_fd(), descriptor) };
-        }
+        super::ffi::process::redirect_output(&file);
         Ok(Self(file))
     }
 

@@ -1,10 +1,11 @@
 //! Finds out what a library can do by trying it, since a vendor's version number doesn't tell.
 
 use super::compile::{Compiler, TRIAL_GPU, TRIAL_MODULE};
+use super::ffi::{Module, Outcome};
 use super::lds_blocks::LDS_SIZE;
-use super::module::Outcome;
 use super::switches::Step;
-use crate::bitcode::llvm::protocol::{Abilities, Machine, ObjectLinking};
+use crate::bitcode::llvm::find::header;
+use crate::bitcode::llvm::protocol::{Abilities, Machine, ObjectLinking, Probe, Probed, TryOptions};
 use crate::elf::file::ObjectFile;
 
 /// The call through the pointer is two calls below the kernel, and the use of LDS is one below its target.
@@ -18,19 +19,35 @@ const LDS_BEHIND_POINTER: &[u8] = b"
     define void @user() { store i32 0, ptr addrspace(3) @lds ret void }
 ";
 
-pub fn run(compiler: &mut Compiler) -> Outcome<Abilities> {
-    let machine = |object_linking| Machine { gpu: TRIAL_GPU.into(), object_linking, ..Machine::default() };
-    let module = compiler.context.parse(TRIAL_MODULE)?;
-    let object =
-        compiler.target(&module, &machine(ObjectLinking::Native), Step::Generate)?.emit(&module, false)?;
-    let has_object_linking = !ObjectFile::parse(&object)?.record_sections.is_empty();
+pub fn abilities(compiler: &mut Compiler, _: Probe) -> Outcome<Probed> {
+    let producer = header::read(&Module::empty().to_bitcode()).and_then(|header| header.producer);
+    let abilities = Abilities {
+        has_object_linking: has_object_linking(compiler)?,
+        finds_lds_behind_pointers: finds_lds_behind_pointers(compiler)?,
+    };
+    Ok(Probed { producer: producer.unwrap_or_default(), abilities })
+}
 
-    let module = compiler.context.parse(LDS_BEHIND_POINTER)?;
-    let target = compiler.target(&module, &machine(ObjectLinking::Off), Step::Generate)?;
-    target.run_passes(&module, "amdgpu-lower-module-lds", false)?;
-    let mut attributes = module.functions().filter(|it| it.is_kernel()).flat_map(|it| it.string_attributes());
-    Ok(Abilities {
-        has_object_linking,
-        finds_lds_behind_pointers: attributes.any(|(key, _)| key == LDS_SIZE),
-    })
+pub fn unknown_options(compiler: &mut Compiler, _: TryOptions) -> Outcome<Vec<String>> {
+    Ok(compiler.switches.find_unknown(&mut compiler.printed))
+}
+
+fn trial_machine(object_linking: ObjectLinking) -> Machine {
+    Machine { gpu: TRIAL_GPU.into(), object_linking, ..Machine::default() }
+}
+
+fn has_object_linking(compiler: &mut Compiler) -> Outcome<bool> {
+    let mut module = Module::parse(TRIAL_MODULE)?;
+    let target = compiler.target(&module, &trial_machine(ObjectLinking::Native), Step::Generate)?;
+    let object = target.emit(&mut module, false)?;
+    Ok(!ObjectFile::parse(&object)?.record_sections.is_empty())
+}
+
+fn finds_lds_behind_pointers(compiler: &mut Compiler) -> Outcome<bool> {
+    let mut module = Module::parse(LDS_BEHIND_POINTER)?;
+    let target = compiler.target(&module, &trial_machine(ObjectLinking::Off), Step::Generate)?;
+    target.run_passes(&mut module, "amdgpu-lower-module-lds", false)?;
+    Ok(module
+        .functions()
+        .any(|function| function.is_kernel() && function.string_attribute(LDS_SIZE).is_some()))
 }

@@ -1,23 +1,23 @@
 //! Makes a module's summary, and the text from which units are put together.
 
 use super::compile::{Compiler, TRIAL_GPU};
-use super::module::{Module, Outcome, PRINTF_FORMATS};
+use super::ffi::{Function, Global, Module, Outcome, Value, linkage};
 use super::switches::Step;
-use super::value::{Value, linkage};
 use super::walk::Walk;
 use crate::base::text::text;
-use crate::bitcode::llvm::protocol::Machine;
+use crate::bitcode::llvm::protocol::{self, Machine, Summarise, Summarised};
 use crate::bitcode::program::summary::{
     Body, ClosedOnly, Keep, Kind, Linkage, ModuleSummary, Structor, Symbol, SymbolIndex, Visibility,
 };
 use crate::bitcode::program::target::{GPU, MODES};
-use crate::bitcode::text::{self as module_text, ModuleText, Prepared};
+use crate::bitcode::text::{self as module_text, Prepared};
 use crate::elf::file::ObjectFile;
 use crate::elf::require;
 use crate::elf::symbol::SymbolExt as _;
 use hashbrown::{HashMap, HashSet};
 use object::elf;
 
+pub const PRINTF_FORMATS: &str = "llvm.printf.fmts";
 /// The passes that these flags turn on add calls to a runtime, or remove what they see no use of.
 const WHOLE_PROGRAM_FLAGS: [(&str, &str); 3] = [
     ("openmp-device", "uses OpenMP"),
@@ -34,10 +34,10 @@ const OPERAND_WORDS: [&str; 22] = [
     "off", "offen", "sc0", "sc1", "scc", "slc", "vcc", "vcc_hi", "vcc_lo",
 ];
 
-type Indexes<'context> = HashMap<Value<'context>, SymbolIndex>;
+type Indexes<'module> = HashMap<Value<'module>, SymbolIndex>;
 
-pub fn run(compiler: &mut Compiler, bitcode: &[u8]) -> Outcome<(ModuleSummary, ModuleText)> {
-    let module = compiler.context.read(bitcode)?;
+pub fn run(compiler: &mut Compiler, request: Summarise) -> Outcome<Summarised> {
+    let mut module = Module::read(request.bitcode)?;
     // This is how LLVM meets the debug information of another vendor's LLVM.
     let has_complained = !compiler.printed.take().is_empty();
     require!(
@@ -47,7 +47,7 @@ pub fn run(compiler: &mut Compiler, bitcode: &[u8]) -> Outcome<(ModuleSummary, M
     module.verify()?;
 
     let values = module.symbols();
-    let indexes: Indexes = values.iter().copied().zip(0..).collect();
+    let indexes: Indexes = values.iter().map(|global| global.value()).zip(0..).collect();
     let mut summary = ModuleSummary {
         source: text(&module.source_name()).into_owned(),
         target: target_facts(&module),
@@ -68,15 +68,16 @@ pub fn run(compiler: &mut Compiler, bitcode: &[u8]) -> Outcome<(ModuleSummary, M
         read_module_assembly(compiler, &assembly, &mut summary)?;
     }
     let address_spaces = values.iter().map(|it| it.address_space()).collect();
-    let printed = print_for_splitting(&module, &values);
+    drop(indexes);
+    let printed = print_for_splitting(&mut module);
     let text = module_text::split(Prepared { printed: &printed, assembly, address_spaces }, &mut summary);
-    Ok((summary, text))
+    Ok(Summarised { summary, text: protocol::encode(&text) })
 }
 
 fn target_facts(module: &Module) -> Vec<(String, String)> {
     let mut facts = HashSet::new();
     for (key, value) in
-        module.functions().filter(|it| !it.is_declaration()).flat_map(Value::string_attributes)
+        module.functions().filter(|it| !it.is_declaration()).flat_map(Function::string_attributes)
     {
         if key == "target-cpu" && value.starts_with("gfx") {
             facts.insert((GPU.to_owned(), value));
@@ -99,13 +100,15 @@ fn reason_for_whole_program(module: &Module) -> Option<&'static str> {
     {
         return Some(reason);
     }
-    for global in module.functions().chain(module.variables()) {
+    for global in module.globals().filter(|global| !global.is_alias()) {
         let is_used = global.users().next().is_some();
         if is_used && TYPE_TESTS.iter().any(|it| global.name().starts_with(it)) {
             return Some("uses -fwhole-program-vtables");
         }
-        let is_enqueued =
-            || global.is_kernel() && global.string_attributes().any(|(key, _)| key == "enqueued-block");
+        let is_enqueued = || {
+            global.is_kernel()
+                && global.as_function().and_then(|kernel| kernel.string_attribute("enqueued-block")).is_some()
+        };
         if global.section() == HANDLE_SECTION || is_enqueued() {
             return Some("uses enqueue_kernel");
         }
@@ -125,34 +128,34 @@ fn reason_for_whole_program(module: &Module) -> Option<&'static str> {
 }
 
 /// LLVM gives these names to the blocks in which it has laid out LDS.
-fn is_placed_lds(global: Value) -> bool {
+fn is_placed_lds(global: Global) -> bool {
     global.is_lds() && global.name().starts_with(b"llvm.amdgcn.")
 }
 
-fn describe<'context>(module: &Module, value: Value<'context>, mut walk: Walk<'_, 'context>) -> Symbol {
+fn describe<'module>(module: &Module, value: Global<'module>, mut walk: Walk<'_, 'module>) -> Symbol {
     let is_defined = !value.is_declaration();
-    let kind = if value.is_function() {
-        if is_defined {
-            walk.function(value);
-        }
-        if value.is_kernel() { Kind::Kernel } else { Kind::Function }
-    } else if value.is_alias() {
-        // The body comes first among the references, even if other aliases are in between.
-        let (base, is_plain) = value.base().unwrap_or((value.aliasee(), false));
-        walk.constant(base);
-        walk.constant(value.aliasee());
-        Kind::Alias { is_plain }
-    } else {
-        if is_defined {
-            walk.body.size = module.size_of(value);
+    let kind = if let Some(variable) = value.as_variable() {
+        if let Some(initializer) = variable.initializer() {
+            walk.body.size = module.size_of(variable);
             walk.body.closed_only = is_placed_lds(value).then_some(ClosedOnly::PlacedLds);
-            walk.constant(value.initializer());
+            walk.constant(initializer);
         }
-        match value.is_constant_variable() && !value.is_externally_initialized() {
-            _ if value.is_lds() => Kind::Lds,
+        match variable.is_constant_variable() && !variable.is_externally_initialized() {
+            _ if variable.is_lds() => Kind::Lds,
             true => Kind::Constant,
             false => Kind::Variable,
         }
+    } else if let Some(alias) = value.as_alias() {
+        // The body comes first among the references, even if other aliases are in between.
+        let base = alias.base();
+        walk.constant(base.map_or(alias.aliasee(), |(base, _)| base.value()));
+        walk.constant(alias.aliasee());
+        Kind::Alias { is_plain: base.is_some_and(|(_, is_plain)| is_plain) }
+    } else {
+        if let Some(function) = value.as_function().filter(|_| is_defined) {
+            walk.function(function);
+        }
+        if value.is_kernel() { Kind::Kernel } else { Kind::Function }
     };
     let is_identifier =
         |name: &String| !name.is_empty() && name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
@@ -203,23 +206,23 @@ fn names_in_assembly(assembly: Value) -> Vec<Vec<u8>> {
     names
 }
 
-fn read_llvms_arrays<'context>(
-    module: &Module<'context>,
-    indexes: &Indexes<'context>,
+fn read_llvms_arrays<'module>(
+    module: &'module Module,
+    indexes: &Indexes<'module>,
     summary: &mut ModuleSummary,
 ) {
     // A pointer can be cast to another address space.
-    let symbol = |pointer: Value<'context>| {
+    let symbol = |pointer: Value<'module>| {
         std::iter::successors(Some(pointer), |it| it.operands().next())
             .find_map(|it| indexes.get(&it).copied())
     };
-    let structor = |entry: Value<'context>, is_destructor| {
+    let structor = |entry: Value<'module>, is_destructor| {
         let mut fields = entry.operands();
         let (priority, function) = (fields.next()?.number()? as u32, symbol(fields.next()?)?);
         Some(Structor { is_destructor, priority, function, key: fields.next().and_then(symbol) })
     };
     for array in module.variables().filter(|it| it.is_llvms_array()) {
-        let entries = array.initializer().operands();
+        let entries = array.initializer().into_iter().flat_map(Value::operands);
         match array.name().as_slice() {
             b"llvm.used" => summary.used.extend(entries.filter_map(symbol).map(|it| (it, Keep::Linker))),
             b"llvm.compiler.used" => {
@@ -239,11 +242,11 @@ fn read_module_assembly(
     summary: &mut ModuleSummary,
 ) -> Outcome<()> {
     summary.needs_whole_program = Some("has module-level assembly".into());
-    let alone = compiler.context.empty_module();
+    let mut alone = Module::empty();
     alone.set_assembly(assembly);
     let gpu = summary.target.iter().find(|(name, _)| name == GPU).map_or(TRIAL_GPU, |(_, gpu)| gpu);
     let machine = Machine { gpu: gpu.into(), ..Machine::default() };
-    let object = compiler.target(&alone, &machine, Step::Generate)?.emit(&alone, false)?;
+    let object = compiler.target(&alone, &machine, Step::Generate)?.emit(&mut alone, false)?;
     let file = ObjectFile::open(&object).map_err(|error| error.to_string())?;
 
     for (index, entry) in file.all_symbols().filter(|(_, it)| !it.is_local()) {
@@ -268,10 +271,9 @@ fn read_module_assembly(
 }
 
 /// Prints the module with plain names, a declaration for each symbol, and nothing that recipes decide.
-fn print_for_splitting<'context>(module: &Module<'context>, symbols: &[Value<'context>]) -> Vec<u8> {
-    for array in module.variables().filter(|it| it.is_llvms_array()).collect::<Vec<_>>() {
-        module.delete(array);
-    }
+fn print_for_splitting(module: &mut Module) -> Vec<u8> {
+    module.delete_llvms_arrays();
+    let symbols = module.symbols();
     module.set_assembly(b"");
     symbols.iter().for_each(|it| it.set_name(b""));
     for (index, &symbol) in symbols.iter().enumerate() {
@@ -282,22 +284,21 @@ fn print_for_splitting<'context>(module: &Module<'context>, symbols: &[Value<'co
         }
     }
     // `callees` would be wrong in a unit that lacks one of them. `srcloc` moves with any edit to the file.
-    let unwanted = ["callees", "srcloc"].map(|it| module.metadata_kind(it));
-    for call in module
-        .functions()
-        .flat_map(Value::instructions)
-        .filter(|it| it.callee().is_some_and(|it| !it.is_function()))
-    {
-        unwanted.iter().for_each(|&kind| module.remove_metadata(call, kind));
+    for instruction in module.functions().flat_map(Function::instructions) {
+        if instruction.as_call().is_some_and(|call| !call.callee().is_function()) {
+            instruction.remove_metadata("callees");
+            instruction.remove_metadata("srcloc");
+        }
     }
     let printed = module.to_text();
     if memchr::memmem::find(&printed, b"\n%0 = type ").is_none() {
         return printed;
     }
     // Nameless types are numbered just as nameless local values are, so those get names.
-    module.context.keep_local_names();
+    module.keep_local_names();
     for function in module.functions().filter(|it| !it.is_declaration()) {
-        let locals = function.parameters().chain(function.blocks()).chain(function.instructions());
+        let locals = function.parameters().chain(function.blocks().map(|block| block.value()));
+        let locals = locals.chain(function.instructions().map(|instruction| instruction.value()));
         for (number, local) in locals.filter(|it| !it.is_void()).enumerate() {
             local.set_name(format!("${number}").as_bytes());
         }

@@ -1,7 +1,7 @@
 //! LLVM's options hold for the whole process, and open units need others than closed ones do. Each job
 //! states what it needs, so that nothing is left over from the job before.
 
-use super::module::set_options;
+use super::ffi::set_options;
 use super::printed::Printed;
 use crate::bitcode::llvm::options::{name_of, switch};
 use crate::bitcode::llvm::protocol::ObjectLinking;

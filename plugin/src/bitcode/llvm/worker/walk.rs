@@ -4,44 +4,43 @@
 //! it counts a callee. So the walk follows which values are *foldable*: computed from constants and
 //! parameters alone. A branch on such a value may vanish, and with it most of the function.
 
-use super::module::Module;
-use super::value::Value;
+use super::ffi::{Function, Instruction, Module, Value};
 use crate::bitcode::program::summary::{Body, Bounds, ClosedOnly, Inlining, Reference, SymbolIndex};
 use hashbrown::{HashMap, HashSet};
 
 pub const WORKGROUP_SIZE: &str = "amdgpu-flat-work-group-size";
 pub const WAVES_PER_EU: &str = "amdgpu-waves-per-eu";
 
-pub struct Walk<'a, 'context> {
-    module: &'a Module<'context>,
-    indexes: &'a HashMap<Value<'context>, SymbolIndex>,
+pub struct Walk<'a, 'module> {
+    module: &'module Module,
+    indexes: &'a HashMap<Value<'module>, SymbolIndex>,
     /// Collects the inline assembly of the whole module.
-    assembly: &'a mut HashSet<Value<'context>>,
+    assembly: &'a mut HashSet<Value<'module>>,
     pub body: Body,
     /// Where each symbol is in `body.references`.
     positions: HashMap<SymbolIndex, usize>,
-    seen_constants: HashSet<Value<'context>>,
+    seen_constants: HashSet<Value<'module>>,
     /// The foldable parameters and instructions, each with the parameters that it depends on, as bits.
-    foldable: HashMap<Value<'context>, u64>,
+    foldable: HashMap<Value<'module>, u64>,
     /// The pointers that may point to a local variable, of this function or of a caller.
-    local_pointers: HashSet<Value<'context>>,
+    local_pointers: HashSet<Value<'module>>,
 }
 
 fn bit(position: usize) -> u64 {
     1 << position.min(63)
 }
 
-impl<'a, 'context> Walk<'a, 'context> {
+impl<'a, 'module> Walk<'a, 'module> {
     pub fn new(
-        module: &'a Module<'context>,
-        indexes: &'a HashMap<Value<'context>, SymbolIndex>,
-        assembly: &'a mut HashSet<Value<'context>>,
+        module: &'module Module,
+        indexes: &'a HashMap<Value<'module>, SymbolIndex>,
+        assembly: &'a mut HashSet<Value<'module>>,
     ) -> Self {
         let (body, positions, seen_constants, foldable, local_pointers) = Default::default();
         Self { module, indexes, assembly, body, positions, seen_constants, foldable, local_pointers }
     }
 
-    pub fn function(&mut self, function: Value<'context>) {
+    pub fn function(&mut self, function: Function<'module>) {
         if !function.is_kernel() {
             self.foldable.extend(function.parameters().enumerate().map(|(position, it)| (it, bit(position))));
             self.local_pointers.extend(function.parameters().filter(|it| it.is_pointer()));
@@ -50,9 +49,9 @@ impl<'a, 'context> Walk<'a, 'context> {
         let mut blocks = HashMap::new();
         for block in function.blocks() {
             let (size_before, mut last) = (self.body.size, None);
-            for instruction in block.block_instructions() {
+            for instruction in block.instructions() {
                 self.instruction(instruction);
-                last = Some(instruction);
+                last = Some(instruction.value());
             }
             let (mut successors, conditions): (Vec<_>, Vec<_>) =
                 last.into_iter().flat_map(Value::operands).partition(|it| it.is_block());
@@ -62,9 +61,9 @@ impl<'a, 'context> Walk<'a, 'context> {
                 self.body.branch_parameters |= parameters;
                 successors.clear();
             }
-            blocks.insert(block, (self.body.size - size_before, successors));
+            blocks.insert(block.value(), (self.body.size - size_before, successors));
         }
-        let mut pending: Vec<_> = function.blocks().take(1).collect();
+        let mut pending: Vec<_> = function.blocks().take(1).map(|block| block.value()).collect();
         while let Some(block) = pending.pop() {
             let (size, successors) = blocks.remove(&block).unwrap_or_default();
             self.body.unconditional_size += size;
@@ -75,7 +74,7 @@ impl<'a, 'context> Walk<'a, 'context> {
     }
 
     /// `None` unless the value is foldable.
-    fn parameters_behind(&self, value: Value<'context>) -> Option<u64> {
+    fn parameters_behind(&self, value: Value<'module>) -> Option<u64> {
         if value.is_instruction() || value.is_argument() {
             self.foldable.get(&value).copied()
         } else {
@@ -83,8 +82,8 @@ impl<'a, 'context> Walk<'a, 'context> {
         }
     }
 
-    fn instruction(&mut self, instruction: Value<'context>) {
-        let callee = instruction.callee();
+    fn instruction(&mut self, instruction: Instruction<'module>) {
+        let callee = instruction.as_call().map(|call| call.callee());
         let mut operands: Vec<_> = instruction.operands().collect();
         let mut may_fold = !instruction.is_load() && !instruction.is_alloca();
         if let Some(callee) = callee {
@@ -111,36 +110,35 @@ impl<'a, 'context> Walk<'a, 'context> {
 
         let mut parameters = operands.iter().map(|&it| self.parameters_behind(it));
         if may_fold && let Some(all) = parameters.try_fold(0, |all, more| Some(all | more?)) {
-            self.foldable.insert(instruction, all);
+            self.foldable.insert(instruction.value(), all);
         }
-        if instruction.is_alloca() {
+        if let Some(alloca) = instruction.as_alloca() {
             let bytes =
-                self.module.allocated_bytes(instruction).saturating_mul(operands[0].number().unwrap_or(0));
+                self.module.size_of_type(alloca.allocated_type()).saturating_mul(alloca.count().unwrap_or(0));
             self.body.local_bytes = self.body.local_bytes.saturating_add(bytes);
-            self.local_pointers.insert(instruction);
+            self.local_pointers.insert(instruction.value());
         } else if instruction.is_pointer()
             && !instruction.is_load()
             && operands.iter().any(|it| self.local_pointers.contains(it))
         {
-            self.local_pointers.insert(instruction);
+            self.local_pointers.insert(instruction.value());
         }
         if instruction.is_element_pointer()
             && operands[0].is_constant_value()
-            && !self.foldable.contains_key(&instruction)
-            && let Some(array) = operands[0].base().and_then(|(base, _)| self.reference(base))
+            && !self.foldable.contains_key(&instruction.value())
+            && let Some(array) = operands[0].base().and_then(|(base, _)| self.reference(base.value()))
         {
             array.is_indexed = true;
         }
     }
 
-    fn call(&mut self, callee: Value<'context>, arguments: &[Value<'context>]) {
+    fn call(&mut self, callee: Value<'module>, arguments: &[Value<'module>]) {
         let passes_local = arguments.iter().any(|it| self.local_pointers.contains(it));
         let foldable = arguments.iter().enumerate().filter(|(_, it)| self.parameters_behind(**it).is_some());
         let constant_arguments = foldable.fold(0, |all, (position, _)| all | bit(position));
         if callee.is_inline_assembly() {
             self.assembly.insert(callee);
-        } else if callee.is_global()
-            && callee.has_function_type()
+        } else if callee.as_global().is_some_and(|global| global.has_function_type())
             && let Some(reference) = self.reference(callee)
         {
             reference.calls += 1;
@@ -152,7 +150,7 @@ impl<'a, 'context> Walk<'a, 'context> {
         }
     }
 
-    fn attributes(&mut self, function: Value) {
+    fn attributes(&mut self, function: Function) {
         let choices = [
             ("optnone", Inlining::Unoptimised),
             ("noinline", Inlining::Never),
@@ -174,7 +172,7 @@ impl<'a, 'context> Walk<'a, 'context> {
     }
 
     /// Notes the globals whose addresses are in a value, if it is a constant.
-    pub fn constant(&mut self, value: Value<'context>) {
+    pub fn constant(&mut self, value: Value<'module>) {
         if !value.is_constant_value() {
             return;
         }
@@ -182,7 +180,7 @@ impl<'a, 'context> Walk<'a, 'context> {
         while let Some(value) = pending.pop() {
             if let Some(reference) = self.reference(value) {
                 reference.takes_address = true;
-                if value.is_named_barrier() {
+                if value.as_global().is_some_and(|global| global.is_named_barrier()) {
                     self.body.closed_only.get_or_insert(ClosedOnly::NamedBarrier);
                 }
             } else if !value.is_global() {
@@ -193,7 +191,7 @@ impl<'a, 'context> Walk<'a, 'context> {
         }
     }
 
-    fn reference(&mut self, value: Value<'context>) -> Option<&mut Reference> {
+    fn reference(&mut self, value: Value<'module>) -> Option<&mut Reference> {
         let (symbol, references) = (*self.indexes.get(&value)?, &mut self.body.references);
         let position = *self.positions.entry(symbol).or_insert_with(|| {
             references.push(Reference { symbol, ..Reference::default() });

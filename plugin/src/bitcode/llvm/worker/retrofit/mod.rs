@@ -14,13 +14,13 @@ mod object;
 mod records;
 mod scaffold;
 
+use super::ffi::{Module, Outcome, TargetMachine};
 use super::frames::Frames;
-use super::module::{Module, Outcome, TargetMachine};
 use super::printed::Printed;
 use crate::elf::file::ObjectFile;
 
 pub fn emit(
-    module: &Module,
+    module: &mut Module,
     target: &TargetMachine,
     printed: &mut Printed,
     as_assembly: bool,
@@ -28,9 +28,11 @@ pub fn emit(
     let variables = lds::relocate(module)?;
     // Assembly is for people to read, and has no records.
     if as_assembly {
+        drop(variables);
         return target.emit(module, true);
     }
     let functions = records::describe(module, &variables);
+    let variables: Vec<_> = variables.into_iter().map(|(variable, _)| variable).collect();
     scaffold::add(module);
     let mut frames = Frames::ask(module);
     let code = target.emit(module, false);

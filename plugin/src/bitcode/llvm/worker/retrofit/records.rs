@@ -1,18 +1,14 @@
 //! Writes the `.amdgpu.info` records that LLVM 23 would: <https://llvm.org/docs/AMDGPUUsage.html#amdgpu-info>.
-//!
-//! SAFETY, for every block here: the references come from LLVM and their context is alive.
 
-use super::lds::LdsVariable;
+use super::lds::{LdsVariable, Users};
 use super::object::Rewriter;
 use super::scaffold::WITNESS;
 use crate::analysis::resources::{Resources, total_sgprs};
 use crate::base::ids::SymbolId;
 use crate::base::text::text;
-use crate::bitcode::llvm::worker::api::{self as llvm, Ref};
 use crate::bitcode::llvm::worker::facts;
+use crate::bitcode::llvm::worker::ffi::{FunctionType, Module, Outcome, linkage};
 use crate::bitcode::llvm::worker::frames::Frames;
-use crate::bitcode::llvm::worker::module::{Module, Outcome};
-use crate::bitcode::llvm::worker::value::{VOID_TYPE, Value, linkage};
 use crate::elf::descriptor::{self, Descriptor};
 use crate::elf::file::ObjectFile;
 use crate::elf::metadata::{Entry, Metadata};
@@ -23,7 +19,7 @@ use hashbrown::HashMap;
 use std::collections::BTreeSet;
 
 /// What a function's records say that can be read from the module.
-pub struct Function {
+pub struct Described {
     name: Vec<u8>,
     is_defined: bool,
     is_kernel: bool,
@@ -36,7 +32,7 @@ pub struct Function {
 }
 
 /// Also sees to it that each function gets a symbol.
-pub fn describe<'context>(module: &Module<'context>, variables: &[LdsVariable<'context>]) -> Vec<Function> {
+pub fn describe(module: &Module, variables: &[(LdsVariable, Users)]) -> Vec<Described> {
     let functions = facts::functions(module);
     for function in &functions {
         if function.linkage() == linkage::PRIVATE {
@@ -46,64 +42,55 @@ pub fn describe<'context>(module: &Module<'context>, variables: &[LdsVariable<'c
             function.set_name(b"anon");
         }
     }
-    let describe = |(function, facts): (Value<'context>, crate::bitcode::llvm::protocol::FunctionFacts)| {
-        let (mut callees, mut called_type_ids) = (BTreeSet::new(), BTreeSet::new());
-        for instruction in function.instructions() {
-            if facts::is_pointer_call(instruction) {
-                called_type_ids
-                    .insert(type_id(module, unsafe { llvm::GetCalledFunctionType(instruction.0) }));
-            } else if facts::direct_callee(instruction).is_some_and(|it| !it.is_intrinsic()) {
-                callees.extend(instruction.callee().map(Value::name));
+    let mut described = Vec::new();
+    for (function, facts) in functions.into_iter().zip(facts::describe(module)) {
+        let mut callees = BTreeSet::new();
+        let mut called_type_ids = BTreeSet::new();
+        for call in function.instructions().filter_map(|instruction| instruction.as_call()) {
+            if facts::is_pointer_call(call) {
+                called_type_ids.insert(type_id(module, call.called_type()));
+            } else if facts::direct_callee(call).is_some_and(|callee| !callee.is_intrinsic()) {
+                callees.insert(call.callee().name());
             }
         }
+        let used = variables.iter().filter(|(_, users)| users.contains(&function));
         let is_taken = facts.is_address_taken && !facts.is_kernel;
-        Function {
+        described.push(Described {
             name: facts.name,
             is_defined: facts.is_defined,
             is_kernel: facts.is_kernel,
             has_dynamic_stack: facts.has_dynamic_frame,
             callees,
-            variables: variables
-                .iter()
-                .filter(|it| it.users.contains(&function))
-                .map(|it| it.name.clone())
-                .collect(),
+            variables: used.map(|(variable, _)| variable.name.clone()).collect(),
             called_type_ids,
-            type_id: is_taken.then(|| type_id(module, unsafe { llvm::GlobalGetValueType(function.0) })),
-        }
-    };
-    functions.into_iter().zip(facts::describe(module)).map(describe).collect()
+            type_id: is_taken.then(|| type_id(module, function.function_type())),
+        });
+    }
+    described
 }
 
 /// The result and then each parameter: `v` for void, `l` for two words, and otherwise an `i` for each word.
 /// Variable arguments are passed by a pointer.
-fn type_id(module: &Module, function_type: Ref) -> Vec<u8> {
-    unsafe {
-        let mut types =
-            vec![llvm::GetReturnType(function_type); 1 + llvm::CountParamTypes(function_type) as usize];
-        llvm::GetParamTypes(function_type, types[1..].as_mut_ptr());
-        let letters = |kind: Ref| {
-            if llvm::GetTypeKind(kind) == VOID_TYPE {
-                return b"v".to_vec();
-            }
-            match llvm::SizeOfTypeInBits(llvm::GetModuleDataLayout(module.raw), kind).div_ceil(32) {
-                2 => b"l".to_vec(),
-                words => b"i".repeat(words as usize),
-            }
-        };
-        types
-            .into_iter()
-            .flat_map(letters)
-            .chain((llvm::IsFunctionVarArg(function_type) != 0).then_some(b'l'))
-            .collect()
+fn type_id(module: &Module, function_type: FunctionType) -> Vec<u8> {
+    let mut letters = Vec::new();
+    for part in [function_type.result()].into_iter().chain(function_type.parameters()) {
+        match module.bits_of_type(part).div_ceil(32) {
+            _ if part.is_void() => letters.push(b'v'),
+            2 => letters.push(b'l'),
+            words => letters.extend(b"i".repeat(words as usize)),
+        }
     }
+    if function_type.is_variadic() {
+        letters.push(b'l');
+    }
+    letters
 }
 
 /// `file` is the object as LLVM wrote it, with the witnesses.
 pub fn add(
     object: &mut Rewriter,
     file: &ObjectFile,
-    functions: &[Function],
+    functions: &[Described],
     variables: &[LdsVariable],
     frames: &Frames,
 ) -> Outcome<()> {
@@ -154,7 +141,11 @@ pub fn add(
         function.type_id.iter().for_each(|it| writer.add(Record::AddressTaken(it)));
     }
     // In a link with no record of any use, every kernel would make room for every variable.
-    for symbol in variables.iter().filter(|it| it.users.is_empty()).filter_map(|it| object.symbol(&it.name)) {
+    for symbol in variables
+        .iter()
+        .filter(|variable| !variable.is_used)
+        .filter_map(|variable| object.symbol(&variable.name))
+    {
         writer.add(Record::Function(Reference { symbol, addend: 0 }));
         writer.add(Record::Uses(Reference { symbol, addend: 0 }));
     }

@@ -3,117 +3,80 @@
 //! A *witness* is a kernel that calls one function. A *stand-in* is an empty body for a function of another
 //! unit: for a call to a declaration, LLVM would count the registers of every function in the unit. Since a
 //! stand-in is weak, LLVM draws no other conclusion from its body.
-//!
-//! SAFETY, for every block here: the references come from LLVM and their context is alive.
 
-use crate::bitcode::llvm::worker::api::{self as llvm, Ref};
 use crate::bitcode::llvm::worker::facts;
-use crate::bitcode::llvm::worker::module::{Module, c_string};
+use crate::bitcode::llvm::worker::ffi::{Builder, Function, Module, linkage};
 use crate::bitcode::llvm::worker::printed::Printed;
-use crate::bitcode::llvm::worker::value::{FUNCTION_ATTRIBUTES, KERNEL_CONVENTION, Value, linkage};
 use memchr::memmem;
-use std::ffi::c_uint;
 
 /// The section of all the scaffolding, and the start of all its names.
 pub const SCAFFOLD: &[u8] = b"__wild_amdgpu_scaffold";
 /// These come before the name of the function.
 pub const WITNESS: &[u8] = b"__wild_amdgpu_scaffold.witness.";
 pub const STAND_IN: &[u8] = b"__wild_amdgpu_scaffold.stand_in.";
-const CLOBBER_VCC: &str = "~{vcc}";
 
 pub fn add(module: &Module) {
     let (declared, defined): (Vec<_>, Vec<_>) =
-        facts::functions(module).into_iter().partition(|it| it.is_declaration());
-    let builder = unsafe { llvm::CreateBuilderInContext(module.context.0) };
-    let device_functions: Vec<_> = defined.iter().filter(|it| !it.is_kernel()).collect();
+        facts::functions(module).into_iter().partition(|function| function.is_declaration());
+    let device_functions: Vec<_> = defined.iter().filter(|function| !function.is_kernel()).collect();
     // Otherwise the unit's highest counts are the caller's own.
     if defined.len() > 1 && !device_functions.is_empty() {
-        declared.into_iter().for_each(|function| add_stand_in(module, builder, function));
+        for function in declared {
+            add_stand_in(module, function);
+        }
     }
-    device_functions.into_iter().for_each(|&function| add_witness(module, builder, function));
-    unsafe { llvm::DisposeBuilder(builder) };
-}
-
-/// Starts the body of a new function in the scaffolding's section.
-fn start_body(module: &Module, builder: Ref, function: Value) {
-    unsafe {
-        llvm::SetSection(function.0, c_string(SCAFFOLD).as_ptr());
-        llvm::PositionBuilderAtEnd(
-            builder,
-            llvm::AppendBasicBlockInContext(module.context.0, function.0, c"".as_ptr()),
-        );
+    for &function in device_functions {
+        add_witness(module, function);
     }
 }
 
-fn attribute(module: &Module, name: &str) -> Ref {
-    unsafe {
-        llvm::CreateEnumAttribute(
-            module.context.0,
-            llvm::GetEnumAttributeKindForName(name.as_ptr().cast(), name.len()),
-            0,
-        )
+fn copy_string_attributes(from: Function, to: Function) {
+    for (key, value) in from.string_attributes() {
+        to.set_attribute(&key, &value);
     }
 }
 
-fn add_stand_in(module: &Module, builder: Ref, function: Value) {
-    let calls: Vec<_> =
-        function.users().filter(|it| it.is_instruction() && it.callee() == Some(function)).collect();
+fn leave_unoptimised(function: Function) {
+    function.add_attribute("noinline");
+    function.add_attribute("optnone");
+}
+
+fn add_stand_in<'module>(module: &'module Module, function: Function<'module>) {
+    let calls = function.users().filter_map(|user| user.as_call());
+    let calls: Vec<_> = calls.filter(|call| call.callee() == function.value()).collect();
     // An `alwaysinline` body would be inlined, however weak.
     if calls.is_empty() || function.has_attribute("alwaysinline") {
         return;
     }
-    let stand_in = module.declare_like(function);
+    let stand_in = module.declare_like(function.global()).as_function().expect("it is like a function");
     stand_in.set_name(&[STAND_IN, &function.name()].concat());
     stand_in.set_linkage(linkage::WEAK_ANY);
-    function.string_attributes().for_each(|(key, value)| module.set_attribute(stand_in, &key, &value));
+    stand_in.set_section(SCAFFOLD);
+    copy_string_attributes(function, stand_in);
     // LLVM then spends the least time on it.
-    if !["optsize", "minsize"].iter().any(|it| function.has_attribute(it)) {
-        ["noinline", "optnone"].iter().for_each(|it| stand_in.add_function_attribute(attribute(module, it)));
+    if !function.has_attribute("optsize") && !function.has_attribute("minsize") {
+        leave_unoptimised(stand_in);
     }
-    start_body(module, builder, stand_in);
-    unsafe { llvm::BuildUnreachable(builder) };
+    Builder::in_new_block(stand_in).unreachable();
     for call in calls {
-        call.set_operand(call.operands().count() - 1, stand_in);
+        call.set_callee(stand_in);
     }
 }
 
-fn add_witness(module: &Module, builder: Ref, function: Value) {
+fn add_witness<'module>(module: &'module Module, function: Function<'module>) {
     let witness = module.declare_procedure(&[WITNESS, &function.name()].concat());
+    witness.make_kernel();
+    witness.set_section(SCAFFOLD);
     // The function's launch bounds, features and promises hold for its witness too.
-    function.string_attributes().for_each(|(key, value)| module.set_attribute(witness, &key, &value));
+    copy_string_attributes(function, witness);
     // Otherwise a call with no effect would be dropped.
-    ["noinline", "optnone"].iter().for_each(|it| witness.add_function_attribute(attribute(module, it)));
-    start_body(module, builder, witness);
-    unsafe {
-        llvm::SetFunctionCallConv(witness.0, KERNEL_CONVENTION);
-        let arguments: Vec<_> = function.parameters().map(|it| llvm::GetPoison(llvm::TypeOf(it.0))).collect();
-        let kind = llvm::GlobalGetValueType(function.0);
-        let call = llvm::BuildCall2(
-            builder,
-            kind,
-            function.0,
-            arguments.as_ptr(),
-            arguments.len() as c_uint,
-            c"".as_ptr(),
-        );
-        llvm::SetInstructionCallConv(call, llvm::GetFunctionCallConv(function.0));
-        llvm::AddCallSiteAttribute(call, FUNCTION_ATTRIBUTES, attribute(module, "noinline"));
-        // The count of SGPRs includes VCC if that is used, so we have to know that it is.
-        let procedure = llvm::GlobalGetValueType(witness.0);
-        let clobber = llvm::GetInlineAsm(
-            procedure,
-            c"".as_ptr(),
-            0,
-            CLOBBER_VCC.as_ptr().cast(),
-            CLOBBER_VCC.len(),
-            1,
-            0,
-            0,
-            0,
-        );
-        llvm::BuildCall2(builder, procedure, clobber, std::ptr::null(), 0, c"".as_ptr());
-        llvm::BuildRetVoid(builder);
-    }
+    leave_unoptimised(witness);
+
+    let body = Builder::in_new_block(witness);
+    body.call_with_poison(function).add_attribute("noinline");
+    // The count of SGPRs includes VCC if that is used, so we have to know that it is.
+    body.clobber("vcc");
+    body.return_void();
 }
 
 /// An error about a witness is one about its function. Its warnings and remarks would only mislead.

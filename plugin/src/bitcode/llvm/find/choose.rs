@@ -3,14 +3,15 @@
 //! Only a library's own answer rules it out. If a worker is lost, the link fails, since with another library
 //! it would give other kernels.
 
-use super::connection::{Failure, FailureKind};
+use super::header;
 use super::library::{self, Candidate};
 use super::producer::{Producer, Vendor};
-use super::{Llvm, header};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::jobs::Jobs;
 use crate::base::options::Options;
 use crate::bitcode::cache::Store;
+use crate::bitcode::llvm::Llvm;
+use crate::bitcode::llvm::pool::{Failure, FailureKind};
 use crate::bitcode::program::graph::Module;
 use rayon::prelude::*;
 use std::sync::Arc;

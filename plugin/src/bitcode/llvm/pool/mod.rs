@@ -3,10 +3,16 @@
 //! With a launcher, a job takes whichever worker is ready first, so one that waits in a cluster's
 //! queue holds nothing up. A job whose worker is lost goes to another, and at last runs here.
 
-use super::connection::{Connection, Done, Failure, FailureKind, Process};
+mod connection;
+mod machine_limits;
+
+pub use connection::{Done, Failure, FailureKind};
+
 use super::identity;
-use super::machine_limits::{self, MemoryBudget};
-use super::protocol::{Job, Setup};
+use super::protocol::{self, Job, Request, Setup};
+use connection::{Connection, Process};
+use machine_limits::MemoryBudget;
+use serde::de::DeserializeOwned;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -56,6 +62,23 @@ struct Workers {
     reserved_bytes: u64,
 }
 
+/// A request that is ready to be sent, more than once if a worker is lost.
+struct Message<'a> {
+    bytes: Vec<u8>,
+    /// These two name it in `--time-trace`.
+    step: &'static str,
+    subject: &'a str,
+    spoils_worker: bool,
+}
+
+impl<'a> Message<'a> {
+    fn new<'r, R: Request<'r>>(request: R, subject: &'a str) -> Self {
+        let job = request.into();
+        let spoils_worker = matches!(job, Job::TryOptions(_));
+        Self { bytes: protocol::encode(&job), step: R::STEP, subject, spoils_worker }
+    }
+}
+
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
@@ -93,9 +116,17 @@ impl Pool {
     }
 
     /// Runs a job on this machine. `subject` names it in `--time-trace`.
-    pub fn run_here(&self, job: &Job, blobs: &[&[u8]], subject: &str) -> Result<Done, Failure> {
+    pub fn run_here<'r, R: Request<'r>>(
+        &self,
+        request: R,
+        subject: &str,
+    ) -> Result<Done<R::Answer>, Failure> {
+        self.send_here(&Message::new(request, subject))
+    }
+
+    fn send_here<Answer: DeserializeOwned>(&self, message: &Message) -> Result<Done<Answer>, Failure> {
         let budget = self.memory.get_or_init(MemoryBudget::read);
-        let bytes = MemoryBudget::for_job(blobs.iter().map(|it| it.len()).sum());
+        let bytes = MemoryBudget::for_job(message.bytes.len());
         let mut state = self.shared.lock();
         while state.local.busy >= self.most_local
             || state.local.busy != 0 && !budget.allows(state.local.reserved_bytes + bytes)
@@ -107,16 +138,21 @@ impl Pool {
         let idle = state.local.idle.pop();
         drop(state);
         let connection = idle.map_or_else(|| self.shared.connect(&[], &self.setup), Ok);
-        let outcome = self.exchange(connection, |state| &mut state.local, job, blobs, subject);
+        let outcome = self.exchange(connection, |state| &mut state.local, message);
         self.shared.lock().local.reserved_bytes -= bytes;
         self.shared.changed.notify_all();
         outcome
     }
 
     /// Runs a job through the launcher, if there is one.
-    pub fn run_anywhere(&self, job: &Job, blobs: &[&[u8]], subject: &str) -> Result<Done, Failure> {
+    pub fn run_anywhere<'r, R: Request<'r>>(
+        &self,
+        request: R,
+        subject: &str,
+    ) -> Result<Done<R::Answer>, Failure> {
+        let message = Message::new(request, subject);
         for connection in (0..LAUNCHED_TRIES).map_while(|_| self.launched_worker()) {
-            match self.exchange(Ok(connection), |state| &mut state.launched, job, blobs, subject) {
+            match self.exchange(Ok(connection), |state| &mut state.launched, &message) {
                 Err(failure) if failure.kind == FailureKind::Lost => {
                     let warning = format!(
                         "a worker started by {} was lost, so {subject} is compiled elsewhere: {failure}",
@@ -127,28 +163,26 @@ impl Pool {
                 outcome => return outcome,
             }
         }
-        self.run_here(job, blobs, subject)
+        self.send_here(&message)
     }
 
     /// The worker has been counted as busy. It is idle again afterwards, unless the job failed.
-    fn exchange(
+    fn exchange<Answer: DeserializeOwned>(
         &self,
         connection: Result<Connection, Failure>,
         workers: fn(&mut State) -> &mut Workers,
-        job: &Job,
-        blobs: &[&[u8]],
-        subject: &str,
-    ) -> Result<Done, Failure> {
+        message: &Message,
+    ) -> Result<Done<Answer>, Failure> {
+        let &Message { step, subject, .. } = message;
         let outcome = connection.and_then(|mut connection| {
-            let _span =
-                tracing::debug_span!("job", worker = connection.number, step = job.name(), subject).entered();
-            connection.exchange(job, blobs).map(|done| (connection, done))
+            let _span = tracing::debug_span!("job", worker = connection.number, step, subject).entered();
+            connection.exchange(&message.bytes).map(|done| (connection, done))
         });
         let mut state = self.shared.lock();
         workers(&mut state).busy -= 1;
         self.shared.changed.notify_all();
         outcome.map(|(connection, done)| {
-            if !matches!(job, Job::TryOptions) {
+            if !message.spoils_worker {
                 workers(&mut state).idle.push(connection);
             }
             done

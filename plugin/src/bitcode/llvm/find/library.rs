@@ -111,7 +111,7 @@ fn wheel_in(folder: &Path, release: Option<&str>) -> Option<PathBuf> {
 
 /// Starting Python takes longer than a warm link, so the cache remembers the folder.
 fn of_python(release: Option<&str>, store: &Store) -> Option<PathBuf> {
-    let key = super::key(&("wheel", release, PYTHON_VARIABLES.map(env::var_os)));
+    let key = crate::bitcode::llvm::key(&("wheel", release, PYTHON_VARIABLES.map(env::var_os)));
     if let Some(known) =
         store.get(&key).and_then(|folder| wheel_in(OsStr::from_bytes(&folder).as_ref(), release))
     {

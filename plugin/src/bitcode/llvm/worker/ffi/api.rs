@@ -100,6 +100,8 @@ api! {
     fn TypeOf(value: Ref) -> Ref;
     fn GlobalGetValueType(global: Ref) -> Ref;
     fn GetTypeKind(kind: Ref) -> c_int;
+    fn GetTypeContext(kind: Ref) -> Ref;
+    fn TypeIsSized(kind: Ref) -> Bool;
     fn GetPointerAddressSpace(kind: Ref) -> c_uint;
     fn PointerTypeInContext(context: Ref, space: c_uint) -> Ref;
     fn Int32TypeInContext(context: Ref) -> Ref;
@@ -118,19 +120,24 @@ api! {
     fn ABISizeOfType(layout: Ref, kind: Ref) -> u64;
 
     fn IsAFunction(value: Ref) -> Ref;
+    fn IsAGlobalVariable(value: Ref) -> Ref;
+    fn IsAUser(value: Ref) -> Ref;
+    fn IsAMDNode(value: Ref) -> Ref;
     fn IsAGlobalAlias(value: Ref) -> Ref;
     fn IsAGlobalValue(value: Ref) -> Ref;
     fn IsAConstant(value: Ref) -> Ref;
     fn IsAConstantInt(value: Ref) -> Ref;
     fn IsAConstantExpr(value: Ref) -> Ref;
     fn IsAConstantVector(value: Ref) -> Ref;
+    fn IsAConstantArray(value: Ref) -> Ref;
+    fn IsAConstantStruct(value: Ref) -> Ref;
     fn IsAArgument(value: Ref) -> Ref;
     fn IsAInstruction(value: Ref) -> Ref;
     fn IsAAllocaInst(value: Ref) -> Ref;
     fn IsAGetElementPtrInst(value: Ref) -> Ref;
     fn IsALoadInst(value: Ref) -> Ref;
     fn IsAPHINode(value: Ref) -> Ref;
-    fn ValueIsBasicBlock(value: Ref) -> Bool;
+    fn IsABasicBlock(value: Ref) -> Ref;
     fn PrintValueToString(value: Ref) -> Text;
     fn GetFirstUse(value: Ref) -> Ref;
     fn GetNextUse(used: Ref) -> Ref;
@@ -154,6 +161,7 @@ api! {
     fn ConstStructInContext(context: Ref, values: *const Ref, count: c_uint, is_packed: Bool) -> Ref;
 
     fn IsDeclaration(global: Ref) -> Bool;
+    fn GetGlobalParent(global: Ref) -> Ref;
     fn GetLinkage(global: Ref) -> c_int;
     fn SetLinkage(global: Ref, linkage: c_int);
     fn GetVisibility(global: Ref) -> c_int;
@@ -195,6 +203,7 @@ api! {
     fn GetBasicBlockTerminator(block: Ref) -> Ref;
     fn GetIncomingBlock(phi: Ref, index: c_uint) -> Ref;
     fn GetAllocatedType(alloca: Ref) -> Ref;
+    fn GetCalledValue(call: Ref) -> Ref;
     fn GetCalledFunctionType(call: Ref) -> Ref;
     fn SetInstructionCallConv(call: Ref, convention: c_uint);
     fn GetFirstBasicBlock(function: Ref) -> Ref;

@@ -1,9 +1,10 @@
 //! The linker's end of the pipes to one worker, on this machine or behind a launcher.
 
-use super::protocol::{self, Answer, REVISION, Reply, Setup, WORKER_ARGUMENT};
-use super::worker;
 use crate::base::files;
 use crate::base::text::text;
+use crate::bitcode::llvm::protocol::{self, REVISION, Reply, Setup, WORKER_ARGUMENT};
+use crate::bitcode::llvm::worker;
+use serde::de::DeserializeOwned;
 use std::fs::File;
 use std::io::{self, BufRead as _, BufReader, BufWriter, Read as _, Seek as _};
 use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
@@ -16,9 +17,9 @@ const GRACE: Duration = Duration::from_secs(5);
 const EXIT_POLL: Duration = Duration::from_millis(2);
 
 /// What a job gave.
-pub struct Done {
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Done<Answer> {
     pub answer: Answer,
-    pub blob: Vec<u8>,
     /// LLVM's warnings and remarks.
     pub diagnostics: String,
 }
@@ -144,7 +145,7 @@ impl Connection {
             )));
         }
         // LLVM complains here of an option with a bad value.
-        let Done { diagnostics, .. } = self.exchange(setup, &[])?;
+        let Done { answer: (), diagnostics } = self.exchange(&protocol::encode(setup))?;
         if diagnostics.is_empty() {
             Ok(())
         } else {
@@ -152,12 +153,13 @@ impl Connection {
         }
     }
 
-    pub fn exchange(&mut self, message: &impl serde::Serialize, blobs: &[&[u8]]) -> Result<Done, Failure> {
-        let received = protocol::send(&mut self.jobs, message, blobs)
-            .and_then(|()| protocol::receive(&mut self.replies));
-        let (Reply { answer, diagnostics }, mut blobs) = received.map_err(|_| self.post_mortem())?;
+    pub fn exchange<Answer: DeserializeOwned>(&mut self, request: &[u8]) -> Result<Done<Answer>, Failure> {
+        let reply = protocol::send(&mut self.jobs, request)
+            .and_then(|()| protocol::receive(&mut self.replies))
+            .and_then(|message| protocol::decode(&message));
+        let Reply { answer, diagnostics } = reply.map_err(|_| self.post_mortem())?;
         match answer {
-            Ok(answer) => Ok(Done { answer, blob: blobs.pop().unwrap_or_default(), diagnostics }),
+            Ok(answer) => Ok(Done { answer, diagnostics }),
             Err(cause) => Err(Failure { cause, diagnostics, kind: FailureKind::Error }),
         }
     }
@@ -182,7 +184,7 @@ impl Connection {
             cause,
             diagnostics: text(&diagnostics)
                 .split_inclusive('\n')
-                .filter(|it| !it.contains(super::protocol::FRAME_WARNING))
+                .filter(|it| !it.contains(protocol::FRAME_WARNING))
                 .collect(),
             kind: if is_lost { FailureKind::Lost } else { FailureKind::Error },
         }

@@ -1,0 +1,44 @@
+//! What the compiler knows about each function of a unit, and its object doesn't say.
+
+use serde::{Deserialize, Serialize};
+
+/// A function that a unit defines or declares.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct FunctionFacts {
+    #[serde(with = "serde_bytes")]
+    pub name: Vec<u8>,
+    pub is_defined: bool,
+    pub is_local: bool,
+    pub is_kernel: bool,
+    /// Code or data holds its address. LLVM's own arrays don't count.
+    pub is_address_taken: bool,
+    /// It is in one of LLVM's own arrays, such as `llvm.used` or `llvm.global_ctors`.
+    pub is_listed: bool,
+    pub calls_by_pointer: bool,
+    /// Positions in the same list.
+    pub callees: Vec<u32>,
+    /// What it does without, if other units can call it. Before code generation, that supposes that its
+    /// callees in other units need nothing.
+    pub attributes: Option<Attributes>,
+    /// Its own stack frame, and the VGPRs, AGPRs and SGPRs that it names itself. They are known after code
+    /// generation, in a closed unit that makes calls.
+    pub frame_bytes: u64,
+    pub registers: [u32; 3],
+    /// The most that realigning the stack can add to its frame.
+    pub frame_padding: u64,
+    /// Whether it has an `alloca` whose size or count is known only at run time.
+    pub has_dynamic_frame: bool,
+    /// For a kernel of a closed unit, after code generation: where its LDS variables are, in order.
+    pub lds_fields: Vec<LdsField>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct LdsField {
+    pub address: u64,
+    pub size: u64,
+    /// It is at this address in other kernels too, since a function that they call uses it.
+    pub is_shared: bool,
+}
+
+/// Keys and values of the attributes that say what a function doesn't need, such as `amdgpu-no-heap-ptr`.
+pub type Attributes = Vec<(String, String)>;
