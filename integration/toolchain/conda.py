@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 from pathlib import Path
 
 import rattler
@@ -21,3 +22,5 @@ if __name__ == "__main__":
     parser.add_argument("packages", nargs="+")
     options = parser.parse_args()
     asyncio.run(install(options.folder.resolve(), options.packages, not options.no_deps))
+    # Rattler's threads can crash Python while it shuts down.
+    os._exit(0)
