@@ -14,6 +14,8 @@ pub enum Kind {
     UnitCompiled,
     /// A unit came from the cache. The message is its source file.
     UnitCached,
+    /// A kernel is in an open unit. The message is its name.
+    OpenKernel,
 }
 
 /// Any thread can add to it, and a clone adds to the same list.

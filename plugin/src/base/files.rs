@@ -25,7 +25,7 @@ pub fn stream(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>)
     stream_with_mode(path, PLAIN, write).map_err(|cause| Error::io("write", path, cause))
 }
 
-fn stream_with_mode(
+pub fn stream_with_mode(
     path: &Path,
     mode: u32,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,

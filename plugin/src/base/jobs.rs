@@ -1,19 +1,21 @@
-//! How much of the machine a link may use: `--threads`, make's jobserver, and the size of the link.
+//! How much of the machine a link may use: `--threads`, make's jobserver, the system's limits, and the size
+//! of the link.
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::options::Options;
+use crate::base::thread_limits::threads_that_fit;
+use crate::base::work_queue;
 use jobserver::{Acquired, Client};
+use rayon::{ThreadBuilder, ThreadPoolBuildError, ThreadPoolBuilder};
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::Duration;
-
-const JOBSERVER_POLL: Duration = Duration::from_millis(20);
+use std::sync::{Mutex, PoisonError, mpsc};
+use std::thread;
 
 pub struct Jobs {
-    requested: Option<usize>,
-    /// `--codegen-jobs`, if the workers are on this machine.
-    workers: Option<usize>,
+    requested_threads: Option<usize>,
+    requested_workers: Option<usize>,
+    /// The workers use other machines, so this one's cores don't limit them.
+    has_launcher: bool,
     jobserver: Option<Client>,
     /// The size of wild's pool.
     threads: usize,
@@ -28,37 +30,37 @@ struct Permit(#[expect(dead_code, reason = "dropping it returns the token")] Opt
 impl Jobs {
     pub fn new(options: &Options, is_small: bool) -> Self {
         let mut jobs = Self {
-            requested: options.threads,
-            workers: options
-                .codegen
-                .jobs
-                .filter(|_| options.codegen.launcher.is_empty())
-                .map(NonZeroUsize::get),
+            requested_threads: options.threads,
+            requested_workers: options.codegen.jobs.map(NonZeroUsize::get),
+            has_launcher: !options.codegen.launcher.is_empty(),
             jobserver: options.jobserver.clone(),
             threads: 1,
             tokens: Mutex::default(),
             takes_over_thread: options.is_last_link,
         };
-        let wanted = if is_small && options.threads.is_none() { 1 } else { jobs.limit() };
-        jobs.threads = match &jobs.jobserver {
-            None => wanted,
-            Some(jobserver) => {
-                let tokens: Vec<_> = (1..wanted).map_while(|_| jobserver.try_acquire().ok()?).collect();
-                let threads = tokens.len() + 1;
-                jobs.tokens = Mutex::new(tokens);
-                threads
-            }
-        };
+        if !is_small || options.threads.is_some() {
+            jobs.threads = threads_that_fit(jobs.limit());
+        }
+        if let Some(jobserver) = &jobs.jobserver {
+            let tokens: Vec<_> = (1..jobs.threads).map_while(|_| jobserver.try_acquire().ok()?).collect();
+            jobs.threads = tokens.len() + 1;
+            jobs.tokens = Mutex::new(tokens);
+        }
         jobs
     }
 
     pub fn limit(&self) -> usize {
-        self.requested.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get))
+        self.requested_threads.unwrap_or_else(cores)
     }
 
     /// The processes that can run here at once without asking the jobserver for more.
     pub fn granted(&self) -> usize {
         if self.jobserver.is_some() { self.threads } else { self.limit() }
+    }
+
+    /// The most workers to start on this machine.
+    pub fn local_workers(&self) -> usize {
+        self.requested_workers.filter(|_| !self.has_launcher).unwrap_or_else(|| self.limit())
     }
 
     /// Whether worker number `worker`, counting from zero, may start a process now. Wild's threads
@@ -79,17 +81,28 @@ impl Jobs {
         items: &[T],
         work: impl Fn(&T) -> std::result::Result<R, E> + Sync,
     ) -> std::result::Result<Vec<R>, Vec<E>> {
-        map_with(self.workers.unwrap_or(self.limit()), |worker| self.try_permit(worker), items, work)
+        self.map_claiming(items, |_| Some(()), work)
+    }
+
+    /// As `map`, but an item is put off for as long as `try_claim` gives nothing for it. The claim is dropped
+    /// when the work on the item is done.
+    pub fn map_claiming<T: Sync, R: Send + Sync, E: Send + Sync, C>(
+        &self,
+        items: &[T],
+        try_claim: impl Fn(&T) -> Option<C> + Sync,
+        work: impl Fn(&T) -> std::result::Result<R, E> + Sync,
+    ) -> std::result::Result<Vec<R>, Vec<E>> {
+        let threads = threads_that_fit(self.local_workers().min(items.len()));
+        work_queue::run(threads, |worker| self.try_permit(worker), items, try_claim, work)
     }
 
     /// Runs `link` on a rayon pool of its own.
     pub fn run<T: Send>(&self, link: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(self.threads);
         let outcome = if self.takes_over_thread {
-            // This saves starting a thread, but can be done only once in a process.
-            builder.use_current_thread().build_global().map(|()| link())
+            start_global_pool(self.threads).map(|()| link())
         } else {
-            builder.build_scoped(rayon::ThreadBuilder::run, |pool| pool.install(link))
+            let builder = ThreadPoolBuilder::new().num_threads(self.threads);
+            builder.build_scoped(ThreadBuilder::run, |pool| pool.install(link))
         };
         outcome.map_err(|cause| {
             Error::new(
@@ -105,6 +118,30 @@ impl Jobs {
     }
 }
 
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZeroUsize::get)
+}
+
+/// Makes this thread one of a pool of up to `wanted`. That saves starting a thread, but can be tried only once
+/// in a process, so the other threads are started first and the pool gets as many as there are.
+fn start_global_pool(wanted: usize) -> std::result::Result<(), ThreadPoolBuildError> {
+    let mut waiting = Vec::new();
+    for _ in 1..wanted {
+        let (sender, receiver) = mpsc::channel();
+        if thread::Builder::new().spawn(move || receiver.recv().map(ThreadBuilder::run)).is_err() {
+            // The workers need room too. A thread ends when its channel closes.
+            waiting.truncate(waiting.len() / 4);
+            break;
+        }
+        waiting.push(sender);
+    }
+    let builder = ThreadPoolBuilder::new().num_threads(waiting.len() + 1).use_current_thread();
+    let hand_over = |thread: ThreadBuilder| {
+        waiting[thread.index() - 1].send(thread).map_err(|_| std::io::ErrorKind::BrokenPipe.into())
+    };
+    builder.spawn_handler(hand_over).build_global()
+}
+
 /// Each of `threads` threads takes the next item whenever it has a permit.
 pub fn map_with<T: Sync, R: Send + Sync, E: Send + Sync, P>(
     threads: usize,
@@ -112,30 +149,5 @@ pub fn map_with<T: Sync, R: Send + Sync, E: Send + Sync, P>(
     items: &[T],
     work: impl Fn(&T) -> std::result::Result<R, E> + Sync,
 ) -> std::result::Result<Vec<R>, Vec<E>> {
-    let outcomes: Vec<_> = items.iter().map(|_| OnceLock::new()).collect();
-    let (next, failed) = (AtomicUsize::new(0), AtomicBool::new(false));
-    let worker = |number: usize| {
-        while next.load(Relaxed) < items.len() && !failed.load(Relaxed) {
-            let Some(_permit) = try_permit(number) else {
-                std::thread::sleep(JOBSERVER_POLL);
-                continue;
-            };
-            let position = next.fetch_add(1, Relaxed);
-            if let Some(item) = items.get(position) {
-                failed.fetch_or(outcomes[position].get_or_init(|| work(item)).is_err(), Relaxed);
-            }
-        }
-    };
-    std::thread::scope(|scope| {
-        for number in 1..threads.min(items.len()) {
-            scope.spawn(move || worker(number));
-        }
-        worker(0);
-    });
-    let outcomes = outcomes.into_iter().filter_map(OnceLock::into_inner);
-    if failed.into_inner() {
-        Err(outcomes.filter_map(std::result::Result::err).collect())
-    } else {
-        Ok(outcomes.filter_map(std::result::Result::ok).collect())
-    }
+    work_queue::run(threads, try_permit, items, |_| Some(()), work)
 }

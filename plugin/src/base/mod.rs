@@ -1,5 +1,6 @@
 //! Plain data and small services that every other layer uses.
 
+pub mod build;
 pub mod codegen;
 pub mod diagnostics;
 pub mod error;
@@ -10,7 +11,9 @@ pub mod names;
 pub mod options;
 pub mod response;
 pub mod text;
+pub mod thread_limits;
 pub mod words;
+pub mod work_queue;
 
 /// Dense ids, each kind with its own vectors.
 pub mod ids {

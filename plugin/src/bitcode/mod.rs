@@ -16,6 +16,7 @@ mod plan;
 mod program;
 mod text;
 
+pub use cache::Folder as CacheFolder;
 pub use compile::UnitObject;
 pub use llvm::library::used_by_program;
 pub use llvm::producer::Producer;
@@ -28,6 +29,8 @@ use crate::base::ids::InputId;
 use crate::base::jobs::Jobs;
 use crate::base::options::Options;
 use crate::base::phase;
+use crate::elf::descriptor;
+use crate::elf::file::ObjectFile;
 use cache::Store;
 use libwild::hook::Link;
 use llvm::choose::{self, Chosen};
@@ -126,7 +129,25 @@ impl Bitcode {
         {
             diagnostics.note(note);
         }
-        outcome
+        let objects = outcome?;
+        for object in objects.iter().flatten() {
+            list_open_kernels(object, diagnostics);
+        }
+        Ok(objects)
+    }
+}
+
+fn list_open_kernels(object: &UnitObject, diagnostics: &Diagnostics) {
+    if object.unit.open_reason.is_some()
+        && let Ok(file) = ObjectFile::parse(&object.code)
+    {
+        for (symbol, _) in file.all_symbols() {
+            if let Some(kernel) = file.symbol_name(symbol).strip_suffix(descriptor::SUFFIX)
+                && file.section_of(symbol).is_some()
+            {
+                diagnostics.add(diagnostics::Kind::OpenKernel, String::from_utf8_lossy(kernel));
+            }
+        }
     }
 }
 

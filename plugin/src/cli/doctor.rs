@@ -6,7 +6,7 @@ use crate::base::codegen::{Cache, path_from_environment, user_cache};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::options::Options;
 use crate::base::text::text;
-use crate::bitcode::{self, Producer};
+use crate::bitcode::{self, CacheFolder, Producer};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -45,6 +45,9 @@ pub fn run(options: &Options) -> Result {
         print_lines(&[format!("  {}", library.display()), format!("    {verdict}")])?;
     }
     print_lines(&[String::new(), "Cache".into(), format!("  {}", describe_cache(options))])?;
+    for folder in &options.codegen.read_only_caches {
+        print_lines(&[format!("  {}", describe_read_only_cache(folder))])?;
+    }
     let advice = "no libLLVM links the trial kernel, so only objects can be linked. Install your compiler's: libllvmN from Debian or \
         conda-forge, or for ROCm, rocm-llvm-python from PyPI. --llvm=PATH or WILD_AMDGPU_LLVM names a library";
     if is_any_usable { Ok(()) } else { Err(Error::new(ErrorKind::Codegen, advice)) }
@@ -152,13 +155,8 @@ fn describe_cache(options: &Options) -> String {
         return "none, since there is no home folder; set XDG_CACHE_HOME".into();
     };
     let writable = fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
-    let files = fs::read_dir(&folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|it| it.metadata().ok())
-        .filter(fs::Metadata::is_file);
-    let (count, bytes) = files.fold((0, 0), |(count, bytes), it| (count + 1, bytes + it.len()));
+    let entries = CacheFolder(folder.clone()).list().unwrap_or_default();
+    let (count, bytes) = (entries.len(), entries.iter().map(|entry| entry.size).sum::<u64>());
     match writable {
         Ok(_) => format!(
             "{}: {count} entries, {} of {} MiB",
@@ -170,5 +168,20 @@ fn describe_cache(options: &Options) -> String {
             "{} CANNOT BE WRITTEN: {cause}; set XDG_CACHE_HOME, or pass --codegen-cache=DIR",
             folder.display()
         ),
+    }
+}
+
+fn describe_read_only_cache(path: &Path) -> String {
+    let folder = CacheFolder(path.to_owned());
+    let count = folder.list().and_then(|entries| {
+        // A folder can be open to all while its files are not.
+        if let Some(newest) = entries.iter().max_by_key(|entry| entry.last_use) {
+            folder.read(&newest.key)?;
+        }
+        Ok(entries.len())
+    });
+    match count {
+        Ok(count) => format!("{}: {count} entries, only read", path.display()),
+        Err(cause) => format!("{} CANNOT BE READ: {cause}; check its path and permissions", path.display()),
     }
 }

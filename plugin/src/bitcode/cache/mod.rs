@@ -1,0 +1,211 @@
+//! The cache of summaries, units and objects. It needs no lock, even on NFS: an entry appears in one rename,
+//! and carries a checksum, so a reader gets a whole entry or none.
+//!
+//! Format 1: the file `KEY.v1` holds the contents, then their BLAKE3 hash keyed with `KEY`. The key
+//! covers all that decides the contents, and also how they are encoded.
+//!
+//! Trimming has to list the whole folder. So a link trims only by chance, in proportion to what it has added:
+//! once for each sixteenth of the cap, on average. That costs the same for each byte at any size of cache.
+
+mod claims;
+mod folder;
+
+pub use claims::Claim;
+pub use folder::Folder;
+
+use crate::base::codegen::{Cache, Codegen, user_cache};
+use crate::base::error::Error;
+use blake3::Hash;
+use claims::Claims;
+use hashbrown::HashMap;
+use serde::{Serialize, de::DeserializeOwned};
+use std::hash::{BuildHasher as _, RandomState};
+use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+/// More keep the cache nearer to its cap, and make links slower on average.
+const TRIMS_PER_CAP: u64 = 16;
+/// A full disk costs the cache one in this many of its bytes at a time.
+const SHARE_FREED_WHEN_FULL: u64 = 4;
+
+pub struct Store {
+    /// The one that is written.
+    folder: Option<Folder>,
+    /// Each with the first reason why an entry could not be read from it.
+    read_only_folders: Vec<(Folder, OnceLock<io::Error>)>,
+    limit: u64,
+    added_bytes: AtomicU64,
+    /// The size of each entry in `folder` that this link has read or written.
+    used: Mutex<HashMap<Hash, u64>>,
+    /// Held by the one thread that makes room on a full disk.
+    making_room: Mutex<()>,
+    claims: Claims,
+    first_write_problem: OnceLock<Error>,
+}
+
+impl Store {
+    pub fn new(codegen: &Codegen) -> Self {
+        let folder = match &codegen.cache {
+            Cache::Folder(folder) => Some(folder.clone()),
+            Cache::Off => None,
+            Cache::User => user_cache(),
+        };
+        let read_only = codegen.read_only_caches.iter().map(|path| (Folder(path.clone()), OnceLock::new()));
+        Self {
+            folder: folder.map(Folder),
+            read_only_folders: read_only.collect(),
+            limit: codegen.cache_bytes,
+            added_bytes: AtomicU64::new(0),
+            used: Mutex::default(),
+            making_room: Mutex::default(),
+            claims: Claims::default(),
+            first_write_problem: OnceLock::new(),
+        }
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.folder.is_some() || !self.read_only_folders.is_empty()
+    }
+
+    fn used(&self) -> MutexGuard<'_, HashMap<Hash, u64>> {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn get(&self, key: &Hash) -> Option<Vec<u8>> {
+        if let Some(folder) = &self.folder
+            && let Ok(Some(entry)) = folder.read(key)
+        {
+            folder.mark_as_used(key, &entry);
+            self.used().insert(*key, folder::entry_size(&entry.contents));
+            return Some(entry.contents);
+        }
+        for (folder, problem) in &self.read_only_folders {
+            match folder.read(key) {
+                Ok(Some(entry)) => return Some(entry.contents),
+                Ok(None) => {}
+                Err(cause) => _ = problem.set(cause),
+            }
+        }
+        None
+    }
+
+    pub fn get_value<T: DeserializeOwned>(&self, key: &Hash) -> Option<T> {
+        postcard::from_bytes(&self.get(key)?).ok()
+    }
+
+    /// A link goes on without its cache, and `finish` says so.
+    pub fn put(&self, key: &Hash, contents: &[u8]) {
+        let Some(folder) = &self.folder else { return };
+        let size = folder::entry_size(contents);
+        self.added_bytes.fetch_add(size, Relaxed);
+        self.used().insert(*key, size);
+
+        let mut written = folder.write(key, contents);
+        if is_disk_full(&written) && self.first_write_problem.get().is_none() {
+            let _alone = self.making_room.lock();
+            // Another thread may have made room meanwhile.
+            written = folder.write(key, contents);
+            while is_disk_full(&written)
+                && self.trim(|total| total - total.div_ceil(SHARE_FREED_WHEN_FULL)) != 0
+            {
+                written = folder.write(key, contents);
+            }
+        }
+        if let Err(cause) = written {
+            self.first_write_problem.get_or_init(|| Error::io("write to", &folder.0, cause));
+        }
+    }
+
+    pub fn put_value(&self, key: &Hash, value: &impl Serialize) {
+        if self.folder.is_some() {
+            self.put(key, &postcard::to_stdvec(value).expect("entries hold only strings, numbers and lists"));
+        }
+    }
+
+    /// The key's value, which is computed and stored unless it is there.
+    pub fn memoise<T: Serialize + DeserializeOwned, E>(
+        &self,
+        key: &Hash,
+        compute: impl FnOnce() -> Result<T, E>,
+    ) -> Result<T, E> {
+        if let Some(value) = self.get_value(key) {
+            return Ok(value);
+        }
+        let value = compute()?;
+        self.put_value(key, &value);
+        Ok(value)
+    }
+
+    /// Tells other links that this one is computing the entry, until the claim is dropped. `None` if another
+    /// link is computing it now, so that it is better to do something else and ask again.
+    pub fn claim(&self, key: &Hash) -> Option<Claim<'_>> {
+        let Some(folder) = &self.folder else { return Some(Claim::needless()) };
+        let mut folders =
+            std::iter::once(folder).chain(self.read_only_folders.iter().map(|(other, _)| other));
+        if folders.any(|folder| folder.has(key)) {
+            return Some(Claim::needless());
+        }
+        self.claims.take(&folder.0, key)
+    }
+
+    /// Trims the cache now and then. Returns warnings.
+    pub fn finish(&self) -> Vec<String> {
+        let chance = RandomState::new().hash_one(()) % (self.limit / TRIMS_PER_CAP).max(1);
+        if chance < self.added_bytes.load(Relaxed) {
+            self.trim(|_| self.limit);
+        }
+
+        let mut warnings = Vec::new();
+        for (folder, problem) in &self.read_only_folders {
+            if let Some(cause) = problem.get() {
+                warnings.push(format!(
+                    "cannot read the cache {}: {cause}; the link goes on without it, so check its path and permissions",
+                    folder.0.display()
+                ));
+            }
+        }
+        let needed: u64 = self.used().values().sum();
+        if let Some(problem) = self.first_write_problem.get() {
+            warnings.push(format!(
+                "{problem}; the next link will compile the same bitcode again, unless --codegen-cache names a usable folder"
+            ));
+        } else if needed > self.limit {
+            warnings.push(format!(
+                "this link needs {needed} bytes of the cache, which is capped at {}; they are kept until another link \
+                 removes them, so raise --codegen-cache-size",
+                self.limit
+            ));
+        }
+        warnings
+    }
+
+    /// Removes entries that this link has not used, those that were used longest ago first. `goal` gets the
+    /// size of the cache, and gives the size to reach. Returns the number of entries that went.
+    fn trim(&self, goal: impl FnOnce(u64) -> u64) -> usize {
+        let Some(folder) = &self.folder else { return 0 };
+        folder.remove_abandoned_files();
+        let mut entries = folder.list().unwrap_or_default();
+        entries.sort_by_key(|entry| entry.last_use);
+        let mut total: u64 = entries.iter().map(|entry| entry.size).sum();
+        let goal = goal(total);
+
+        let mut removed = 0;
+        for entry in entries {
+            if total <= goal {
+                break;
+            }
+            if !self.used().contains_key(&entry.key) && folder.remove(&entry.key) {
+                total -= entry.size;
+                removed += 1;
+            }
+        }
+        removed
+    }
+}
+
+fn is_disk_full(written: &io::Result<()>) -> bool {
+    written
+        .as_ref()
+        .is_err_and(|cause| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+}
