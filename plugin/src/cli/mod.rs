@@ -2,6 +2,7 @@
 
 mod aliases;
 mod allocator;
+mod callers;
 mod doctor;
 mod exit;
 mod host;
@@ -9,6 +10,8 @@ mod link;
 mod parse;
 mod records;
 mod run;
+mod signals;
+mod summary;
 mod tally;
 mod time_trace;
 
@@ -38,11 +41,7 @@ pub fn main() -> ! {
 
 fn start(arguments: Vec<OsString>) -> Result {
     if let Some(position) = arguments.iter().position(|it| it == "--run" || it == "-run") {
-        let (options, build) = (&arguments[..position], &arguments[position + 1..]);
-        if !parse::parse(options.into())?.1.inputs.is_empty() {
-            return Err(usage("only options can come before --run"));
-        }
-        let Err(error) = run::run(options, build.strip_prefix(&["--".into()]).unwrap_or(build));
+        let Err(error) = run::run(&arguments[..position], &arguments[position + 1..]);
         return Err(error);
     }
     let mut expanded = Expanded::new(arguments)?;

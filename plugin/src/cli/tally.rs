@@ -1,29 +1,56 @@
-//! What the links of a build tell the `--run` above them, and the summary that it makes of that.
+//! What the links of a build tell the `--run` above them: each adds a line of JSON to one file.
 
-use super::say;
-use crate::base::codegen::path_from_environment;
+use super::callers::Caller;
+use crate::base::build;
 use crate::base::diagnostics::{Diagnostics, Kind};
 use crate::base::options::{InputName, Options};
 use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
 use std::io::Write as _;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// Names the file to which each link adds a line.
-pub const VARIABLE: &str = "WILD_AMDGPU_TALLY";
-/// A shorter wait for the bundler is not worth a change of driver.
-const NOTICEABLE: Duration = Duration::from_millis(300);
+const FILE_NAME: &str = "tally";
 
 #[derive(Serialize, Deserialize)]
-struct Entry {
-    has_succeeded: bool,
-    has_only_finished_objects: bool,
-    compiled: usize,
-    cached: usize,
-    time: Duration,
-    bundler_time: Duration,
+pub enum Event {
+    Link(LinkRecord),
 }
 
-/// The link doesn't depend on whether this works.
+#[derive(Serialize, Deserialize)]
+pub struct LinkRecord {
+    pub has_succeeded: bool,
+    /// `None` if the link had code to compile or to complete.
+    pub finished_by: Option<FinishedBy>,
+    pub compiled_units: usize,
+    pub cached_units: usize,
+    pub open_kernels: usize,
+    pub time: Duration,
+    pub bundler_time: Duration,
+}
+
+/// Why a link got only finished objects.
+#[derive(Serialize, Deserialize, Clone, Copy, PartialEq)]
+pub enum FinishedBy {
+    /// Each file was compiled to the end, as HIP is without `-fgpu-rdc`.
+    Compile,
+    /// The compiler's driver did the LTO before it called the linker.
+    OwnLto,
+}
+
+/// The build doesn't depend on whether this works.
+pub fn record(event: &Event) {
+    let Some(folder) = build::folder() else { return };
+    if let Ok(mut file) = File::options().create(true).append(true).open(folder.join(FILE_NAME)) {
+        let _ = file.write_all(format!("{}\n", serde_json::json!(event)).as_bytes());
+    }
+}
+
+pub fn read(folder: &Path) -> Vec<Event> {
+    let text = fs::read_to_string(folder.join(FILE_NAME)).unwrap_or_default();
+    text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+}
+
 pub fn count_link(
     has_succeeded: bool,
     time: Duration,
@@ -31,65 +58,53 @@ pub fn count_link(
     diagnostics: &Diagnostics,
     options: &Options,
 ) {
-    let Some(Ok(mut tally)) =
-        path_from_environment(VARIABLE).map(|it| std::fs::File::options().append(true).open(it))
-    else {
+    if build::folder().is_none() {
         return;
+    }
+    record(&Event::Link(LinkRecord {
+        has_succeeded,
+        finished_by: has_only_finished_objects.then(|| finished_by(options)),
+        compiled_units: diagnostics.count(Kind::UnitCompiled),
+        cached_units: diagnostics.count(Kind::UnitCached),
+        open_kernels: diagnostics.count(Kind::OpenKernel),
+        time,
+        bundler_time: bundler_time(options).unwrap_or_default(),
+    }));
+}
+
+fn input_paths(options: &Options) -> impl Iterator<Item = &PathBuf> {
+    options.inputs.iter().filter_map(|(name, _)| match name {
+        InputName::Path(path) => Some(path),
+        InputName::Library(_) => None,
+    })
+}
+
+/// Clang's linker wrapper, which calls us through another clang, is given bitcode. So is every driver of OpenMP.
+fn finished_by(options: &Options) -> FinishedBy {
+    let mut programs = Caller::all().take(2).filter_map(Caller::program);
+    let is_under_wrapper = programs.any(|program| program.to_string_lossy().contains("clang-linker-wrapper"));
+    let has_openmp_kernel = |path: &PathBuf| {
+        path.is_file()
+            && fs::read(path)
+                .is_ok_and(|object| memchr::memmem::find(&object, b"__omp_offloading_").is_some())
     };
-    let (compiled, cached, bundler_time) = (
-        diagnostics.count(Kind::UnitCompiled),
-        diagnostics.count(Kind::UnitCached),
-        bundler_time(options).unwrap_or_default(),
-    );
-    let entry = Entry { has_succeeded, has_only_finished_objects, compiled, cached, time, bundler_time };
-    let _ = tally.write_all(format!("{}\n", serde_json::json!(entry)).as_bytes());
+    if is_under_wrapper || input_paths(options).any(has_openmp_kernel) {
+        FinishedBy::OwnLto
+    } else {
+        FinishedBy::Compile
+    }
 }
 
 /// The old driver has its bundler write a temporary object for each input, one after the other.
 fn bundler_time(options: &Options) -> Option<Duration> {
-    let written =
-        options.inputs.iter().filter(|_| options.allows_empty_inputs).filter_map(|(name, _)| match name {
-            InputName::Path(path) if path.starts_with(std::env::temp_dir()) && path.extension()? == "o" => {
-                path.metadata().ok()?.modified().ok()
-            }
-            _ => None,
-        });
-    let written: Vec<_> = written.collect();
+    let is_from_old_driver = options.allows_empty_inputs;
+    let mut written = Vec::new();
+    for path in input_paths(options) {
+        let is_temporary_object =
+            path.starts_with(std::env::temp_dir()) && path.extension() == Some("o".as_ref());
+        if is_from_old_driver && is_temporary_object {
+            written.extend(path.metadata().and_then(|file| file.modified()));
+        }
+    }
     written.iter().max()?.duration_since(*written.iter().min()?).ok()
-}
-
-pub fn summarise(tally: &str) {
-    let links: Vec<Entry> = tally.lines().filter_map(|it| serde_json::from_str(it).ok()).collect();
-    if links.is_empty() {
-        let advice = "no device link reached wild-amdgpu. Check that the build had one to do (remove its output to force it), \
-            that it uses -fgpu-rdc, and that it names no other linker with -B or --ld-path; wild-amdgpu --doctor tries each compiler";
-        return say("warning", advice);
-    }
-    if links.iter().all(|it| it.has_only_finished_objects) {
-        let advice = "the device links got only finished objects, so the compiler did all the work, and the cache saved none of it; \
-            without -fgpu-rdc, compile with --offload-new-driver or -foffload-lto to hand over bitcode";
-        say("note", advice);
-    }
-    let ours: Duration = links.iter().map(|it| it.time).sum();
-    // One run of the bundler serves the links for all GPUs.
-    let bundler = links.iter().map(|it| it.bundler_time).max().unwrap_or_default();
-    if bundler > ours.max(NOTICEABLE) {
-        let (bundler, ours) = (bundler.as_secs_f64(), ours.as_secs_f64());
-        let advice = format!(
-            "the old driver's bundler took at least {bundler:.1} s, and the device links {ours:.1} s; \
-             compile and link with --offload-new-driver to do without it"
-        );
-        say("note", &advice);
-    }
-
-    let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-    let done = links.iter().filter(|it| it.has_succeeded).count();
-    let failed = if links.len() > done { format!(", {} failed", links.len() - done) } else { String::new() };
-    let line = format!(
-        "wild-amdgpu: {} done{failed}, {} compiled, {} from the cache\n",
-        count(done, "device link"),
-        count(links.iter().map(|it| it.compiled).sum(), "unit"),
-        links.iter().map(|it| it.cached).sum::<usize>()
-    );
-    let _ = std::io::stderr().write_all(line.as_bytes());
 }

@@ -36,6 +36,14 @@ pub struct Command {
     pub time_trace: Option<PathBuf>,
     /// The positions of the arguments that name something to write, which `--reproduce` leaves out.
     pub output_arguments: Vec<std::ops::Range<usize>>,
+    /// The options' values that are paths.
+    pub path_arguments: Vec<PathArgument>,
+}
+
+/// The last `length` bytes of the argument at `position`.
+pub struct PathArgument {
+    pub position: usize,
+    pub length: usize,
 }
 
 #[derive(Default, PartialEq)]
@@ -61,6 +69,8 @@ struct Parser {
     wants_time_trace: bool,
     /// The option just parsed names something to write.
     is_output: bool,
+    /// The length of its value, if that is a path.
+    path_length: Option<usize>,
 }
 
 pub fn parse(arguments: Vec<OsString>) -> Result<(Command, Options)> {
@@ -80,6 +90,12 @@ pub fn parse(arguments: Vec<OsString>) -> Result<(Command, Options)> {
         }
         if std::mem::take(&mut parser.is_output) {
             parser.command.output_arguments.push(start..count - following.len());
+        }
+        if let Some(length) = parser.path_length.take() {
+            parser
+                .command
+                .path_arguments
+                .push(PathArgument { position: count - following.len() - 1, length });
         }
     }
     parser.finish()
@@ -130,7 +146,7 @@ impl Parser {
     ) -> Result<bool> {
         let (name, value) = (
             names::canonical(name),
-            &mut Value { option, attached: attached.map(OsStr::from_bytes), following },
+            &mut Value { option, attached: attached.map(OsStr::from_bytes), following, path_length: None },
         );
         let groups = [
             Self::own_option,
@@ -144,6 +160,7 @@ impl Parser {
         ];
         for group in groups {
             if group(self, name, value)? {
+                self.path_length = value.path_length;
                 return value.attached.map_or(Ok(true), |_| Err(usage(format!("{option} takes no value"))));
             }
         }
