@@ -199,18 +199,7 @@ impl Options {
     /// A symbol's name as users wrote it.
     pub fn readable(&self, name: &[u8]) -> String {
         let name = text(name);
-        if self.wild.no_demangle {
-            return name.into_owned();
-        }
-        // The compiler gathers a function's own LDS into one variable named after the function.
-        let prefix =
-            ["__amdgpu_lds.", "__amdgpu_named_barrier."].into_iter().find(|prefix| name.starts_with(prefix));
-        let (prefix, rest) = name.split_at(prefix.map_or(0, str::len));
-        let (mangled, suffix) = match rest.find('.') {
-            Some(dot) if rest.starts_with("_Z") && !rest.contains('$') => rest.split_at(dot),
-            _ => (rest, ""),
-        };
-        format!("{prefix}{}{suffix}", symbolic_demangle::demangle(mangled))
+        if self.wild.no_demangle { name.into_owned() } else { super::names::demangle(&name) }
     }
 
     /// The same, but short enough for one line.
