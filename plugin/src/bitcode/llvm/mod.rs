@@ -48,7 +48,7 @@ impl Llvm {
     pub fn open(path: PathBuf, codegen: &Codegen, store: Arc<Store>, jobs: &Jobs) -> Result<Self, Failure> {
         let stamp = identity::stamp(&path).map_err(|cause| Failure::new(cause.to_string()))?;
         let setup = Setup { library: path.clone(), identity: None, options: codegen.arguments.clone() };
-        let pool = Pool::new(setup, &codegen.launcher, jobs.granted(), launched_workers(codegen, jobs));
+        let pool = Pool::new(setup, &codegen.launcher, jobs, launched_workers(codegen, jobs));
         let probed = store
             .memoise(&key(&("probe", &stamp)), || pool.run_here(Probe, "LLVM").map(|done| done.answer))?;
         let is_native = probed.abilities.has_object_linking && !codegen.avoids_native_object_linking;

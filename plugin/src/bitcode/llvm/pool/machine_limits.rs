@@ -1,22 +1,23 @@
 //! How many workers this machine has room for, in memory and in file descriptors.
 
+use crate::base::thread_limits::soft_limit;
 use std::fs;
 use std::path::Path;
 
 /// A worker has two pipes and a file, and its thread has a cache entry open.
 const DESCRIPTORS_PER_WORKER: u64 = 4;
-/// For the standard streams, make's jobserver, the output, and starting one worker.
-const OTHER_DESCRIPTORS: u64 = 24;
+/// For the output, and for starting one worker.
+const OTHER_DESCRIPTORS: u64 = 16;
 /// What an idle worker has to itself.
 const WORKER_BYTES: u64 = 40 << 20;
 /// LLVM's peak memory is up to about this many times the bitcode that it compiles.
 const BYTES_PER_INPUT_BYTE: u64 = 80;
 
 pub fn workers_for_descriptors() -> usize {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-    // SAFETY: the call gets room for its answer.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) };
-    (limit.rlim_cur.saturating_sub(OTHER_DESCRIPTORS) / DESCRIPTORS_PER_WORKER).max(1) as usize
+    // Build systems leave descriptors open in what they start.
+    let open = fs::read_dir("/proc/self/fd").map_or(0, Iterator::count) as u64;
+    let left = soft_limit(libc::RLIMIT_NOFILE as _).saturating_sub(open + OTHER_DESCRIPTORS);
+    (left / DESCRIPTORS_PER_WORKER).max(1) as usize
 }
 
 /// The bytes that the workers may use together.

@@ -5,13 +5,16 @@
 
 mod connection;
 mod machine_limits;
+mod seats;
 
 pub use connection::{Done, Failure, FailureKind};
 
 use super::identity;
 use super::protocol::{self, Job, Request, Setup};
+use crate::base::jobs::{self, Jobs};
 use connection::{Connection, Process};
 use machine_limits::MemoryBudget;
+use seats::Seats;
 use serde::de::DeserializeOwned;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -24,7 +27,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 pub struct Pool {
     setup: Setup,
     launcher: Vec<String>,
-    most_local: usize,
+    seats: Option<Seats>,
     most_launched: usize,
     /// The library's, for the launched workers to check theirs against.
     identity: Arc<OnceLock<[u8; blake3::OUT_LEN]>>,
@@ -42,6 +45,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     local: Workers,
+    /// It falls when a worker cannot be started.
+    most_local: usize,
     launched: Workers,
     /// Launches whose worker has not answered yet, and the jobs that wait for one.
     starting: usize,
@@ -104,11 +109,19 @@ impl Shared {
 
 impl Pool {
     /// Without a launcher, the callers' threads limit the workers, as do memory and file descriptors.
-    pub fn new(setup: Setup, launcher: &[String], most_local: usize, most_launched: usize) -> Self {
-        let most_local = if launcher.is_empty() { usize::MAX } else { most_local };
+    pub fn new(setup: Setup, launcher: &[String], jobs: &Jobs, most_launched: usize) -> Self {
+        let most_local = if launcher.is_empty() { usize::MAX } else { jobs.granted() };
         let most_local = most_local.min(machine_limits::workers_for_descriptors());
-        let (identity, memory, shared) = Default::default();
-        Self { setup, launcher: launcher.into(), most_local, most_launched, identity, memory, shared }
+        let state = Mutex::new(State { most_local, ..State::default() });
+        Self {
+            setup,
+            launcher: launcher.into(),
+            seats: Seats::of_build(jobs::cores().max(jobs.local_workers())),
+            most_launched,
+            identity: Arc::default(),
+            memory: OnceLock::new(),
+            shared: Arc::new(Shared { state, changed: Condvar::new() }),
+        }
     }
 
     pub fn take_warnings(&self) -> Vec<String> {
@@ -127,21 +140,37 @@ impl Pool {
     fn send_here<Answer: DeserializeOwned>(&self, message: &Message) -> Result<Done<Answer>, Failure> {
         let budget = self.memory.get_or_init(MemoryBudget::read);
         let bytes = MemoryBudget::for_job(message.bytes.len());
-        let mut state = self.shared.lock();
-        while state.local.busy >= self.most_local
-            || state.local.busy != 0 && !budget.allows(state.local.reserved_bytes + bytes)
-        {
-            state = self.shared.wait(state);
+        loop {
+            let mut state = self.shared.lock();
+            while state.local.busy >= state.most_local
+                || state.local.busy != 0 && !budget.allows(state.local.reserved_bytes + bytes)
+            {
+                state = self.shared.wait(state);
+            }
+            state.local.busy += 1;
+            state.local.reserved_bytes += bytes;
+            drop(state);
+
+            let _seat = self.seats.as_ref().and_then(|seats| seats.take(bytes, budget));
+            let idle = self.shared.lock().local.idle.pop();
+            let connection = idle.map_or_else(|| self.shared.connect(&[], &self.setup), Ok);
+            if connection.is_err() {
+                // The system may have no room for another process. If there are others, the job waits for them.
+                let mut state = self.shared.lock();
+                let others = state.local.busy - 1 + state.local.idle.len();
+                if others != 0 {
+                    state.most_local = state.most_local.min(others);
+                    state.local.busy -= 1;
+                    state.local.reserved_bytes -= bytes;
+                    self.shared.changed.notify_all();
+                    continue;
+                }
+            }
+            let outcome = self.exchange(connection, |state| &mut state.local, message);
+            self.shared.lock().local.reserved_bytes -= bytes;
+            self.shared.changed.notify_all();
+            return outcome;
         }
-        state.local.busy += 1;
-        state.local.reserved_bytes += bytes;
-        let idle = state.local.idle.pop();
-        drop(state);
-        let connection = idle.map_or_else(|| self.shared.connect(&[], &self.setup), Ok);
-        let outcome = self.exchange(connection, |state| &mut state.local, message);
-        self.shared.lock().local.reserved_bytes -= bytes;
-        self.shared.changed.notify_all();
-        outcome
     }
 
     /// Runs a job through the launcher, if there is one.
@@ -203,9 +232,9 @@ impl Pool {
                 && state.starting < state.waiting
                 && state.starting + state.launched.busy < self.most_launched
             {
-                state.starting += 1;
                 state.first_launch.get_or_insert_with(Instant::now);
-                self.launch();
+                // Without room for another thread, the job waits for a worker that there is, or runs here.
+                state.starting += usize::from(self.launch().is_ok());
             }
             let is_overdue = state.first_launch.is_some_and(|it| it.elapsed() > LONGEST_WAIT);
             if state.launched.busy == 0 && (state.starting == 0 || is_overdue) {
@@ -218,10 +247,10 @@ impl Pool {
     }
 
     /// The thread stays until the link is over, since its launcher is told to end when it does.
-    fn launch(&self) {
+    fn launch(&self) -> std::io::Result<()> {
         let (shared, launcher, mut setup) = (self.shared.clone(), self.launcher.clone(), self.setup.clone());
         let identity = self.identity.clone();
-        std::thread::spawn(move || {
+        std::thread::Builder::new().spawn(move || {
             setup.identity =
                 Some(*identity.get_or_init(|| identity::of_contents(&setup.library).unwrap_or_default()));
             let connection = shared.connect(&launcher, &setup);
@@ -241,7 +270,8 @@ impl Pool {
             while !state.is_over {
                 state = shared.wait(state);
             }
-        });
+        })?;
+        Ok(())
     }
 }
 
