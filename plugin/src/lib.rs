@@ -17,6 +17,14 @@
 //! # }
 //! ```
 //!
+//! # Features
+//!
+//! Both are on by default. With `default-features = false`, the crate links only objects, and has no
+//! allocator, no command line and nothing that runs before `main`.
+//!
+//! - `bitcode` links LLVM bitcode too.
+//! - `cli` is the `wild-amdgpu` program, and includes `bitcode`.
+//!
 //! # Workers
 //!
 //! Bitcode is compiled by libLLVM in worker processes, so that a crash in LLVM is only an error. A worker
@@ -25,11 +33,15 @@
 //! is inside a shared library, the workers are `wild-amdgpu` from `PATH`, of the same version.
 
 #![warn(missing_docs)]
+// The layers below have parts that only the command line, or the linking of bitcode, uses.
+#![cfg_attr(not(feature = "cli"), allow(unused))]
 
 mod analysis;
 mod api;
 mod base;
+#[cfg(feature = "bitcode")]
 mod bitcode;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod driver;
