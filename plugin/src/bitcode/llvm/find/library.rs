@@ -18,7 +18,7 @@ const VARIABLE: &str = "WILD_AMDGPU_LLVM";
 /// Parts of the names of programs that compile with the LLVM that they have loaded.
 const COMPILERS: [&str; 3] = ["clang", "flang", "rustc"];
 const DEFAULT_ROCM: &str = "/opt/rocm";
-/// Where the library is in a folder that `rocm-llvm-python` is installed in, and where that can be under ROCm.
+/// Where the library is in a folder that `rocm-llvm-python` is installed in, and where that can be under a prefix.
 const IN_WHEEL: &str = "rocm/llvm/librocmllvm.so";
 const WHEEL_FOLDERS: [&str; 3] = [".", "lib*/python*", "lib*/python*/*-packages"];
 /// What decides where `python3` imports from.
@@ -72,15 +72,13 @@ pub fn candidates<'a>(
                 found.sort_by_key(|it| major_in_name(it) != producer.major_version());
                 found
             };
-            [Box::new(installed), Box::new(of_rustc)]
+            [Box::new(installed), Box::new(|| [of_rustc(), installed_with_us(None)].concat())]
         }
         Vendor::Amd(release) => {
             let in_rocm = move || {
                 let root = path_from_environment("ROCM_PATH").unwrap_or(DEFAULT_ROCM.into());
-                let patterns = WHEEL_FOLDERS
-                    .map(|it| format!("{}/{it}", glob::Pattern::escape(&root.to_string_lossy())));
                 let wheels =
-                    matching(&patterns).into_iter().filter_map(|it| wheel_in(&it, release.as_deref()));
+                    [wheels_under(&root, release.as_deref()), installed_with_us(release.as_deref())].concat();
                 let libraries = under(&root).into_iter().filter(|it| !it.ends_with(IN_WHEEL));
                 beside_parent().into_iter().chain(libraries).chain(wheels).collect()
             };
@@ -100,6 +98,20 @@ pub fn candidates<'a>(
 
 fn matching(patterns: &[impl AsRef<str>]) -> Vec<PathBuf> {
     patterns.iter().filter_map(|it| glob::glob(it.as_ref()).ok()).flatten().flatten().collect()
+}
+
+/// `root` is the prefix of a ROCm or of a Python environment.
+fn wheels_under(root: &Path, release: Option<&str>) -> Vec<PathBuf> {
+    let root = glob::Pattern::escape(&root.to_string_lossy());
+    let folders = matching(&WHEEL_FOLDERS.map(|folder| format!("{root}/{folder}")));
+    folders.iter().filter_map(|folder| wheel_in(folder, release)).collect()
+}
+
+/// What an extra of our own wheel brings. Pip puts this program in the environment's `bin`, and a build
+/// can run it without activating that environment.
+fn installed_with_us(release: Option<&str>) -> Vec<PathBuf> {
+    let program = env::current_exe().unwrap_or_default();
+    program.ancestors().nth(2).map(|prefix| wheels_under(prefix, release)).unwrap_or_default()
 }
 
 /// The library of `rocm-llvm-python`, if that is installed in a folder and is of this release.
