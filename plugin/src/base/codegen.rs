@@ -39,6 +39,8 @@ pub struct Codegen {
     pub jobs: Option<std::num::NonZeroUsize>,
     /// The level of code generation, where it differs from that of optimisation.
     pub(crate) backend_level: Option<u8>,
+    /// `--lto-partitions` is above 1, so ld.lld would write the optimised module as bitcode and read it again.
+    pub(crate) has_partitions: bool,
     /// A pass pipeline in place of the level's.
     pub(crate) passes: Option<String>,
     /// Device functions are not exported, whatever their visibility.
@@ -119,6 +121,7 @@ impl Default for Codegen {
             launcher: Vec::new(),
             jobs: None,
             backend_level: None,
+            has_partitions: false,
             passes: None,
             internalizes: false,
             unsupported: Vec::new(),

@@ -10,6 +10,7 @@ mod progress;
 mod promises;
 mod reach;
 mod schedule;
+mod whole;
 
 use super::llvm::protocol::ObjectLinking;
 use super::llvm::{Llvm, options as llvm_options};
@@ -65,7 +66,7 @@ pub fn run(
     check_closed_only(graph, &units, llvm, options)?;
 
     phase!("Compile units");
-    let builder = Builder { graph, llvm, options, target };
+    let builder = Builder { graph, llvm, options, target, is_whole: policy.cutting == Cutting::Nowhere };
     let failed = |unit: &Unit, failure| Error::new(ErrorKind::Codegen, builder.describe(unit, &failure));
     if codegen.emit == Emit::Bitcode {
         let whole = units.first().map(|it| {
@@ -73,7 +74,7 @@ pub fn run(
                 .assemble_and_optimise(it, it.linking.reason().is_some())
                 .map_err(|failure| failed(it, failure))
         });
-        files::write_whole(&options.output, &whole.transpose()?.map(|it| it.blob).unwrap_or_default())?;
+        files::write_whole(&options.output, &whole.transpose()?.unwrap_or_default())?;
         return Ok(None);
     }
     let built = builder.build_all(&units, jobs);
@@ -92,8 +93,8 @@ pub fn run(
             let assembled = builder.assemble(unit, built.is_open).map_err(|it| failed(unit, it))?;
             let optimised =
                 builder.assemble_and_optimise(unit, built.is_open).map_err(|it| failed(unit, it))?;
-            write(&format!("{number}.2.internalize.bc"), &assembled.blob)?;
-            write(&format!("{number}.4.opt.bc"), &optimised.blob)?;
+            write(&format!("{number}.2.internalize.bc"), &assembled)?;
+            write(&format!("{number}.4.opt.bc"), &optimised)?;
             write(&format!("lto.{number}.o"), &built.code)?;
         }
     }

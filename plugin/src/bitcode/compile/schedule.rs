@@ -5,13 +5,13 @@
 //! for what the others promise. Its code has a second key, on the optimised bitcode and those promises.
 
 use super::progress::Progress;
-use super::{checks, promises, reach};
+use super::{checks, promises, reach, whole};
 use crate::base::codegen::Emit;
 use crate::base::jobs::{self, Jobs};
 use crate::base::options::Options;
 use crate::bitcode::llvm::protocol::{
-    Assemble, Compile, Compiled, FunctionFacts, Generate, Generated, Machine, ObjectLinking, Optimise,
-    Optimised, Optimiser, Promise, Request, Source, UnitText,
+    Assemble, Compile, Compiled, FunctionFacts, Generate, Generated, LinkedModules, Machine, ObjectLinking,
+    Optimise, Optimised, Optimiser, Promise, Request, Source, UnitText,
 };
 use crate::bitcode::llvm::{Done, Failure, Llvm, launched_workers};
 use crate::bitcode::plan::{Linking, Unit};
@@ -33,6 +33,8 @@ pub struct Builder<'a> {
     pub llvm: &'a Llvm,
     pub options: &'a Options,
     pub target: &'a CommonTarget,
+    /// The one unit is the whole program, which LLVM joins from the modules themselves.
+    pub is_whole: bool,
 }
 
 pub struct Built {
@@ -45,11 +47,6 @@ pub struct Built {
     pub promises: Vec<Promise>,
     /// How long the workers took. It is zero if all came from the cache.
     pub time: Duration,
-}
-
-/// Bitcode for the user.
-pub struct Saved {
-    pub blob: Vec<u8>,
 }
 
 /// What the cache holds of an optimised unit. Its bitcode is an entry of its own, which a link seldom reads.
@@ -203,6 +200,11 @@ impl Builder<'_> {
         is_open: bool,
         send: impl FnOnce(Source) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
+        let abi_flags = self.target.abi_flags.clone();
+        if self.is_whole {
+            let modules = whole::modules(self.graph, is_open);
+            return send(Source::Modules(LinkedModules { modules, abi_flags, is_open }));
+        }
         let mut texts = Vec::new();
         for &module in &unit.modules {
             texts.push(self.llvm.text_of(self.graph.modules[module])?);
@@ -214,26 +216,28 @@ impl Builder<'_> {
             text: &text,
             assembly: &assembly,
             recipe: unit.recipe.clone(),
-            abi_flags: self.target.abi_flags.clone(),
+            abi_flags,
             is_open,
         }))
     }
 
     /// Covers all that `with_source` gives, without needing the unit's text.
     fn source_key<'k>(&'k self, unit: &'k Unit, is_open: bool) -> impl Serialize + 'k {
-        let text = text::key::of_unit(self.graph, unit, self.is_final());
-        (text, &unit.recipe, &self.target.abi_flags, is_open)
+        let modules = self.is_whole.then(|| whole::key(self.graph, is_open));
+        let text =
+            (!self.is_whole).then(|| (text::key::of_unit(self.graph, unit, self.is_final()), &unit.recipe));
+        (modules, text, &self.target.abi_flags, is_open)
     }
 
     /// The unit's bitcode before optimisation.
-    pub fn assemble(&self, unit: &Unit, is_open: bool) -> Result<Saved, Failure> {
+    pub fn assemble(&self, unit: &Unit, is_open: bool) -> Result<Vec<u8>, Failure> {
         let done = self.with_source(unit, is_open, |source| self.run(unit, Assemble { source }))?;
-        Ok(Saved { blob: done.answer.bitcode })
+        Ok(done.answer.bitcode)
     }
 
     /// The unit's bitcode after optimisation.
-    pub fn assemble_and_optimise(&self, unit: &Unit, is_open: bool) -> Result<Saved, Failure> {
-        Ok(Saved { blob: self.optimise(unit, is_open)?.answer.bitcode })
+    pub fn assemble_and_optimise(&self, unit: &Unit, is_open: bool) -> Result<Vec<u8>, Failure> {
+        Ok(self.optimise(unit, is_open)?.answer.bitcode)
     }
 
     /// Without the cache.
@@ -278,7 +282,7 @@ impl Builder<'_> {
 
     fn compile_closed(&self, unit: &Unit, progress: &Progress) -> Result<Started, Failure> {
         let optimiser = self.optimiser(false);
-        let rereads_bitcode = true;
+        let rereads_bitcode = self.options.codegen.has_partitions;
         let as_assembly = self.emits_assembly();
         let key = self
             .llvm

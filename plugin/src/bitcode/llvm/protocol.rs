@@ -130,6 +130,8 @@ pub struct Summarised {
 #[derive(Serialize, Deserialize)]
 pub enum Source<'a> {
     Text(#[serde(borrow)] UnitText<'a>),
+    /// The whole program, for LLVM's own linker to join.
+    Modules(#[serde(borrow)] LinkedModules<'a>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -142,6 +144,46 @@ pub struct UnitText<'a> {
     pub recipe: Recipe,
     pub abi_flags: Vec<(String, u64)>,
     pub is_open: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LinkedModules<'a> {
+    #[serde(borrow)]
+    pub modules: Vec<LinkedModule<'a>>,
+    pub abi_flags: Vec<(String, u64)>,
+    pub is_open: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LinkedModule<'a> {
+    #[serde(with = "serde_bytes")]
+    pub bitcode: &'a [u8],
+    /// In the order of its summary.
+    pub symbols: Vec<Resolved>,
+}
+
+/// What symbol resolution has made of one symbol of a module. `used_as` is the name that the module's uses of it
+/// mean, if that is not its own.
+#[derive(Serialize, Deserialize)]
+pub enum Resolved {
+    /// A definition that only its own module sees. One that is kept stays even if nothing uses it.
+    Local { new_name: Option<Vec<u8>>, is_kept: bool },
+    /// The definition that its name stands for.
+    Prevailing { scope: Scope, used_as: Option<Vec<u8>> },
+    /// A declaration, or a definition that has lost to another.
+    Elsewhere { used_as: Option<Vec<u8>> },
+}
+
+/// Who sees a prevailing definition, once the modules are joined.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scope {
+    Internal,
+    /// The other objects of the link.
+    Hidden,
+    /// It keeps its binding and visibility.
+    Original {
+        is_in_comdat: bool,
+    },
 }
 
 /// Gives a unit as the optimiser would get it, for `--save-temps`.

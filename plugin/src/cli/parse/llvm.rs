@@ -22,7 +22,6 @@ const WITHOUT_EFFECT: &[&str] = &[
     "function-sections",
     "import-instr-limit",
     "jobs",
-    "lto-partitions",
     "new-pass-manager",
     "opaque-pointers",
     "thinlto",
@@ -57,6 +56,7 @@ impl Parser {
             "mllvm" => backend_option(&value.text()?, codegen),
             "lto-O" => codegen.opt_level = Some(opt_level(&value.text()?)?),
             "lto-CGO" => codegen.backend_level = Some(opt_level(&value.text()?)?),
+            "lto-partitions" => codegen.has_partitions = has_partitions(&value.text()?)?,
             "save-temps" => (codegen.save_temps, value.attached) = (true, None),
             "lto-emit-asm" => codegen.emit = Emit::Assembly,
             "lto-emit-llvm" => codegen.emit = Emit::Bitcode,
@@ -79,12 +79,13 @@ impl Parser {
 
 /// `-plugin-opt=OPTION`
 fn plugin_option(option: &str, codegen: &mut Codegen) -> Result {
-    let name = option.split('=').next().unwrap_or_default();
+    let (name, value) = option.split_once('=').unwrap_or((option, ""));
     match option {
         "save-temps" => codegen.save_temps = true,
         "emit-asm" => codegen.emit = Emit::Assembly,
         "emit-llvm" => codegen.emit = Emit::Bitcode,
         _ if option.starts_with('O') => codegen.opt_level = Some(opt_level(&option[1..])?),
+        _ if name == "lto-partitions" => codegen.has_partitions = has_partitions(value)?,
         _ if PROFILES.contains(&name) => {
             return Err(usage(format!(
                 "-plugin-opt={option} needs more than LLVM's C API offers; remove it, or link with ld.lld"
@@ -124,6 +125,13 @@ fn backend_option(option: &str, codegen: &mut Codegen) {
         _ if WITHOUT_EFFECT.contains(&name) => {}
         _ if BEYOND_THE_C_API.contains(&name) => codegen.unsupported.push(bare.to_owned()),
         _ => codegen.arguments.push(option.to_owned()),
+    }
+}
+
+fn has_partitions(count: &str) -> Result<bool> {
+    match count.parse::<u32>() {
+        Ok(count @ 1..) => Ok(count > 1),
+        _ => Err(usage(format!("--lto-partitions: '{count}' is not a number above 0"))),
     }
 }
 

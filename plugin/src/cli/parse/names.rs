@@ -92,7 +92,6 @@ const IGNORED_OPTIONS: &[&str] = &[
     "keep-unique",
     "lto",
     "lto-known-safe-vtables",
-    "lto-partitions",
     "orphan-handling",
     "package-metadata",
     "plugin",

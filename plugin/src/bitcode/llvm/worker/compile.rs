@@ -4,7 +4,7 @@ use super::ffi::{Function, Module, Outcome, TargetMachine, linkage};
 use super::frames::Frames;
 use super::printed::Printed;
 use super::switches::{Step, Switches};
-use super::{assemble, facts, lds_blocks, registers, retrofit};
+use super::{assemble, facts, lds_blocks, link, registers, retrofit};
 use crate::bitcode::llvm::protocol::{
     Assemble, Assembled, Attributes, Compile, Compiled, FunctionFacts, Generate, Generated, Machine,
     ObjectLinking, Optimise, Optimised, Optimiser, Promise, Source,
@@ -155,6 +155,7 @@ fn load(source: &Source) -> Outcome<Module> {
     match source {
         // LTO's input is read from bitcode, which orders each value's uses in another way than the parser does.
         Source::Text(unit) => reread(assemble::run(unit)?),
+        Source::Modules(modules) => link::run(modules),
     }
 }
 

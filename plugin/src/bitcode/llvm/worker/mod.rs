@@ -12,6 +12,7 @@ mod facts;
 mod ffi;
 mod frames;
 mod lds_blocks;
+mod link;
 mod printed;
 mod probe;
 mod registers;

@@ -65,6 +65,7 @@ api! {
     fn DisposeMemoryBuffer(buffer: Ref);
     fn ParseBitcodeInContext2(context: Ref, buffer: Ref, module: *mut Ref) -> Bool;
     fn ParseIRInContext(context: Ref, buffer: Ref, module: *mut Ref, message: *mut Text) -> Bool;
+    fn LinkModules2(destination: Ref, source: Ref) -> Bool;
     fn PrintModuleToString(module: Ref) -> Text;
     fn WriteBitcodeToMemoryBuffer(module: Ref) -> Ref;
 
@@ -143,6 +144,7 @@ api! {
     fn GetNextUse(used: Ref) -> Ref;
     fn GetUser(used: Ref) -> Ref;
     fn SetOperand(user: Ref, index: c_uint, value: Ref);
+    fn ReplaceAllUsesWith(old: Ref, new: Ref);
     fn GetPoison(kind: Ref) -> Ref;
     fn GetConstOpcode(value: Ref) -> c_int;
     fn GetGEPSourceElementType(value: Ref) -> Ref;
@@ -179,6 +181,7 @@ api! {
     fn IsGlobalConstant(variable: Ref) -> Bool;
     fn SetGlobalConstant(variable: Ref, is_constant: Bool);
     fn IsExternallyInitialized(variable: Ref) -> Bool;
+    fn AliasSetAliasee(alias: Ref, aliasee: Ref);
     fn AliasGetAliasee(alias: Ref) -> Ref;
 
     fn GetFunctionCallConv(function: Ref) -> c_uint;

@@ -1,7 +1,7 @@
 //! Adds instructions to functions.
 
 use super::api::{self as llvm, Ref};
-use super::{Call, Function, Instruction, Type, Value};
+use super::{Call, Function, Global, Instruction, Type, Value};
 use std::ffi::{c_char, c_int, c_uint};
 use std::marker::PhantomData;
 use std::ops::{Range, RangeInclusive};
@@ -32,15 +32,16 @@ impl Drop for Builder<'_> {
 }
 
 impl<'module> Builder<'module> {
-    fn with_no_place(function: Function<'module>) -> Self {
-        let context = function.context();
+    /// It can build only constants.
+    pub(super) fn with_no_place(global: Global<'module>) -> Self {
+        let context = global.context();
         let raw = unsafe { llvm::CreateBuilderInContext(context) };
-        Self { raw, context, module: unsafe { llvm::GetGlobalParent(function.raw) }, lifetime: PhantomData }
+        Self { raw, context, module: unsafe { llvm::GetGlobalParent(global.raw) }, lifetime: PhantomData }
     }
 
     /// Adds a block to the end of a function.
     pub fn in_new_block(function: Function<'module>) -> Self {
-        let builder = Self::with_no_place(function);
+        let builder = Self::with_no_place(function.global());
         unsafe {
             let block = llvm::AppendBasicBlockInContext(builder.context, function.raw, NO_NAME);
             llvm::PositionBuilderAtEnd(builder.raw, block);
@@ -49,7 +50,7 @@ impl<'module> Builder<'module> {
     }
 
     pub fn before(instruction: Instruction<'module>) -> Self {
-        let builder = Self::with_no_place(instruction.function());
+        let builder = Self::with_no_place(instruction.function().global());
         unsafe { llvm::PositionBuilderBefore(builder.raw, instruction.raw) };
         builder
     }

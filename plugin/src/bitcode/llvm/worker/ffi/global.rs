@@ -50,6 +50,15 @@ impl<'module> Global<'module> {
         unsafe { llvm::SetLinkage(self.raw, linkage.0) }
     }
 
+    /// After this, LLVM keeps it even if nothing uses it.
+    pub fn make_link_once_weak(self) {
+        match self.linkage() {
+            linkage::LINK_ONCE_ANY => self.set_linkage(linkage::WEAK_ANY),
+            linkage::LINK_ONCE_ODR => self.set_linkage(linkage::WEAK_ODR),
+            _ => {}
+        }
+    }
+
     pub fn is_local(self) -> bool {
         matches!(self.linkage(), linkage::INTERNAL | linkage::PRIVATE | linkage::APPENDING)
     }

@@ -13,7 +13,8 @@
 //! SAFETY, for every block in this folder that has no comment of its own:
 //! - A reference comes from LLVM, and is of the kind that its Rust type says.
 //! - It is alive. Values and types borrow their module, and all that can delete one takes `&mut Module`.
-//! - Each module has a context of its own, and a method that joins two values checks that they share it.
+//! - No two modules that safe code can use at once share a context, and a method that joins two values checks
+//!   that theirs is the same.
 //! - A string is passed with its size, or as a `CString`.
 
 #![allow(unsafe_code)]
@@ -23,6 +24,7 @@ mod builder;
 mod function;
 mod global;
 mod instruction;
+mod link;
 mod module;
 pub mod process;
 mod target;
@@ -34,6 +36,7 @@ pub use builder::Builder;
 pub use function::Function;
 pub use global::{Alias, Global, Variable, linkage};
 pub use instruction::{Alloca, Block, Call, Instruction, Phi};
+pub use link::Replacements;
 pub use module::Module;
 pub use target::{Disassembler, TargetMachine, set_options};
 pub use types::{FunctionType, Type};

@@ -6,6 +6,7 @@ use super::{c_string, list, non_null, sized, take_buffer, take_message, take_tex
 use crate::bitcode::program::summary::Keep;
 use std::ffi::{CStr, c_int, c_uint};
 use std::ptr::{null, null_mut};
+use std::rc::Rc;
 
 const GLOBAL_SPACE: c_uint = 1;
 /// `LLVMReturnStatusAction`
@@ -16,7 +17,7 @@ const FLAG_MUST_AGREE: c_int = 0;
 const METADATA_SECTION: &[u8] = b"llvm.metadata";
 
 /// Owns the modules that are made in it.
-struct Context(Ref);
+pub(super) struct Context(Ref);
 
 impl Drop for Context {
     fn drop(&mut self) {
@@ -26,15 +27,15 @@ impl Drop for Context {
 
 impl Context {
     /// Only globals have names in it.
-    fn new() -> Self {
+    fn new() -> Rc<Self> {
         unsafe {
             let context = llvm::ContextCreate();
             llvm::ContextSetDiscardValueNames(context, 1);
-            Self(context)
+            Rc::new(Self(context))
         }
     }
 
-    fn read(&self, bitcode: &[u8]) -> Outcome<Ref> {
+    pub(super) fn read(&self, bitcode: &[u8]) -> Outcome<Ref> {
         let buffer = copy_to_buffer(bitcode);
         let mut module = null_mut();
         let has_failed = unsafe { llvm::ParseBitcodeInContext2(self.0, buffer, &raw mut module) } != 0;
@@ -50,7 +51,7 @@ fn copy_to_buffer(bytes: &[u8]) -> Ref {
 }
 
 pub struct Module {
-    context: Context,
+    pub(super) context: Rc<Context>,
     pub(super) raw: Ref,
 }
 
@@ -229,7 +230,7 @@ impl Module {
         self.globals().filter(|global| !global.is_intrinsic() && !global.is_llvms_array()).collect()
     }
 
-    fn check_own(&self, value: Value) {
+    pub(super) fn check_own(&self, value: Value) {
         assert!(value.context() == self.context.0, "the value is another module's");
     }
 
@@ -275,12 +276,23 @@ impl Module {
         }
     }
 
+    /// Adds globals to `llvm.used` or `llvm.compiler.used`.
     pub fn mark_used(&self, keep: Keep, globals: &[Global]) {
+        if globals.is_empty() {
+            return;
+        }
         let name = if keep == Keep::Linker { c"llvm.used" } else { c"llvm.compiler.used" };
         let mut pointers = Vec::new();
+        // An array cannot grow, so the old one is left to be removed as unused.
+        if let Some(old) = self.variables().find(|variable| variable.name() == name.to_bytes()) {
+            pointers.extend(old.initializer().into_iter().flat_map(Value::operands));
+            old.set_name(b"");
+            old.set_linkage(linkage::PRIVATE);
+        }
+        let pointer = pointers.first().map_or(self.flat_pointer(), |first| first.type_of().raw);
         for global in globals {
             self.check_own(global.value());
-            pointers.push(unsafe { Value::new(llvm::ConstPointerCast(global.raw, self.flat_pointer())) });
+            pointers.push(unsafe { Value::new(llvm::ConstPointerCast(global.raw, pointer)) });
         }
         if let Some(array) = self.add_array(name, &pointers) {
             array.set_section(METADATA_SECTION);
