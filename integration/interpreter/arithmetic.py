@@ -37,7 +37,28 @@ LOGIC: dict[str, Function] = {
     "xor": operator.xor,
     "andn2": lambda a, b: a & ~b,
     "orn2": lambda a, b: a | ~b,
+    "nand": lambda a, b: ~(a & b),
+    "nor": lambda a, b: ~(a | b),
+    "xnor": lambda a, b: ~(a ^ b),
 }
+
+
+def reverse_bits(value: int, bits: int = 32) -> int:
+    return int(f"{value:0{bits}b}"[::-1], 2)
+
+
+def leading_zeros(value: int, bits: int = 32) -> int:
+    return bits - value.bit_length() if value else -1
+
+
+def trailing_zeros(value: int) -> int:
+    return (value & -value).bit_length() - 1
+
+
+def permute_bytes(high: int, low: int, selectors: int) -> int:
+    choices = [field(high << 32 | low, 8 * place, 8) for place in range(8)]
+    choices += [0xFF * (choices[place] >> 7) for place in (1, 3, 5, 7)] + [0, 0xFF]
+    return sum(choices[min(field(selectors, 8 * place, 8), 13)] << 8 * place for place in range(4))
 
 
 SCALAR: dict[str, tuple[str, Function]] = {  # these leave SCC alone
@@ -47,7 +68,14 @@ SCALAR: dict[str, tuple[str, Function]] = {  # these leave SCC alone
     "mul_i32": ("uu", operator.mul),
     "mul_hi_u32": ("uu", lambda a, b: a * b >> 32),
     "mul_hi_i32": ("ii", lambda a, b: a * b >> 32),
-    **{n: ("U", lambda a: (a & -a).bit_length() - 1) for n in ("ff1_i32_b64", "ctz_i32_b32", "ctz_i32_b64")},
+    **{n: ("U", trailing_zeros) for n in ("ff1_i32_b32", "ff1_i32_b64", "ctz_i32_b32", "ctz_i32_b64")},
+    **{n: ("u", leading_zeros) for n in ("flbit_i32_b32", "clz_i32_u32")},
+    **{n: ("U", lambda a: leading_zeros(a, 64)) for n in ("flbit_i32_b64", "clz_i32_u64")},
+    "brev_b32": ("u", reverse_bits),
+    "brev_b64": ("U", lambda a: reverse_bits(a, 64)),
+    "sext_i32_i8": ("u", lambda a: signed(a, 8)),
+    "sext_i32_i16": ("j", int),
+    "pack_ll_b32_b16": ("hh", lambda low, high: high << 16 | low),
 }
 SCALAR_NONZERO: dict[str, tuple[str, Function]] = {  # SCC says whether the result is not zero
     "not_b32": ("u", operator.invert),
@@ -57,7 +85,13 @@ SCALAR_NONZERO: dict[str, tuple[str, Function]] = {  # SCC says whether the resu
     "lshr_b32": ("u5", operator.rshift),
     "lshr_b64": ("U6", operator.rshift),
     "ashr_i32": ("i5", operator.rshift),
+    "ashr_i64": ("I6", operator.rshift),
     "bfe_u32": ("uu", lambda a, b: field(a, b & 31, field(b, 16, 7))),
+    "bfe_i32": ("iu", lambda a, b: signed(a >> (b & 31), field(b, 16, 7))),
+    "bfe_i64": ("Iu", lambda a, b: signed(a >> (b & 63), field(b, 16, 7))),
+    "abs_i32": ("i", abs),
+    "bcnt1_i32_b32": ("u", int.bit_count),
+    "bcnt1_i32_b64": ("U", int.bit_count),
 }
 SCALAR_NONZERO |= {f"{n}_b{bits}": (t, f) for n, f in LOGIC.items() for bits, t in ((32, "uu"), (64, "UU"))}
 SCALAR_CARRY: dict[str, tuple[str, Function]] = {  # SCC comes in last, and says whether the result overflowed
@@ -78,7 +112,18 @@ VECTOR: dict[str, tuple[str, Function]] = {
     **{n: ("h", int) for n in ("mov_b16", "cvt_u32_u16")},
     "mov_b64": ("U", int),
     "not_b32": ("u", operator.invert),
-    "bfrev_b32": ("u", lambda a: int(f"{a:032b}"[::-1], 2)),
+    "bfrev_b32": ("u", reverse_bits),
+    "bcnt_u32_b32": ("uu", lambda a, b: a.bit_count() + b),
+    **{n: ("u", trailing_zeros) for n in ("ffbl_b32", "ctz_i32_b32")},
+    **{n: ("u", leading_zeros) for n in ("ffbh_u32", "clz_i32_u32")},
+    **{f"{f.__name__}3_{t}": (LETTERS[t] * 3, f) for f in (min, max) for t in ("u32", "i32")},
+    **{f"med3_{t}": (LETTERS[t] * 3, lambda *three: sorted(three)[1]) for t in ("u32", "i32")},
+    "add_u32 clamp": ("uu", lambda a, b: min(a + b, WORD)),
+    "mul_hi_i32": ("ii", lambda a, b: a * b >> 32),
+    "mul_hi_u32_u24": ("tt", lambda a, b: a * b >> 32),
+    "bfe_i32": ("i55", lambda a, start, bits: signed(a >> start, bits) if bits else 0),
+    "alignbit_b32": ("uu5", lambda high, low, n: (high << 32 | low) >> n),
+    "perm_b32": ("uuu", permute_bytes),
     **{f"{f.__name__}_{t}": (LETTERS[t] * 2, f) for f in (operator.add, operator.sub) for t in ("u16", "u32")},
     "sub_u32 clamp": ("uu", lambda a, b: max(a - b, 0)),
     **{f"subrev_{t}": (LETTERS[t] * 2, lambda a, b: b - a) for t in ("u16", "u32")},
@@ -119,10 +164,14 @@ VECTOR_CARRY: dict[str, tuple[str, Function]] = {  # the second destination is a
     **{n: ("uum", lambda a, b, c: a - b - c) for n in ("subb_co_u32", "sub_co_ci_u32")},
     **{n: ("uum", lambda a, b, c: b - a - c) for n in ("subbrev_co_u32", "subrev_co_ci_u32")},
     "mad_u64_u32": ("uuU", lambda a, b, c: a * b + c),
+    "mad_i64_i32": ("iiI", lambda a, b, c: a * b + c),
 }
 VECTOR["cndmask_b32"] = VECTOR["cndmask_b16"] = ("uum", lambda a, b, c: b if c else a)
 ATOMICS: dict[str, Function] = {"add": operator.add, "sub": operator.sub} | {n: LOGIC[n] for n in ("and", "or", "xor")}
-SIZES = {"byte": 1, "ubyte": 1, "sbyte": 1, "short": 2, "ushort": 2, "sshort": 2, "dword": 4}
+ATOMICS |= {n: lambda _, new: new for n in ("swap", "wrxchg", "storexchg")}
+ATOMICS |= {"umin": min, "umax": max, "inc": lambda old, last: 0 if old >= last else old + 1}
+ATOMICS |= {f"s{f.__name__}": lambda old, new, f=f: f(signed(old), signed(new)) for f in (min, max)}
+SIZES = {"x2": 8, "byte": 1, "ubyte": 1, "sbyte": 1, "short": 2, "ushort": 2, "sshort": 2, "dword": 4}
 SIZES |= {f"dwordx{n}": 4 * n for n in (2, 3, 4, 8, 16)}
 SIZES |= {f"{t}{8 * n}": n for t in "bui" for n in (1, 2, 4, 8, 12, 16, 32, 64)}
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from .image import Image
 from .machine import (
+    MAX_SLEEPS,
     Fault,
     field,
 )
@@ -54,5 +55,19 @@ class Device(Image):
                 wave.files["v"][0] = list(range(first, first + kernel.lanes))
                 wave.put(wave.exec, (1 << min(kernel.lanes, group_size - first)) - 1)
                 waves.append(wave)
-            while waves:
-                waves = [wave for wave in waves if wave.run()]
+            run_group(waves)
+
+
+def run_group(waves: list[Wave]) -> None:
+    """A wave that sleeps is waiting for another, so the others get their turns before it goes on."""
+    at_barrier: list[Wave] = []
+    sleeps = 0
+    while waves:
+        stops = [(wave.run(), wave) for wave in waves]
+        at_barrier += [wave for stop, wave in stops if stop == "s_barrier"]
+        waves = [wave for stop, wave in stops if stop == "s_sleep"]
+        sleeps = sleeps + 1 if waves else 0
+        if sleeps > MAX_SLEEPS:
+            raise Fault(f"hang: a wave has slept {MAX_SLEEPS} times")
+        if not waves:
+            waves, at_barrier = at_barrier, []

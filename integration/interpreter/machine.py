@@ -5,6 +5,7 @@ from functools import cache
 
 WORD = 0xFFFF_FFFF
 MAX_STEPS = 200_000  # how far a wave may go without a barrier
+MAX_SLEEPS = 1000  # how often it may sleep without one
 LOAD_BASE, HEAP_BASE = 0x7F12_FFFF_E000, 0x7E00_0000_0000  # an image straddles 4 GiB, so that carries matter
 SHARED_BASE, PRIVATE_BASE = 1 << 48, 2 << 48  # the flat apertures
 VCC, NULL, M0, EXEC = 106, 124, 125, 126  # places in the scalar register file

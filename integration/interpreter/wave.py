@@ -92,17 +92,18 @@ class Wave:
     def mask(self, bits: Sequence[int]) -> int:
         return sum(1 << lane for lane, bit in zip(self.active, bits, strict=True) if bit)
 
-    def run(self) -> bool:
-        """Runs to the next barrier and returns True, or to the end."""
+    def run(self) -> str:
+        """Runs until the wave ends, waits at a barrier or sleeps, and returns the name of that instruction."""
         for _ in range(MAX_STEPS):
             address = self.pc
             if address not in self.device.code:
                 raise Fault(f"jump: no instruction at {address:#x}")
             text, size, function = self.device.code[address]
             self.pc += size
-            self.device.executed[text.partition(" ")[0]] += 1
-            if text in ("s_barrier", "s_endpgm"):
-                return text == "s_barrier"
+            mnemonic = text.partition(" ")[0]
+            self.device.executed[mnemonic] += 1
+            if mnemonic in ("s_barrier", "s_endpgm", "s_sleep"):
+                return mnemonic
             try:
                 self.step([decode(half) for half in text.split(" :: ")])
             except (Fault, Unsupported) as error:
@@ -123,6 +124,8 @@ class Wave:
             self.scalar(name, *halves[0][1:])
         elif unit == "v":
             self.vector(name, *halves[0][1:])
+        elif name == "bpermute_b32":
+            self.permute(*halves[0][1:])
         else:
             self.memory(unit, name, *halves[0][1:])
 
@@ -147,6 +150,9 @@ class Wave:
             self.scc = result != TYPES[SCALAR_CARRY[name][0][0]](result)
         elif name == "mulk_i32":
             self.put(operands[0], values[0] * signed(values[1], 16))
+        elif found := re.fullmatch(r"(min|max)_([ui]32)", name):
+            self.scc = bool(apply((LETTERS[found[2]] * 2, RELATIONS["lt" if found[1] == "min" else "ge"])))
+            self.put(operands[0], values[1 if self.scc else 2])
         elif name in ("cselect_b32", "cselect_b64"):
             self.put(operands[0], values[1 if self.scc else 2])
         elif found := re.fullmatch(r"bit(set|cmp)([01])_b(32|64)", name):
@@ -216,6 +222,12 @@ class Wave:
             else:
                 self.write(target, results, "pad" in modifiers)
 
+    def permute(self, operands: list[Operand], modifiers: dict[str, int]) -> None:
+        """Each lane reads from the one that it names, and gets zero from an inactive one."""
+        offered = dict(zip(self.active, self.read(operands[2]), strict=True))
+        sources = [(address + modifiers.get("offset", 0)) // 4 for address in self.read(operands[1])]
+        self.write(operands[0], [offered.get(lane % self.kernel.lanes, 0) for lane in sources])
+
     def view(self, space: str, lane: int, address: int, size: int, write: bool) -> memoryview:
         if space == "flat":
             space = {SHARED_BASE: "ds", PRIVATE_BASE: "scratch"}.get(address & ~WORD, "global")
@@ -234,7 +246,7 @@ class Wave:
             raise Unsupported("unknown instruction")
         action, pair, stride, kind = found[1], found[2], found[3], found[4] or "dword"
         load, store = action in ("load", "read"), action in ("store", "write")
-        if kind not in SIZES or not (load or store or action in ATOMICS):
+        if kind not in SIZES or not (load or store or action in ATOMICS or action == "cmpswap"):
             raise Unsupported("unknown instruction")
         size = SIZES[kind]
         part = (16 * ("_hi" in name), 16) if "_d16" in name else None
@@ -254,7 +266,10 @@ class Wave:
                 view = self.view(space, lane, address + offset, size, not load)
                 old = int.from_bytes(view, "little", signed=kind in ("i8", "i16", "sbyte", "sshort"))
                 results[n] |= old << 8 * size * i
-                if not load:
+                if action == "cmpswap":  # the data is the new value, and then the expected one
+                    if old == inputs[n] >> 8 * size:
+                        view[:] = field(inputs[n], 0, 8 * size).to_bytes(size, "little")
+                elif not load:
                     new = inputs[n] if store else ATOMICS[action](old, inputs[n])
                     view[:] = field(new, 0, 8 * size).to_bytes(size, "little")
         if returns:  # with SRAM ECC, gfx942 clears the other half of a 16-bit destination
