@@ -108,6 +108,8 @@ impl Bitcode {
         options: &Options,
     ) -> Result<Resolution<'_>> {
         let mut graph = resolve::run(link, &self.modules, object, options)?;
+        graph.needs_whole_program =
+            graph.needs_whole_program.take().or_else(|| plan::openmp::obstacle(&graph));
         graph.has_placeholders = options.codegen.emit != Emit::Bitcode;
         Ok(Resolution { graph, linked: link.objects().map(|it| link.input(it)).collect() })
     }

@@ -21,6 +21,7 @@ mod cuts;
 mod dump;
 mod estimate;
 mod members;
+pub mod openmp;
 mod policy;
 mod recipe;
 #[cfg(test)]
@@ -46,6 +47,9 @@ const CLONE_SHARE: u64 = 6;
 /// The units come in the order of their positions.
 pub fn make(graph: &Graph, policy: &Policy) -> Vec<Unit> {
     let estimates = Estimates::new(graph, policy);
+    if policy.cutting != Cutting::Nowhere && graph.modules.iter().any(|module| module.summary.uses_openmp) {
+        return openmp::make(graph, &estimates);
+    }
     let budget = (estimates.total_work / CLONE_SHARE).max(policy::NOTICEABLE_WORK);
     for limit in CLONE_LIMITS {
         if limit != 0 && policy.cutting == Cutting::Everywhere {

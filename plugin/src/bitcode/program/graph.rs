@@ -103,7 +103,7 @@ pub struct Graph<'a> {
     pub objects: ObjectTraits,
     /// Whether this is a link with `-r`, after which a weak definition can still be overridden.
     pub is_partial: bool,
-    /// Why the program has to be one unit, as a clause such as "a.c uses OpenMP".
+    /// Why the program has to be one unit, as a clause such as "a.c uses AddressSanitizer".
     pub needs_whole_program: Option<String>,
     /// Whether units have placeholders for `cuid`s. Bitcode that is written out cannot.
     pub has_placeholders: bool,

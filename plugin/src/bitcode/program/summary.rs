@@ -30,8 +30,10 @@ pub struct ModuleSummary {
     pub structors: Vec<Structor>,
     /// Whether it has `llvm.printf.fmts`.
     pub has_printf_formats: bool,
-    /// Why the program cannot be compiled in parts, such as "uses OpenMP", if it cannot.
+    /// Why the program cannot be compiled in parts, such as "uses AddressSanitizer", if it cannot.
     pub needs_whole_program: Option<String>,
+    /// Whether it has the flag `openmp-device`, which turns OpenMPOpt on.
+    pub uses_openmp: bool,
     /// The words in its inline assembly that could be symbols.
     pub names_in_assembly: Vec<Vec<u8>>,
     /// Covers all that a unit gets from the module besides definitions, such as its flags.

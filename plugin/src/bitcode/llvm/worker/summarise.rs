@@ -19,8 +19,7 @@ use object::elf;
 
 pub const PRINTF_FORMATS: &str = "llvm.printf.fmts";
 /// The passes that these flags turn on add calls to a runtime, or remove what they see no use of.
-const WHOLE_PROGRAM_FLAGS: [(&str, &str); 3] = [
-    ("openmp-device", "uses OpenMP"),
+const WHOLE_PROGRAM_FLAGS: [(&str, &str); 2] = [
     ("nosanitize_address", "uses AddressSanitizer"),
     ("Virtual Function Elim", "uses -fvirtual-function-elimination"),
 ];
@@ -53,6 +52,7 @@ pub fn run(compiler: &mut Compiler, request: Summarise) -> Outcome<Summarised> {
         target: target_facts(&module),
         has_printf_formats: module.has_metadata(PRINTF_FORMATS),
         needs_whole_program: reason_for_whole_program(&module).map(str::to_owned),
+        uses_openmp: module.flag("openmp-device").is_some(),
         ..ModuleSummary::default()
     };
     let mut assembly = HashSet::new();

@@ -1,0 +1,189 @@
+//! Gives a home to each definition that must exist once. All others are cloned wherever they are needed.
+//!
+//! The homes are those of kernels and their environments, of whatever else is exported, and of data that
+//! several units reach. Data that only one reaches is private to it, so that the optimiser sees all its uses.
+
+use super::pointers::Pointers;
+use super::runtime::{Runtime, kernel_described_by, used_by};
+use crate::base::ids::{IdVec, ids};
+use crate::bitcode::plan::estimate::Estimates;
+use crate::bitcode::program::graph::{Graph, ModuleId, NodeId};
+use crate::bitcode::program::summary::{Kind, UnnamedAddr};
+use crate::model::walk::reachable;
+use hashbrown::HashMap;
+use rayon::prelude::*;
+
+/// Shared data of this size gets a unit to itself, which is left out if the optimiser removes all its uses.
+/// The runtime's heap is such a case.
+const LARGE_DATA_BYTES: u64 = 4096;
+
+ids! {
+    /// The definitions that are at home in one unit.
+    pub struct GroupId;
+}
+
+/// What a unit is for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Purpose {
+    Kernel(NodeId),
+    /// All that a function's address could pass between.
+    Pointers,
+    /// LLVM makes one kernel that calls all constructors, and one for the destructors.
+    Structors,
+    /// Flang exports each `declare target` procedure. Kernels call their own clones.
+    ExportedFunctions(ModuleId),
+    ExportedData(ModuleId),
+    /// What is in a section of the user's keeps the order of the link.
+    Sections,
+    SharedData(ModuleId),
+    LargeData(NodeId),
+}
+
+#[derive(Default)]
+pub struct Group {
+    pub roots: Vec<NodeId>,
+    /// What it holds although no root refers to it.
+    pub extras: Vec<NodeId>,
+    pub has_structors: bool,
+    /// For the unit of pointers: a definition that takes an address, or calls through one.
+    pub pointer_cause: Option<NodeId>,
+}
+
+pub struct Homes {
+    pub groups: IdVec<GroupId, Group>,
+    pub home: IdVec<NodeId, Option<GroupId>>,
+    /// Whether several units reach it.
+    pub is_shared: IdVec<NodeId, bool>,
+    by_purpose: HashMap<Purpose, GroupId>,
+}
+
+impl Homes {
+    pub fn choose(graph: &Graph, estimates: &Estimates, runtime: &Runtime, pointers: &Pointers) -> Self {
+        let mut homes = Self {
+            groups: IdVec::default(),
+            home: IdVec::filled(graph.nodes.len(), None),
+            is_shared: IdVec::filled(graph.nodes.len(), false),
+            by_purpose: HashMap::new(),
+        };
+        homes.place_kernels(graph, estimates, runtime, pointers);
+        homes.place_structors(graph, estimates, pointers);
+        homes.place_sections(graph, estimates, pointers);
+        homes.place_exports(graph, estimates, pointers);
+        homes.place_shared_data(graph);
+        homes
+    }
+
+    /// Gives the roots that have no home yet one for this purpose, unless pointers tie one of them to others.
+    fn place(&mut self, roots: &[NodeId], purpose: Purpose, pointer_cause: Option<NodeId>) -> GroupId {
+        let purpose = if pointer_cause.is_some() { Purpose::Pointers } else { purpose };
+        let id = *self.by_purpose.entry(purpose).or_insert_with(|| self.groups.push(Group::default()));
+        let group = &mut self.groups[id];
+        group.pointer_cause = group.pointer_cause.or(pointer_cause);
+        for &root in roots {
+            if self.home[root].is_none() {
+                self.home[root] = Some(id);
+                group.roots.push(root);
+            }
+        }
+        id
+    }
+
+    fn place_kernels(
+        &mut self,
+        graph: &Graph,
+        estimates: &Estimates,
+        runtime: &Runtime,
+        pointers: &Pointers,
+    ) {
+        let mut environments = HashMap::<&[u8], Vec<NodeId>>::new();
+        for &node in &estimates.live {
+            if let Some(kernel) = kernel_described_by(graph, node) {
+                environments.entry(kernel).or_default().push(node);
+            }
+        }
+        for &kernel in estimates.live.iter().filter(|&&node| graph.kind(node) == Kind::Kernel) {
+            let mut roots = vec![kernel];
+            roots.extend(environments.remove(graph.nodes[kernel].symbol.name.as_slice()).unwrap_or_default());
+            let group = self.place(&roots, Purpose::Kernel(kernel), pointers.cause(kernel));
+            self.groups[group].extras.clone_from(&runtime.added_by_the_optimiser);
+        }
+    }
+
+    fn place_structors(&mut self, graph: &Graph, estimates: &Estimates, pointers: &Pointers) {
+        if estimates.structors.is_empty() {
+            return;
+        }
+        let mut functions = Vec::new();
+        for entry in &estimates.structors {
+            functions.extend(graph.nodes[entry.function].referent.node());
+        }
+        let cause = functions.iter().find_map(|&function| pointers.cause(function));
+        let group = self.place(&functions, Purpose::Structors, cause);
+        self.groups[group].has_structors = true;
+    }
+
+    fn place_sections(&mut self, graph: &Graph, estimates: &Estimates, pointers: &Pointers) {
+        let mut variables = estimates.live.clone();
+        variables.retain(|&node| is_data(graph, node) && graph.nodes[node].symbol.section.is_some());
+        if !variables.is_empty() {
+            let cause = variables.iter().find_map(|&variable| pointers.cause(variable));
+            self.place(&variables, Purpose::Sections, cause);
+        }
+    }
+
+    fn place_exports(&mut self, graph: &Graph, estimates: &Estimates, pointers: &Pointers) {
+        let aliases = estimates.live.iter().filter(|&&node| graph.base(node) != node);
+        for &node in estimates.demanded.iter().chain(aliases) {
+            // An alias has to be where its body is.
+            let base = graph.base(node);
+            let module = graph.nodes[base].module;
+            if self.home[base].is_none() {
+                let purpose = match graph.kind(base) {
+                    Kind::Function => Purpose::ExportedFunctions(module),
+                    _ => Purpose::ExportedData(module),
+                };
+                self.place(&[base], purpose, pointers.cause(base));
+            }
+            if let (None, Some(group)) = (self.home[node], self.home[base]) {
+                self.home[node] = Some(group);
+                self.groups[group].roots.push(node);
+            }
+        }
+    }
+
+    fn place_shared_data(&mut self, graph: &Graph) {
+        let data_reached_by = |(_, group): (GroupId, &Group)| {
+            let starts = group.roots.iter().chain(&group.extras).copied();
+            let mut reached = reachable(starts, |user| used_by(graph, user)).nodes;
+            reached.retain(|&node| is_data(graph, graph.base(node)));
+            reached
+        };
+        let reached: Vec<Vec<NodeId>> = self.groups.par_with_ids().map(data_reached_by).collect();
+        let mut is_reached = IdVec::filled(graph.nodes.len(), false);
+        for node in reached.into_iter().flatten() {
+            self.is_shared[node] |= is_reached[node];
+            is_reached[node] = true;
+        }
+        for node in graph.nodes.ids() {
+            if !self.is_shared[node] || self.home[node].is_some() || is_literal(graph, node) {
+                continue;
+            }
+            let purpose = match graph.body(node).size {
+                LARGE_DATA_BYTES.. => Purpose::LargeData(node),
+                _ => Purpose::SharedData(graph.nodes[node].module),
+            };
+            self.place(&[node], purpose, None);
+        }
+    }
+}
+
+fn is_data(graph: &Graph, node: NodeId) -> bool {
+    matches!(graph.kind(node), Kind::Variable | Kind::Constant)
+}
+
+/// A small constant whose address means nothing, such as a string. Each unit can have its own.
+fn is_literal(graph: &Graph, node: NodeId) -> bool {
+    graph.kind(node) == Kind::Constant
+        && graph.nodes[node].symbol.unnamed_addr == UnnamedAddr::Global
+        && graph.body(node).size < LARGE_DATA_BYTES
+}

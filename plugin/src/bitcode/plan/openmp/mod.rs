@@ -1,0 +1,40 @@
+//! Cuts an OpenMP program into closed units, one for each kernel.
+//!
+//! LLVM's OpenMPOpt specialises the device runtime for the kernels in its module. That takes time quadratic
+//! in their number, and one awkward kernel spoils the analysis of the others. It cannot work across a call
+//! into another unit either. So each kernel gets a private clone of all the code and LDS that it reaches,
+//! the runtime's included, and becomes what LTO would make of it if it were alone.
+//!
+//! 1. `obstacles` finds what keeps the program in one unit instead.
+//! 2. `pointers` finds the roots between which a function's address could pass. They share a unit.
+//! 3. `homes` gives a unit to each kernel with its environment, and to all else that must exist once.
+//! 4. `recipe` adds the clones, and says how a worker is to put each unit together.
+//!
+//! The time is linear in the graph and the clones.
+
+mod homes;
+mod obstacles;
+mod pointers;
+mod recipe;
+mod runtime;
+
+pub use obstacles::obstacle;
+
+use super::estimate::Estimates;
+use super::unit::Unit;
+use crate::bitcode::program::graph::Graph;
+use homes::Homes;
+use pointers::Pointers;
+use rayon::prelude::*;
+use runtime::Runtime;
+
+/// The units come in the order of their positions.
+pub fn make(graph: &Graph, estimates: &Estimates) -> Vec<Unit> {
+    let runtime = Runtime::find(graph);
+    let pointers = Pointers::find(graph, &estimates.live, &runtime);
+    let homes = Homes::choose(graph, estimates, &runtime, &pointers);
+    let write = |(group, _)| recipe::write(graph, estimates, &homes, group);
+    let mut units: Vec<Unit> = homes.groups.par_with_ids().map(write).collect();
+    units.sort_by_key(|unit| unit.position);
+    units
+}

@@ -1,0 +1,56 @@
+//! Finds the roots between which a function's address could pass.
+//!
+//! Before optimisation every kernel calls through pointers, since that is how the runtime starts a parallel
+//! region. But those calls reach only functions that the compiler has outlined and that the same kernel
+//! hands over, so each unit can have its own. An address that the program itself takes is different. It can
+//! go through memory to any other kernel, as that of a virtual or `indirect` function does. So whatever
+//! leads to such an address, or to a call through a pointer outside the runtime, has to be in one closed unit.
+//! One walk from those places to their users finds all of it.
+
+use super::runtime::{Runtime, is_outlined, used_by};
+use crate::bitcode::program::graph::{Graph, NodeId};
+use crate::bitcode::program::summary::Kind;
+use crate::model::rows::Rows;
+use crate::model::walk::{Reached, reachable};
+use hashbrown::HashSet;
+
+pub struct Pointers {
+    /// The functions whose addresses the program takes.
+    targets: HashSet<NodeId>,
+    /// The definitions that take those addresses or could call them, and all that lead to one of these.
+    users: Reached<NodeId>,
+}
+
+impl Pointers {
+    pub fn find(graph: &Graph, live: &[NodeId], runtime: &Runtime) -> Self {
+        let (mut targets, mut places) = (HashSet::new(), Vec::new());
+        for &user in live.iter().filter(|&&user| !runtime.contains(user)) {
+            // An alias is only another name.
+            let is_alias = matches!(graph.kind(user), Kind::Alias { .. });
+            for (used, function) in graph.used_nodes(user) {
+                let is_taken = used.reference.takes_address && !is_alias && graph.is_function(function);
+                if is_taken && !is_outlined(graph, function) {
+                    targets.insert(function);
+                    places.push(user);
+                }
+            }
+        }
+        if !targets.is_empty() {
+            let calls_by_pointer =
+                |&node: &NodeId| graph.body(node).calls_by_pointer && !runtime.contains(node);
+            places.splice(0..0, live.iter().copied().filter(calls_by_pointer));
+        }
+        let uses = live.iter().flat_map(|&user| used_by(graph, user).map(move |used| (used, user)));
+        let users_of: Rows<NodeId, NodeId> = Rows::from_pairs(graph.nodes.len(), uses);
+        let users = reachable(places, |used| users_of.row(used).iter().copied());
+        Self { targets, users }
+    }
+
+    /// The definition because of which a root belongs in the one unit, if it does.
+    pub fn cause(&self, root: NodeId) -> Option<NodeId> {
+        if self.users.contains(root) {
+            return Some(self.users.path_to(root)[0]);
+        }
+        self.targets.contains(&root).then_some(root)
+    }
+}

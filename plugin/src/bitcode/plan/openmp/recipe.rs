@@ -1,0 +1,170 @@
+//! Collects all that one unit's roots reach, and writes its recipe.
+//!
+//! The symbols come in the order in which a walk from the roots finds them, and private names lose the
+//! numbers that compilers add. So nothing in the recipe depends on the other regions of a file.
+
+use super::homes::{GroupId, Homes};
+use super::runtime::used_by;
+use crate::bitcode::plan::estimate::{Estimates, is_code, is_importable_constant};
+use crate::bitcode::plan::unit::{Binding, Entry, Linking, Unit};
+use crate::bitcode::program::graph::{Demand, Graph, NodeId, Referent};
+use crate::bitcode::program::recipe::{Recipe, Role, UnitStructor, UnitSymbol};
+use crate::bitcode::program::summary::{Keep, Kind, Linkage, Visibility};
+use crate::model::walk::reachable;
+use hashbrown::HashMap;
+
+struct Writer<'a> {
+    graph: &'a Graph<'a>,
+    homes: &'a Homes,
+    group: GroupId,
+    symbols: Vec<UnitSymbol>,
+    entries: Vec<Entry>,
+    positions: HashMap<Referent, u32>,
+}
+
+pub fn write(graph: &Graph, estimates: &Estimates, homes: &Homes, id: GroupId) -> Unit {
+    let group = &homes.groups[id];
+    let (symbols, entries, positions) = Default::default();
+    let mut writer = Writer { graph, homes, group: id, symbols, entries, positions };
+
+    let starts = group.roots.iter().chain(&group.extras).copied();
+    let held = reachable(starts, |user| used_by(graph, user).filter(|&used| writer.holds(used))).nodes;
+    let (debug_info, held): (Vec<_>, Vec<_>) =
+        held.iter().partition(|&&node| graph.kind(node) == Kind::DebugInfo);
+    for &node in &held {
+        writer.add(Referent::Node(node), node, writer.definition(node));
+    }
+    for (position, &node) in held.iter().enumerate() {
+        let mut bindings = Vec::new();
+        for used in graph.uses(node) {
+            let target = writer.position_of(used.referent, used.own);
+            bindings.push(Binding { address: target, callee: target });
+        }
+        writer.entries[position].bindings = Some(bindings);
+    }
+    let mut structors = Vec::new();
+    for entry in estimates.structors.iter().filter(|_| group.has_structors) {
+        let function = writer.position_of(graph.nodes[entry.function].referent, entry.function);
+        structors.push(UnitStructor {
+            is_destructor: entry.is_destructor,
+            priority: entry.priority,
+            function,
+        });
+    }
+
+    let Writer { symbols, entries, .. } = writer;
+    let sources = entries.iter().map(|entry| entry.node).chain(debug_info.iter().copied());
+    let mut modules: Vec<_> = sources.map(|node| graph.nodes[node].module).collect();
+    modules.sort_unstable();
+    modules.dedup();
+    let work: u64 =
+        held.iter().filter(|&&node| is_code(graph, node)).map(|&node| graph.body(node).size).sum();
+    let code_roots = group.roots.iter().filter(|&&root| is_code(graph, root)).count() as u64;
+    let mut roots = Vec::new();
+    for &root in &group.roots {
+        roots.push((root, if is_code(graph, root) { work.div_ceil(code_roots) } else { 0 }));
+    }
+    roots.sort_by_key(|&(root, _)| !is_code(graph, root));
+    Unit {
+        position: group.roots.iter().map(|&root| graph.nodes[root].module).min().unwrap_or(modules[0]),
+        roots,
+        linking: if group.pointer_cause.is_some() { Linking::Merged } else { Linking::Closed },
+        recipe: Recipe { symbols, structors, ..Recipe::default() },
+        entries,
+        modules,
+        debug_info,
+        work,
+    }
+}
+
+impl Writer<'_> {
+    fn is_elsewhere(&self, node: NodeId) -> bool {
+        self.homes.home[node].is_some_and(|home| home != self.group)
+    }
+
+    /// Whether the unit gets the body of something that it uses.
+    fn holds(&self, node: NodeId) -> bool {
+        // LTO doesn't fold a constant that the output exports as weak.
+        let is_replaceable =
+            self.keeps_its_linkage(node) && self.graph.nodes[node].symbol.linkage == Linkage::Weak;
+        !self.is_elsewhere(node)
+            || self.graph.kind(node) == Kind::Function
+            || is_importable_constant(self.graph, node) && !is_replaceable
+    }
+
+    fn add(&mut self, referent: Referent, node: NodeId, symbol: UnitSymbol) -> u32 {
+        let position = self.symbols.len() as u32;
+        self.positions.insert(referent, position);
+        self.symbols.push(symbol);
+        self.entries.push(Entry { node, bindings: None });
+        position
+    }
+
+    /// Declares what the unit doesn't hold. `own` is the symbol by which the user's module knows it.
+    fn position_of(&mut self, referent: Referent, own: NodeId) -> u32 {
+        if let Some(&position) = self.positions.get(&referent) {
+            return position;
+        }
+        let (node, name, visibility) = match referent {
+            Referent::Node(node) => (node, self.name_from_outside(node), Some(self.visibility(node))),
+            Referent::Outside(outside) => (own, self.graph.outside[outside].name.clone(), None),
+        };
+        self.add(referent, node, symbol(name, Role::Declared(visibility), None))
+    }
+
+    fn definition(&self, id: NodeId) -> UnitSymbol {
+        let (graph, node) = (self.graph, &self.graph.nodes[id]);
+        let is_at_home = self.homes.home[id] == Some(self.group);
+        let keep = if is_at_home && node.demand.contains(Demand::RETAINED) {
+            Some(Keep::Linker)
+        } else if is_at_home
+            && (node.demand.contains(Demand::USED) || node.symbol.kind == Kind::Kernel && !node.prevails)
+        {
+            Some(Keep::Compiler)
+        } else {
+            None
+        };
+        if is_at_home && self.keeps_its_linkage(id) {
+            symbol(graph.unique_name(id), Role::Original { is_in_comdat: node.symbol.is_in_comdat }, keep)
+        } else if is_at_home && self.homes.is_shared[id] {
+            symbol(graph.unique_name(id), Role::Hidden, keep)
+        } else if self.is_elsewhere(id) && node.symbol.kind == Kind::Constant {
+            symbol(self.name_from_outside(id), Role::Imported(self.visibility(id)), None)
+        } else if node.symbol.linkage == Linkage::Private && keep.is_none() && node.symbol.kind != Kind::Lds {
+            symbol(Vec::new(), Role::Private, None)
+        } else {
+            symbol(without_number(graph.portable_name(id)), Role::Private, keep)
+        }
+    }
+
+    fn name_from_outside(&self, node: NodeId) -> Vec<u8> {
+        let prefix: &[u8] = if self.graph.nodes[node].is_wrapped { b"__real_" } else { b"" };
+        [prefix, &self.graph.unique_name(node)].concat()
+    }
+
+    fn keeps_its_linkage(&self, node: NodeId) -> bool {
+        let node = &self.graph.nodes[node];
+        node.prevails && (!node.demand.is_empty() || node.symbol.kind == Kind::Kernel)
+    }
+
+    fn visibility(&self, node: NodeId) -> Visibility {
+        if self.keeps_its_linkage(node) {
+            self.graph.nodes[node].symbol.visibility
+        } else {
+            Visibility::Hidden
+        }
+    }
+}
+
+fn symbol(name: Vec<u8>, role: Role, keep: Option<Keep>) -> UnitSymbol {
+    UnitSymbol { name, role, keep, is_taken_elsewhere: false, bounds: None }
+}
+
+/// LLVM tells namesakes apart by a number that counts through the file, as in `_shared.4`.
+fn without_number(mut name: Vec<u8>) -> Vec<u8> {
+    let digits = name.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    if let Some(stem @ [_, ..]) = name[..name.len() - digits].strip_suffix(b".").filter(|_| digits != 0) {
+        name.truncate(stem.len());
+    }
+    name
+}

@@ -1,0 +1,80 @@
+//! What the planner has to know of the OpenMP device runtime, and of the names that compilers give.
+
+use crate::bitcode::program::graph::{Graph, NodeId};
+use crate::bitcode::program::summary::Kind;
+use crate::model::walk::{Reached, reachable};
+use bstr::ByteSlice as _;
+
+/// Compilers call the runtime through functions with this prefix.
+const ENTRY_PREFIX: &[u8] = b"__kmpc_";
+
+/// OpenMPOpt adds calls to these when it turns a kernel to SPMD mode, or gives it its own state machine.
+/// If one is not defined in the module, it leaves the kernel as it is, and says nothing.
+const ADDED_BY_THE_OPTIMISER: [&[u8]; 7] = [
+    b"__kmpc_barrier_simple_generic",
+    b"__kmpc_barrier_simple_spmd",
+    b"__kmpc_get_hardware_num_threads_in_block",
+    b"__kmpc_get_hardware_thread_id_in_block",
+    b"__kmpc_get_warp_size",
+    b"__kmpc_kernel_end_parallel",
+    b"__kmpc_kernel_parallel",
+];
+
+/// The host finds these variables by appending to a kernel's name, and launches the kernel as they say.
+/// OpenMPOpt rewrites them to match the code. Only AMD's compilers have the last.
+const ENVIRONMENT_SUFFIXES: [&[u8]; 4] =
+    [b"_kernel_environment", b"_dynamic_environment", b"_exec_mode", b"_wg_size"];
+
+/// One of these is in the name of each function that a compiler makes in order to hand it to the runtime:
+/// a parallel region, a loop's body, a task, or a step of a reduction.
+const OUTLINED_MARKS: [&[u8]; 2] = [b"_omp_outlined", b".omp"];
+const OUTLINED_PREFIXES: [&[u8]; 3] = [b"__omp_offloading_", b"_omp_reduction_", b".red_"];
+
+pub struct Runtime {
+    /// The entry points, and what they use in their own modules.
+    code: Reached<NodeId>,
+    /// The definitions that each kernel's unit needs although nothing refers to them yet.
+    pub added_by_the_optimiser: Vec<NodeId>,
+}
+
+impl Runtime {
+    pub fn find(graph: &Graph) -> Self {
+        let (mut entry_points, mut added_by_the_optimiser) = (Vec::new(), Vec::new());
+        for (id, node) in graph.nodes.with_ids() {
+            if node.symbol.is_defined() && node.symbol.name.starts_with(ENTRY_PREFIX) {
+                entry_points.push(id);
+                if node.prevails && ADDED_BY_THE_OPTIMISER.contains(&node.symbol.name.as_slice()) {
+                    added_by_the_optimiser.push(id);
+                }
+            }
+        }
+        let code = reachable(entry_points, |user| {
+            let module = graph.nodes[user].module;
+            used_by(graph, user).filter(move |&used| graph.nodes[used].module == module)
+        });
+        Self { code, added_by_the_optimiser }
+    }
+
+    pub fn contains(&self, node: NodeId) -> bool {
+        self.code.contains(node)
+    }
+}
+
+pub fn used_by<'a>(graph: &'a Graph, user: NodeId) -> impl Iterator<Item = NodeId> + Clone + 'a {
+    graph.used_nodes(user).map(|(_, used)| used)
+}
+
+/// The name of the kernel that a variable would describe.
+pub fn kernel_described_by<'a>(graph: &Graph<'a>, variable: NodeId) -> Option<&'a [u8]> {
+    let symbol = graph.nodes[variable].symbol;
+    let kernel = ENVIRONMENT_SUFFIXES.iter().find_map(|suffix| symbol.name.strip_suffix(*suffix));
+    kernel.filter(|_| matches!(symbol.kind, Kind::Variable | Kind::Constant))
+}
+
+/// The source cannot name such a function, so its address doesn't outlive the kernel that takes it.
+pub fn is_outlined(graph: &Graph, function: NodeId) -> bool {
+    let symbol = graph.nodes[function].symbol;
+    let has_prefix = OUTLINED_PREFIXES.iter().any(|prefix| symbol.name.starts_with(prefix));
+    let has_mark = OUTLINED_MARKS.iter().any(|mark| symbol.name.contains_str(mark));
+    symbol.is_local() && (has_prefix || has_mark)
+}
