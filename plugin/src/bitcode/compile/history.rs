@@ -5,6 +5,7 @@ use super::{Builder, Built};
 use crate::base::text::some_of;
 use crate::bitcode::llvm;
 use crate::bitcode::llvm::protocol::{self, Promise};
+use crate::bitcode::plan::openmp::lasting_name;
 use crate::bitcode::plan::{NOTICEABLE_WORK, Unit};
 use crate::bitcode::program::recipe::Role;
 use crate::bitcode::program::summary::{Digest, Kind, Linkage};
@@ -47,7 +48,8 @@ pub fn update(builder: &Builder, unit: &Unit, built: &Built) -> String {
         // A nameless constant is known by its hash, so any change to one looks like another constant.
         let name = match (graph.kind(node), graph.nodes[node].symbol.linkage) {
             (Kind::Constant, Linkage::Private) => b"a literal".to_vec(),
-            _ => graph.portable_name(node),
+            _ => lasting_name(graph, node)
+                .map_or_else(|| graph.portable_name(node), |(function, _)| function.into()),
         };
         let (hash, _) =
             record.definitions.entry((graph.source(node).to_owned(), name)).or_insert(([0; 16], role));
@@ -56,11 +58,11 @@ pub fn update(builder: &Builder, unit: &Unit, built: &Built) -> String {
     }
     // Projects that share a cache can have files of one name.
     let folder = std::env::current_dir().unwrap_or_default();
-    let first_root = unit
-        .roots
-        .iter()
-        .map(|&(root, work)| (work == 0, graph.source(root), graph.portable_name(root)))
-        .min();
+    let name = |root| match lasting_name(graph, root) {
+        Some((function, position)) => format!("{function} {position}").into_bytes(),
+        None => graph.portable_name(root),
+    };
+    let first_root = unit.roots.iter().map(|&(root, work)| (work == 0, graph.source(root), name(root))).min();
     let key = llvm::key(&("history", folder.as_os_str(), &builder.target.gpu, first_root));
     let reasons = match store.get_value(&key) {
         Some(old) => differences(builder, unit, &old, &record),

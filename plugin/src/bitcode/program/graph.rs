@@ -3,8 +3,12 @@
 use super::placeholders;
 use super::summary::{Body, Kind, Linkage, ModuleSummary, Reference, Symbol, SymbolIndex};
 use crate::base::ids::{Id as _, IdVec, InputId, ids};
+use crate::base::names::Region;
 use bstr::ByteSlice as _;
 use hashbrown::HashMap;
+
+/// What flang gives as the source of every module.
+const FLANGS_NAME: &str = "FIRModule";
 
 ids! {
     /// A module that is part of the link. An archive member that nothing needs has none.
@@ -114,9 +118,18 @@ pub struct Graph<'a> {
 impl Module {
     /// The name that users know it by. Some tools leave none of their own in a module.
     pub fn source(&self) -> &str {
-        match self.summary.source.as_str() {
-            "" | "-" | "<stdin>" | "llvm-link" | "ld-temp.o" => &self.input,
+        match self.lasting_source() {
+            "" | "-" | "<stdin>" | "llvm-link" | "ld-temp.o" | FLANGS_NAME => &self.input,
             source => source,
+        }
+    }
+
+    /// Never a temporary name. The linker wrapper names its temporary files `OBJECT-TRIPLE-GPU-RANDOM.o`.
+    fn lasting_source(&self) -> &str {
+        let file_name = self.input.rsplit('/').next().unwrap_or_default();
+        match file_name.rsplit_once("-amdgcn-amd-amdhsa-") {
+            Some((object, _)) if self.summary.source == FLANGS_NAME => object,
+            _ => &self.summary.source,
         }
     }
 }
@@ -253,9 +266,20 @@ fn tags(modules: &IdVec<ModuleId, &Module>, is_partial: bool) -> IdVec<ModuleId,
         let cuid = module.summary.cuid.as_deref().unwrap_or("\0").as_bytes();
         let strong =
             module.summary.symbols.iter().filter(|it| it.is_defined() && it.linkage == Linkage::External);
-        strong.map(|it| &it.name).filter(|name| !name.ends_with(cuid)).min().cloned().unwrap_or_default()
+        let region = |name| str::from_utf8(name).ok().and_then(Region::parse);
+        let lasting = strong
+            .map(|symbol| &symbol.name[..])
+            .filter(|name| !name.ends_with(cuid) && region(name).is_none());
+        // A file can have nothing but OpenMP regions, whose kernels are weak.
+        let functions = module
+            .summary
+            .symbols
+            .iter()
+            .filter_map(|symbol| Some(region(&symbol.name)?.function.as_bytes()));
+        lasting.min().or_else(|| functions.min()).unwrap_or_default().to_vec()
     }
-    let file_name = |module: &Module| module.summary.source.rsplit('/').next().unwrap_or_default().to_owned();
+    let file_name =
+        |module: &Module| module.lasting_source().rsplit('/').next().unwrap_or_default().to_owned();
     let mut tags: IdVec<_, _> = modules.iter().map(|it| stable_hash(&[file_name(it).as_bytes()])).collect();
     let mut refine = |is_for_all: bool, detail: fn(&Module) -> Vec<u8>| {
         let mut counts = HashMap::<u64, u32>::new();

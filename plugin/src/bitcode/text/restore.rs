@@ -4,6 +4,7 @@
 //! found in one search, and is then looked up.
 
 use crate::bitcode::plan::Unit;
+use crate::bitcode::plan::openmp::RegionNumbers;
 use crate::bitcode::program::graph::Graph;
 use crate::bitcode::program::placeholders::{self, CUID_DIGITS};
 use crate::bitcode::program::summary::ModuleSummary;
@@ -12,7 +13,7 @@ use hashbrown::HashMap;
 
 /// The real values of all the placeholders that one unit can hold.
 pub struct RealValues<'a> {
-    /// By placeholder.
+    /// By placeholder. The numbers in the names of OpenMP regions are here too.
     cuids: HashMap<Vec<u8>, &'a [u8]>,
     /// By tag.
     modules: HashMap<u64, &'a ModuleSummary>,
@@ -38,6 +39,7 @@ impl<'a> RealValues<'a> {
                 values.cuids.insert(placeholders::for_cuid(graph.tag(module)), cuid.as_bytes());
             }
         }
+        values.cuids.extend(RegionNumbers::of_unit(graph, unit).into_real_values());
         values
     }
 

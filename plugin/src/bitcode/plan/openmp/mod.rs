@@ -9,15 +9,18 @@
 //! 2. `pointers` finds the roots between which a function's address could pass. They share a unit.
 //! 3. `homes` gives a unit to each kernel with its environment, and to all else that must exist once.
 //! 4. `recipe` adds the clones, and says how a worker is to put each unit together.
+//! 5. `names` takes out of the recipe what changes with each save of a file.
 //!
 //! The time is linear in the graph and the clones.
 
 mod homes;
+mod names;
 mod obstacles;
 mod pointers;
 mod recipe;
 mod runtime;
 
+pub use names::{RegionNumbers, lasting_name};
 pub use obstacles::obstacle;
 
 use super::estimate::Estimates;
@@ -35,6 +38,9 @@ pub fn make(graph: &Graph, estimates: &Estimates) -> Vec<Unit> {
     let homes = Homes::choose(graph, estimates, &runtime, &pointers);
     let write = |(group, _)| recipe::write(graph, estimates, &homes, group);
     let mut units: Vec<Unit> = homes.groups.par_with_ids().map(write).collect();
+    for unit in &mut units {
+        names::hide_region_numbers(graph, unit);
+    }
     units.sort_by_key(|unit| unit.position);
     units
 }
