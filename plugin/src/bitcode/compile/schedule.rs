@@ -92,7 +92,10 @@ impl Builder<'_> {
             self.in_parallel(jobs, units, all, |position| self.start(&units[position], &progress))?;
 
         let facts: Vec<_> = started.iter().map(Started::facts).collect();
-        checks::pointers_stay_in_closed_units(&facts, self.options).map_err(|problem| vec![problem])?;
+        // In any unit, OpenMP's runtime may still call that unit's own regions through pointers.
+        if !self.graph.uses_openmp() {
+            checks::pointers_stay_in_closed_units(&facts, self.options).map_err(|problem| vec![problem])?;
+        }
         let promises = promises::derive(&facts);
 
         // Now that the promises are known, the open units get their code.

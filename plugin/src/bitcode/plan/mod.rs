@@ -47,7 +47,7 @@ const CLONE_SHARE: u64 = 6;
 /// The units come in the order of their positions.
 pub fn make(graph: &Graph, policy: &Policy) -> Vec<Unit> {
     let estimates = Estimates::new(graph, policy);
-    if policy.cutting != Cutting::Nowhere && graph.modules.iter().any(|module| module.summary.uses_openmp) {
+    if policy.cutting != Cutting::Nowhere && graph.uses_openmp() {
         return openmp::make(graph, &estimates);
     }
     let budget = (estimates.total_work / CLONE_SHARE).max(policy::NOTICEABLE_WORK);

@@ -178,6 +178,10 @@ impl<'a> Graph<'a> {
         self.first_nodes[module].plus(index as usize)
     }
 
+    pub fn uses_openmp(&self) -> bool {
+        self.modules.iter().any(|module| module.summary.uses_openmp)
+    }
+
     pub fn kind(&self, node: NodeId) -> Kind {
         self.nodes[node].symbol.kind
     }
