@@ -56,11 +56,11 @@ pub struct Runs<I> {
 
 impl<I: Id> Runs<I> {
     fn new(lengths: impl Iterator<Item = usize>) -> Self {
-        let ends = lengths.scan(I::new(0), |end, length| {
-            *end = end.plus(length);
-            Some(*end)
-        });
-        Self { starts: std::iter::once(I::new(0)).chain(ends).collect() }
+        let mut starts = vec![I::new(0)];
+        for length in lengths {
+            starts.push(starts[starts.len() - 1].plus(length));
+        }
+        Self { starts }
     }
 
     #[inline]
@@ -92,13 +92,22 @@ pub enum Junction<'data> {
     AnyRecorded,
     /// Leads to every function whose address is taken.
     Any,
-    /// Stands for all the device functions without records in one object.
-    Unrecorded(ObjectId),
+    /// Stands for all the device functions of one object of which we have no facts.
+    WithoutFacts(ObjectId),
+    /// Leads to the functions of a closed unit whose address it takes.
+    WithinUnit(ObjectId),
     /// Stands between the indirect calls with a type id and the functions that have it.
     Type(&'data [u8]),
 }
 
-const FIXED_JUNCTIONS: usize = 3;
+const FIXED_JUNCTIONS: [Junction; 3] = [Junction::Untyped, Junction::AnyRecorded, Junction::Any];
+
+/// What prevails in one object.
+struct OfObject<'data> {
+    variables: Vec<Variable<'data>>,
+    kernels: Vec<Kernel>,
+    owners: Vec<Owner>,
+}
 
 pub struct Definitions<'data> {
     pub variables: IdVec<VariableId, Variable<'data>>,
@@ -109,41 +118,60 @@ pub struct Definitions<'data> {
     pub function_nodes: Runs<Node>,
     pub variable_ids: Runs<VariableId>,
     pub kernel_ids: Runs<KernelId>,
+    /// In input order.
+    pub closed_units: Vec<ObjectId>,
     pub type_nodes: HashMap<&'data [u8], Node>,
+    /// In the order of their nodes.
+    type_ids: Vec<&'data [u8]>,
 }
 
 impl<'data> Definitions<'data> {
     pub fn number(objects: &Objects<'_, 'data>) -> Result<Self> {
         phase!("Number definitions");
         let roles = Roles::new(objects.link);
-        let found = objects
-            .map(|object| Ok((find_variables(objects, &roles, object)?, kernels::find(objects, object)?)))?;
-        let mut definitions = Self {
-            function_nodes: Runs::new(objects.summaries.iter().map(|it| it.functions.len())),
-            variable_ids: Runs::new(found.iter().map(|(variables, _)| variables.len())),
-            kernel_ids: Runs::new(found.iter().map(|(_, (kernels, _))| kernels.len())),
-            variables: IdVec::default(),
-            kernels: IdVec::default(),
-            owners: IdVec::default(),
-            roles,
-            type_nodes: HashMap::new(),
-        };
-        definitions.variables.raw.reserve_exact(definitions.variable_ids.end().index());
-        definitions.kernels.raw.reserve_exact(definitions.kernel_ids.end().index());
+        let found = objects.map(|object| {
+            let variables = find_variables(objects, &roles, object)?;
+            let (kernels, owners) = kernels::find(objects, object)?;
+            Ok(OfObject { variables, kernels, owners })
+        })?;
+
+        // Join the objects' lists.
+        let variable_ids = Runs::<VariableId>::new(found.iter().map(|object| object.variables.len()));
+        let kernel_ids = Runs::<KernelId>::new(found.iter().map(|object| object.kernels.len()));
+        let mut variables = Vec::with_capacity(variable_ids.end().index());
+        let mut kernels = Vec::with_capacity(kernel_ids.end().index());
         rayon::join(
-            || found.iter().for_each(|(variables, _)| definitions.variables.raw.extend_from_slice(variables)),
-            || found.iter().for_each(|(_, (kernels, _))| definitions.kernels.raw.extend_from_slice(kernels)),
+            || variables.extend(found.iter().flat_map(|object| &object.variables)),
+            || kernels.extend(found.iter().flat_map(|object| &object.kernels)),
         );
-        definitions.owners = found.raw.into_par_iter().map(|(_, (_, owners))| owners).collect();
-        for &type_id in objects.summaries.iter().flat_map(|it| &it.type_ids) {
+        let summaries = &objects.summaries;
+        let mut definitions = Self {
+            variables: variables.into(),
+            kernels: kernels.into(),
+            owners: found.raw.into_par_iter().map(|object| object.owners).collect(),
+            roles,
+            function_nodes: Runs::new(summaries.iter().map(|summary| summary.functions.len())),
+            variable_ids,
+            kernel_ids,
+            closed_units: summaries.ids().filter(|&object| objects.is_closed_unit(object)).collect(),
+            type_nodes: HashMap::new(),
+            type_ids: Vec::new(),
+        };
+
+        // Each distinct type id gets a junction.
+        for &type_id in summaries.iter().flat_map(|summary| &summary.type_ids) {
             let next = Node::new(definitions.node_count());
-            definitions.type_nodes.entry(type_id).or_insert(next);
+            if *definitions.type_nodes.entry(type_id).or_insert(next) == next {
+                definitions.type_ids.push(type_id);
+            }
         }
         Ok(definitions)
     }
 
     pub fn node_count(&self) -> usize {
-        self.function_nodes.end().index() + FIXED_JUNCTIONS + self.owners.len() + self.type_nodes.len()
+        let junctions =
+            FIXED_JUNCTIONS.len() + self.owners.len() + self.closed_units.len() + self.type_ids.len();
+        self.function_nodes.end().index() + junctions
     }
 
     #[inline]
@@ -156,9 +184,29 @@ impl<'data> Definitions<'data> {
             Junction::Untyped => 0,
             Junction::AnyRecorded => 1,
             Junction::Any => 2,
-            Junction::Unrecorded(object) => FIXED_JUNCTIONS + object.index(),
+            Junction::WithoutFacts(object) => FIXED_JUNCTIONS.len() + object.index(),
+            Junction::WithinUnit(unit) => {
+                FIXED_JUNCTIONS.len()
+                    + self.owners.len()
+                    + self.closed_units.partition_point(|&other| other < unit)
+            }
             Junction::Type(type_id) => return self.type_nodes[type_id],
         })
+    }
+
+    /// Absent for a function.
+    pub fn junction_at(&self, node: Node) -> Option<Junction<'data>> {
+        let position = node.index().checked_sub(self.function_nodes.end().index())?;
+        let Some(position) = position.checked_sub(FIXED_JUNCTIONS.len()) else {
+            return Some(FIXED_JUNCTIONS[position]);
+        };
+        let Some(position) = position.checked_sub(self.owners.len()) else {
+            return Some(Junction::WithoutFacts(ObjectId::new(position)));
+        };
+        let Some(position) = position.checked_sub(self.closed_units.len()) else {
+            return Some(Junction::WithinUnit(self.closed_units[position]));
+        };
+        Some(Junction::Type(self.type_ids[position]))
     }
 
     pub fn is_function(&self, node: Node) -> bool {
@@ -177,7 +225,8 @@ fn find_variables<'data>(
     roles: &Roles,
     object: ObjectId,
 ) -> Parsed<Vec<Variable<'data>>> {
-    let (link, summary) = (objects.link, &objects.summaries[object]);
+    let link = objects.link;
+    let summary = &objects.summaries[object];
     let mut variables = Vec::new();
     for (index, entry) in summary.symbols.with_ids().skip(1) {
         let symbol = SymbolRef { object, index };
@@ -191,7 +240,8 @@ fn find_variables<'data>(
         if !matches!(entry.class, Class::Lds | Class::Undefined) || !is_own() {
             continue;
         }
-        let (name, declared) = (objects.symbol_name(symbol), summary.file.symbol(index));
+        let name = objects.symbol_name(symbol);
+        let declared = summary.file.symbol(index);
         let kind = match (name.starts_with(NAMED_BARRIER_PREFIX), entry.class == Class::Lds) {
             (false, false) => {
                 roles.set(link, symbol, Role::Undefined);

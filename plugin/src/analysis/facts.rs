@@ -20,10 +20,16 @@ pub struct FunctionFacts {
     /// What it does without, if other units can call it. Before code generation, that supposes that its
     /// callees in other units need nothing.
     pub attributes: Option<Attributes>,
-    /// Its own stack frame, and the VGPRs, AGPRs and SGPRs that it names itself. They are known after code
-    /// generation, in a closed unit that makes calls.
+    /// What its target features say. Where a GPU has the choice, the defaults are wave32 and WGP mode.
+    pub asks_for_wave64: bool,
+    pub asks_for_cu_mode: bool,
+    /// Its own stack frame. This and the next three are known after code generation, in a closed unit.
     pub frame_bytes: u64,
+    /// The VGPRs, AGPRs and SGPRs that it names itself, as far as that can be read. They are all zero for a
+    /// kernel that calls nothing, since its descriptor has them.
     pub registers: [u32; 3],
+    /// LLVM has not placed some LDS that it uses, and has compiled the use to a trap.
+    pub has_lds_trap: bool,
     /// The most that realigning the stack can add to its frame.
     pub frame_padding: u64,
     /// Whether it has an `alloca` whose size or count is known only at run time.

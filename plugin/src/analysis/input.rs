@@ -1,10 +1,11 @@
 //! An ELF object among the inputs, with all that is known of it before symbols are resolved.
 
+use super::facts::FunctionFacts;
 use super::summary::Summary;
 use crate::base::options::Options;
 use crate::elf::Parsed;
 use crate::elf::file::ObjectFile;
-use crate::schema::{Causes, Declaration};
+use crate::schema::{Declaration, Inlined, Variable};
 use hashbrown::HashMap;
 use std::sync::OnceLock;
 
@@ -16,36 +17,37 @@ pub struct Object<'data> {
 }
 
 /// What the pass and the report need to know of a unit, and cannot read from its object.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct CompiledUnit {
-    /// Its code calls nothing outside, not even through a pointer, and nothing outside calls it.
+    /// Its code calls nothing outside, not even through a pointer, and nothing outside calls it. So it
+    /// has no records, and LLVM has laid out its LDS.
     pub is_closed: bool,
     /// If it is open: why, as a clause that can follow "because".
     pub open_reason: Option<String>,
     /// It has something of `llvm.used`. For AMDGPU, LLVM doesn't mark the section as one to retain.
     pub is_retained: bool,
-    /// The variables that it refers to and no module defines. Any other undefined symbol is a function.
-    pub outside_variables: Vec<Vec<u8>>,
-    /// By name. A kernel of which there is nothing to say is absent.
+    /// What it defines and declares.
+    pub functions: Vec<FunctionFacts>,
+    /// By name. It is empty unless a report is wanted.
     pub kernels: HashMap<Vec<u8>, UnitKernel>,
     /// By symbol name: the source file of each definition that comes from another than the unit's own.
     pub sources: HashMap<Vec<u8>, String>,
 }
 
+/// What only a kernel's source can tell the report. No descriptor depends on it.
 #[derive(Debug, Default)]
 pub struct UnitKernel {
-    /// In a closed unit, if it calls through a pointer: the stack that it needs, which LLVM has not counted.
-    pub stack_through_pointers: u64,
-    /// In a closed unit, if a report is wanted: the LDS that its source reaches.
+    pub inlined: Vec<Inlined>,
+    /// In a closed unit: the LDS that its source reaches, and where LLVM has put it. A dynamic array has no
+    /// address yet.
     pub declared_lds: Vec<Declaration>,
-    /// In an open unit it has only what was inlined, since the pass finds the rest.
-    pub causes: Causes,
+    pub lds_variables: Vec<Variable>,
 }
 
 impl<'data> Object<'data> {
     /// `file` must have passed `screen`.
     pub fn read(file: ObjectFile<'data>, options: &Options) -> Self {
-        Self { data: file.data, summary: Summary::read(file, options).map(Box::new).into(), unit: None }
+        Self { data: file.data, summary: Summary::read(file, None, options).map(Box::new).into(), unit: None }
     }
 
     /// It is summarised when the summary is first wanted. `data` must have passed `screen`.
@@ -60,7 +62,7 @@ impl<'data> Object<'data> {
     pub fn summary(&self, options: &Options) -> Parsed<&Summary<'data>> {
         let read = || {
             let file = ObjectFile::open(self.data).map_err(|error| error.to_string())?;
-            Summary::read(file, options).map(Box::new)
+            Summary::read(file, self.unit.as_deref(), options).map(Box::new)
         };
         self.summary.get_or_init(read).as_deref().map_err(String::clone)
     }

@@ -25,6 +25,8 @@ pub struct Kernel {
     /// The descriptor's LDS size, which is wanted for all kernels at once.
     pub reserved_lds: u32,
     pub is_local: bool,
+    /// Whether its code has more than one symbol.
+    pub has_aliases: bool,
 }
 
 /// The descriptor that a metadata entry names.
@@ -78,7 +80,8 @@ pub fn find(objects: &Objects, object: ObjectId) -> Parsed<(Vec<Kernel>, Vec<Own
         }
     }
     for pair in kernels.windows(2) {
-        let (first, second) = (pair[0].symbol(objects), pair[1].symbol(objects));
+        let first = pair[0].symbol(objects);
+        let second = pair[1].symbol(objects);
         let distance = second.address.offset.wrapping_sub(first.address.offset);
         require!(
             first.address.section != second.address.section
@@ -134,7 +137,7 @@ fn kernel(objects: &Objects, object: ObjectId, position: u32) -> Parsed<Option<K
     let code_symbol = objects
         .link
         .winner(named)
-        .filter(|it| objects.summaries[it.object].symbols[it.index].class != Class::Undefined);
+        .filter(|code| objects.summaries[code.object].symbols[code.index].class != Class::Undefined);
     if let Some(code) = code_symbol.filter(|code| code.object != object && named.object == object) {
         require!(
             summary.symbols[named.index].class == Class::Undefined,
@@ -153,12 +156,22 @@ fn kernel(objects: &Objects, object: ObjectId, position: u32) -> Parsed<Option<K
         let owner = &objects.summaries[code.object];
         let named = owner.symbols[code.index]
             .function
-            .filter(|&it| addend == 0 && owner.functions[it].symbol == Some(code.index));
+            .filter(|&id| addend == 0 && owner.functions[id].symbol == Some(code.index));
         named.or_else(|| owner.function_at(owner.file.address_of(code.index, addend)?))
     });
-    let (reserved_lds, is_local) =
-        (contents.get(descriptor::LDS_BYTES), summary.symbols[candidate.symbol].is_local);
-    Ok(Some(Kernel { object, position, code_symbol, function, entry: None, reserved_lds, is_local }))
+    let has_aliases = code_symbol
+        .zip(function)
+        .is_some_and(|(code, id)| objects.summaries[code.object].functions[id].has_aliases);
+    Ok(Some(Kernel {
+        object,
+        position,
+        code_symbol,
+        function,
+        entry: None,
+        reserved_lds: contents.get(descriptor::LDS_BYTES),
+        is_local: summary.symbols[candidate.symbol].is_local,
+        has_aliases,
+    }))
 }
 
 /// For a descriptor whose entry point has no relocation.

@@ -2,6 +2,7 @@
 
 use super::call_graph::CallGraph;
 use super::definitions::{Variable, VariableId, VariableKind};
+use super::kernels::Kernel;
 use super::program::Program;
 use crate::base::diagnostics::Diagnostics;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -31,6 +32,7 @@ pub struct Layout<'data> {
 }
 
 /// Things that compete for addresses.
+#[derive(Default)]
 pub struct Pool<'data> {
     pub variables: IdVec<Slot, VariableId>,
     pub shapes: Shapes<'data>,
@@ -43,13 +45,15 @@ pub struct Pool<'data> {
 impl<'data> Layout<'data> {
     pub fn new(graph: &CallGraph<'_, 'data>, diagnostics: &Diagnostics) -> Result<Self> {
         phase!("Place LDS and barriers");
-        let (program, objects) = (graph.program, graph.program.objects);
-        check_barrier_lengths(program, diagnostics)?;
-        let mut pools = [(); 2].map(|()| (IdVec::default(), IdVec::default()));
+        let program = graph.program;
+        let objects = program.objects;
+        check_barrier_lengths(program)?;
+
+        // Sort the variables into their two pools.
+        let mut lds = Pool::default();
+        let mut barriers = Pool::default();
         let mut slots = IdVec::from(Vec::with_capacity(program.definitions.variables.len()));
         for (id, variable) in program.definitions.variables.with_ids() {
-            let (variables, shapes) = &mut pools[usize::from(variable.is_barrier())];
-            slots.push(variables.push(id));
             let (size, alignment) = match variable.kind {
                 VariableKind::Lds => (variable.size, variable.alignment),
                 VariableKind::SizedBarrier => (variable.size.div_ceil(BYTES_PER_BARRIER).max(1), 1),
@@ -57,26 +61,19 @@ impl<'data> Layout<'data> {
                     (given_slots(objects.options, variable).unwrap_or(1).into(), 1)
                 }
             };
-            shapes.push(Shape { size, alignment, name: variable.name });
+            let pool = if variable.is_barrier() { &mut barriers } else { &mut lds };
+            slots.push(pool.variables.push(id));
+            pool.shapes.push(Shape { size, alignment, name: variable.name });
         }
-        let [lds, barriers] = pools;
 
-        let kernels = program.definitions.kernels.iter();
-        let lds =
-            Pool::place(graph, &slots, lds, kernels.clone().map(|it| it.reserved_lds.into()).collect(), 0)?;
-        // A whole-program kernel has numbered its own barriers.
-        let own_barriers = |kernel| match objects.target.gpu.named_barriers
-            && program.kernel_function(kernel).is_some_and(|(_, it)| !it.has_records)
-        {
-            true => {
-                kernel.descriptor(objects).get(descriptor::BARRIER_BLOCKS) * descriptor::BARRIERS_PER_BLOCK
-            }
-            false => 0,
-        };
-        let reserved = kernels.map(|it| FIRST_BARRIER + u64::from(own_barriers(it))).collect();
-        let barriers = Pool::place(graph, &slots, barriers, reserved, FIRST_BARRIER)?;
+        // What the compiler has placed for a kernel stays where it is.
+        let kernels = &program.definitions.kernels;
+        lds.place(graph, &slots, kernels.iter().map(|kernel| kernel.reserved_lds.into()).collect(), 0)?;
+        let reserved_barriers = kernels.iter().map(|kernel| FIRST_BARRIER + own_barriers(program, kernel));
+        barriers.place(graph, &slots, reserved_barriers.collect(), FIRST_BARRIER)?;
 
-        let layout = Self { has_dynamic_lds: lds.shapes.iter().any(|it| it.size == 0), lds, barriers, slots };
+        let has_dynamic_lds = lds.shapes.iter().any(Shape::is_dynamic);
+        let layout = Self { lds, barriers, slots, has_dynamic_lds };
         diagnostics.warn_all(layout.split_dynamic_arrays(program));
         Ok(layout)
     }
@@ -100,25 +97,31 @@ impl<'data> Layout<'data> {
     }
 
     pub fn uses_dynamic_lds(&self, kernel: KernelId) -> bool {
-        self.has_dynamic_lds && self.lds.used_by(kernel).any(|slot| self.lds.shapes[slot].size == 0)
+        self.has_dynamic_lds && self.lds.used_by(kernel).any(|slot| self.lds.shapes[slot].is_dynamic())
     }
 
     /// Whether a kernel's body addresses this dynamic array from the kernel's own base.
     pub fn is_own_dynamic(&self, kernel: KernelId, variable: VariableId) -> bool {
         let slot = self.slots[variable];
         let usage = self.lds.usage.as_ref();
-        self.lds.shapes[slot].size == 0 && usage.is_some_and(|it| it.own.row(kernel).contains(&slot))
+        self.lds.shapes[slot].is_dynamic() && usage.is_some_and(|usage| usage.own.row(kernel).contains(&slot))
     }
 
     fn split_dynamic_arrays(&self, program: &Program) -> Vec<String> {
-        let (options, lds) = (program.objects.options, &self.lds);
+        let options = program.objects.options;
+        let lds = &self.lds;
         if options.lds_layout != LdsLayout::Frontier || !self.has_dynamic_lds {
             return Vec::new();
         }
-        let problems = program.definitions.kernels.ids().filter_map(|kernel| {
-            let mut dynamic = lds.used_by(kernel).filter(|&it| lds.shapes[it].size == 0);
-            Some((kernel, dynamic.find(|&it| lds.placement.addresses[it] != self.lds_bytes(kernel))?))
-        });
+        let mut problems = Vec::new();
+        for kernel in program.definitions.kernels.ids() {
+            let is_off_base = |&slot: &Slot| {
+                lds.shapes[slot].is_dynamic() && lds.placement.addresses[slot] != self.lds_bytes(kernel)
+            };
+            if let Some(array) = lds.used_by(kernel).find(is_off_base) {
+                problems.push((kernel, array));
+            }
+        }
         options.describe(problems, |(kernel, array)| {
             format!(
                 "in {}, dynamic LDS array '{}' starts at {}, but the launch's dynamic bytes start at {}; \
@@ -132,56 +135,86 @@ impl<'data> Layout<'data> {
     }
 }
 
-impl<'data> Pool<'data> {
+impl Pool<'_> {
+    /// `slots` has the variables of both pools. `reserved` and `origin` are as in `place::place`.
     fn place(
+        &mut self,
         graph: &CallGraph,
         slots: &IdVec<VariableId, Slot>,
-        (variables, shapes): (IdVec<Slot, VariableId>, Shapes<'data>),
         reserved: IdVec<KernelId, u64>,
         origin: u64,
-    ) -> Result<Self> {
+    ) -> Result {
+        if self.variables.is_empty() {
+            self.placement.ends = reserved;
+            return Ok(());
+        }
+        let (uses, usage) = self.find_usage(graph, slots)?;
+        let layout = graph.program.objects.options.lds_layout;
+        self.placement = place::place(&self.shapes, &usage, &reserved, origin, layout);
+        place_dynamic(&self.shapes, &usage, layout, &mut self.placement);
+        self.uses = Some(uses);
+        self.usage = Some(usage);
+        Ok(())
+    }
+
+    fn find_usage(
+        &self,
+        graph: &CallGraph,
+        slots: &IdVec<VariableId, Slot>,
+    ) -> Result<(Rows<Node, Slot>, Usage)> {
+        phase!("Find each kernel's variables");
         let program = graph.program;
-        let Some(&first) = variables.first() else {
-            let placement = Placement { addresses: IdVec::default(), ends: reserved };
-            return Ok(Self { variables, shapes, uses: None, usage: None, placement });
+        let slot_here = |variable: VariableId| {
+            Some(slots[variable]).filter(|&slot| self.variables.get(slot) == Some(&variable))
         };
-        let (uses, usage) = {
-            phase!("Find each kernel's variables");
-            let slot = |variable: VariableId| {
-                Some(slots[variable]).filter(|&it| variables.get(it) == Some(&variable))
-            };
-            let found = program.references.iter();
-            let pairs = found
-                .clone()
-                .flat_map(|it| &it.uses)
-                .filter_map(|&(node, variable)| Some((node, slot(variable)?)));
-            let uses = Rows::from_pairs(graph.callees.len(), pairs);
-            let pool = usize::from(program.definitions.variables[first].is_barrier());
-            let everywhere: Vec<_> = if found.clone().any(|it| it.has_use_records[pool]) {
-                found.flat_map(|it| &it.untracked_uses).filter_map(|&it| slot(it)).collect()
-            } else {
-                variables.ids().collect()
-            };
-            let usage = Usage::find(&UseGraph {
-                callees: &graph.callees,
-                components: &graph.components,
-                roots: &graph.roots,
-                uses: &uses,
-                everywhere: &everywhere,
-                is_per_kernel: &shapes.iter().map(|it| it.size == 0).collect(),
-            });
-            (uses, usage.map_err(|_| too_many_uses(program, first))?)
+        let all_uses = program.references.iter().flat_map(|references| &references.uses);
+        let pairs = all_uses.filter_map(|&(node, variable)| Some((node, slot_here(variable)?)));
+        let uses = Rows::from_pairs(graph.callees.len(), pairs);
+
+        // If the compiler records no uses at all, every kernel has to make room for everything.
+        let first = self.variables.raw[0];
+        let is_of_barriers = program.definitions.variables[first].is_barrier();
+        let has_records = program.references.iter().any(|references| {
+            if is_of_barriers { references.records_barrier_uses } else { references.records_lds_uses }
+        });
+        let everywhere: Vec<Slot> = if has_records {
+            let untracked = program.references.iter().flat_map(|references| &references.untracked_uses);
+            untracked.filter_map(|&variable| slot_here(variable)).collect()
+        } else {
+            self.variables.ids().collect()
         };
-        let layout = program.objects.options.lds_layout;
-        let mut placement = place::place(&shapes, &usage, &reserved, origin, layout);
-        place_dynamic(&shapes, &usage, layout, &mut placement);
-        Ok(Self { variables, shapes, uses: Some(uses), usage: Some(usage), placement })
+
+        let usage = Usage::find(&UseGraph {
+            callees: &graph.callees,
+            components: &graph.components,
+            roots: &graph.object_linked,
+            uses: &uses,
+            everywhere: &everywhere,
+            is_per_kernel: &self.shapes.iter().map(Shape::is_dynamic).collect(),
+        });
+        Ok((uses, usage.map_err(|_| too_many_uses(program, first))?))
+    }
+
+    /// Whether a node uses anything of the pool itself.
+    pub fn is_used_by(&self, node: Node) -> bool {
+        self.uses.as_ref().is_some_and(|uses| !uses.row(node).is_empty())
     }
 
     /// A dynamic array can come twice.
     pub fn used_by(&self, kernel: KernelId) -> impl Iterator<Item = Slot> + '_ {
         self.usage.iter().flat_map(move |usage| usage.of_kernel(kernel))
     }
+}
+
+/// The barriers that the compiler has numbered itself, for a kernel without records.
+fn own_barriers(program: &Program, kernel: &Kernel) -> u64 {
+    let objects = program.objects;
+    if !objects.target.gpu.named_barriers
+        || program.kernel_function(kernel).is_none_or(|(_, function)| function.has_records)
+    {
+        return 0;
+    }
+    (kernel.descriptor(objects).get(descriptor::BARRIER_BLOCKS) * descriptor::BARRIERS_PER_BLOCK).into()
 }
 
 fn too_many_uses(program: &Program, example: VariableId) -> Error {
@@ -210,20 +243,33 @@ fn is_named(options: &Options, barrier: &Variable, wanted: &str) -> bool {
     })
 }
 
-fn check_barrier_lengths(program: &Program, diagnostics: &Diagnostics) -> Result {
-    let (objects, options) = (program.objects, program.objects.options);
-    let barriers =
-        || program.definitions.variables.iter().filter(|it| it.kind == VariableKind::UnsizedBarrier);
+fn check_barrier_lengths(program: &Program) -> Result {
+    let objects = program.objects;
+    let options = objects.options;
+    let barriers: Vec<&Variable> =
+        program.definitions.variables.iter().filter(|variable| variable.is_barrier()).collect();
+    let label = |barrier: &Variable| {
+        format!("'{}' ({})", text(barrier.name), objects.file_name(barrier.symbol.object))
+    };
+
+    // A misspelt name would leave an array with the one id that the rest get.
     for name in options.barrier_slots.iter().filter_map(|(name, _)| name.as_ref()) {
-        if !barriers().any(|barrier| is_named(options, barrier, name)) {
-            diagnostics.warn(format!(
-                "--barrier-slots names '{name}', which is not a named barrier of unknown length"
-            ));
+        if !barriers.iter().any(|barrier| is_named(options, barrier, name)) {
+            let known = options.describe(barriers.iter().copied(), label).join(", ");
+            let way_out = if known.is_empty() {
+                "the link has none, so leave the option out".to_owned()
+            } else {
+                format!("name one of {known}")
+            };
+            let message = format!("--barrier-slots names '{name}', which is not a named barrier; {way_out}");
+            return Err(Error::new(ErrorKind::Usage, message));
         }
     }
-    let unknown = barriers().filter(|barrier| given_slots(options, barrier).is_none());
-    let names = options
-        .describe(unknown, |it| format!("'{}' ({})", text(it.name), objects.file_name(it.symbol.object)));
+
+    let lacks_length = |barrier: &&Variable| {
+        barrier.kind == VariableKind::UnsizedBarrier && given_slots(options, barrier).is_none()
+    };
+    let names = options.describe(barriers.iter().copied().filter(lacks_length), label);
     if names.is_empty() {
         return Ok(());
     }

@@ -1,34 +1,38 @@
 //! Works out what each kernel needs, between wild's symbol resolution and its layout:
 //!
 //! ```text
-//! summary -> objects -> program -> call graph -> LDS layout -> resources -> checks
+//! summary -> objects -> program -> call graph -> checks -> LDS layout -> totals -> limits
 //! ```
+//!
+//! An object's records and a unit's facts both end up in its summary, so the later stages are the same
+//! for all code.
 
 pub mod blame;
 pub mod call_graph;
-mod calls;
+mod checks;
 mod comdat;
+mod deepest_stack;
 pub mod definitions;
 pub mod explain;
 pub mod facts;
 pub mod input;
 pub mod kernels;
 pub mod layout;
-pub mod limits;
 pub mod merged_note;
 pub mod objects;
+mod pointers;
 pub mod program;
 mod references;
 pub mod resources;
 mod roles;
 pub mod summary;
 mod totals;
-pub mod undefined;
+
+pub use checks::{limits, undefined};
 
 use crate::base::diagnostics::Diagnostics;
 use crate::base::error::Result;
 use crate::base::ids::IdVec;
-use crate::base::options::IndirectCalls;
 use crate::model::KernelId;
 use call_graph::CallGraph;
 use layout::Layout;
@@ -51,12 +55,10 @@ pub fn run<'a, 'data>(
     program: &'a Program<'a, 'data>,
     diagnostics: &Diagnostics,
 ) -> Result<Verdict<'a, 'data>> {
-    let graph = CallGraph::new(program, program.objects.options.indirect_calls());
-    undefined::check(&graph, diagnostics)?;
-    calls::check(&graph, diagnostics)?;
+    let graph = CallGraph::new(program);
+    checks::of_call_graph(&graph, diagnostics)?;
     let layout = Layout::new(&graph, diagnostics)?;
-    let typed = graph.has_cycle_through_pointers().then(|| CallGraph::new(program, IndirectCalls::Typed));
-    let resources = totals::add_up(&graph, typed.as_ref(), &layout);
+    let resources = totals::add_up(&graph, &layout)?;
     let analysis = Analysis { graph, layout, resources };
     Ok(Verdict { within_limits: limits::check(&analysis, diagnostics), analysis })
 }

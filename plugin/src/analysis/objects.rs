@@ -30,16 +30,16 @@ impl<'link, 'data> Objects<'link, 'data> {
         input: impl Fn(InputId) -> &'link Object<'input>,
     ) -> Result<Self> {
         let inputs: IdVec<ObjectId, _> = link.objects().map(|object| input(link.input(object))).collect();
-        let units = inputs.iter().map(|it| it.unit.as_deref()).collect();
+        let units = inputs.iter().map(|input| input.unit.as_deref()).collect();
         let summaries: IdVec<ObjectId, &Summary<'data>> = {
             phase!("Summarise archive members");
-            name_failures(link, options, inputs.par_iter().map(|it| it.summary(options)).collect())?
+            name_failures(link, options, inputs.par_iter().map(|input| input.summary(options)).collect())?
         };
         if summaries.is_empty() {
             let message = "no object is linked: an archive's members count only if something needs them; try --whole-archive";
             return Err(Error::new(ErrorKind::Usage, message));
         }
-        let headers: Vec<_> = summaries.par_iter().map(|it| it.file.header).collect();
+        let headers: Vec<_> = summaries.par_iter().map(|summary| summary.file.header).collect();
         let target = Target::merge(&headers, |object| link.object_name(ObjectId::new(object)).to_string())
             .map_err(|message| Error::new(ErrorKind::IncompatibleInputs, message))?
             .with_lds_limit(options.lds_limit);
@@ -65,6 +65,10 @@ impl<'link, 'data> Objects<'link, 'data> {
         self.units[object]
     }
 
+    pub fn is_closed_unit(&self, object: ObjectId) -> bool {
+        self.units[object].is_some_and(|unit| unit.is_closed)
+    }
+
     pub fn file_name(&self, object: ObjectId) -> String {
         self.link.object_name(object).to_string()
     }
@@ -72,7 +76,7 @@ impl<'link, 'data> Objects<'link, 'data> {
     /// The file that a definition came from. A unit can hold those of several source files.
     pub fn origin(&self, object: ObjectId, name: &[u8]) -> String {
         self.unit(object)
-            .and_then(|it| it.sources.get(name).cloned())
+            .and_then(|unit| unit.sources.get(name).cloned())
             .unwrap_or_else(|| self.file_name(object))
     }
 
@@ -89,10 +93,10 @@ impl<'link, 'data> Objects<'link, 'data> {
         let summary = &self.summaries[object];
         let symbol = summary
             .names(function)
-            .find(|&it| self.prevails(object, it))
+            .find(|&name| self.prevails(object, name))
             .or(summary.functions[function].symbol);
         let address = summary.functions[function].address;
-        match symbol.map(|it| summary.file.symbol_name(it)) {
+        match symbol.map(|symbol| summary.file.symbol_name(symbol)) {
             Some(name) => (self.options.readable(name), self.origin(object, name)),
             None => (
                 format!("{}+{:#x}", text(summary.file.section_name(address.section)), address.offset),
@@ -120,9 +124,10 @@ impl<'link, 'data> Objects<'link, 'data> {
 
     /// Whether a function is linked, and is either nameless or what one of its names resolved to.
     pub fn function_prevails(&self, object: ObjectId, id: FunctionId) -> bool {
-        let (summary, function) = (&self.summaries[object], &self.summaries[object].functions[id]);
+        let summary = &self.summaries[object];
+        let function = &summary.functions[id];
         !self.is_dropped(object, function.address.section)
-            && (function.symbol.is_none() || summary.names(id).any(|it| self.prevails(object, it)))
+            && (function.symbol.is_none() || summary.names(id).any(|name| self.prevails(object, name)))
     }
 }
 

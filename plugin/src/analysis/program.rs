@@ -1,6 +1,6 @@
 //! All objects as one program: what they define and refer to, before any call graph is chosen.
 
-use super::definitions::Definitions;
+use super::definitions::{Definitions, Junction};
 use super::input::UnitKernel;
 use super::kernels::{Kernel, Owner};
 use super::objects::Objects;
@@ -35,7 +35,7 @@ impl<'a, 'data> Program<'a, 'data> {
         &self.definitions.kernels[id]
     }
 
-    /// What the compilation of bitcode has found out about it.
+    /// What its source says, if it comes from bitcode and a report is wanted.
     pub fn unit_kernel(&self, id: KernelId) -> Option<&UnitKernel> {
         let kernel = self.kernel(id);
         self.objects.unit(kernel.object)?.kernels.get(kernel.symbol(self.objects).kernel_name())
@@ -47,7 +47,8 @@ impl<'a, 'data> Program<'a, 'data> {
 
     /// The function that a kernel starts, and its node.
     pub fn kernel_function(&self, kernel: &Kernel) -> Option<(Node, &Function)> {
-        let (object, function) = (kernel.code_symbol?.object, kernel.function?);
+        let object = kernel.code_symbol?.object;
+        let function = kernel.function?;
         Some((self.definitions.node(object, function), &self.objects.summaries[object].functions[function]))
     }
 
@@ -56,13 +57,32 @@ impl<'a, 'data> Program<'a, 'data> {
         self.definitions.function(node).map(|(object, function)| self.objects.describe(object, function))
     }
 
+    /// Empty for a junction.
+    pub fn name_of(&self, node: Node) -> String {
+        self.describe(node).unwrap_or_default().0
+    }
+
+    /// The closed unit that a function or a junction belongs to.
+    pub fn closed_unit_of(&self, node: Node) -> Option<ObjectId> {
+        if self.definitions.closed_units.is_empty() {
+            return None;
+        }
+        let object = match self.definitions.junction_at(node) {
+            None => self.definitions.function(node)?.0,
+            Some(Junction::WithoutFacts(object) | Junction::WithinUnit(object)) => object,
+            Some(_) => return None,
+        };
+        self.objects.is_closed_unit(object).then_some(object)
+    }
+
     /// The kernel that an object's metadata entry describes, if the entry belongs in the output.
     pub fn kernel_of_entry(&self, object: ObjectId, position: u32) -> Option<KernelId> {
         self.owner_of_entry(object, position).filter(|&id| self.kernel(id).entry == Some((object, position)))
     }
 
     fn owner_of_entry(&self, object: ObjectId, position: u32) -> Option<KernelId> {
-        let (objects, definitions) = (self.objects, &self.definitions);
+        let objects = self.objects;
+        let definitions = &self.definitions;
         match definitions.owners[object][position as usize] {
             Owner::Kernel(index) => Some(definitions.kernel_ids.id(object, index as usize)),
             Owner::Superseded => None,
@@ -94,23 +114,17 @@ impl<'a, 'data> Program<'a, 'data> {
 
     /// A kernel with no entry in its own object gets the first that names it.
     fn match_foreign_entries(&mut self, diagnostics: &Diagnostics) {
-        let entries = self
-            .definitions
-            .owners
-            .with_ids()
-            .flat_map(|(object, owners)| (0..).zip(owners).map(move |it| (object, it)));
-        let foreign: Vec<_> = entries
-            .filter(|(_, (_, owner))| **owner == Owner::NotInThisObject)
-            .map(|(object, (position, _))| (object, position))
-            .collect();
         let mut orphans = Vec::new();
-        for (object, position) in foreign {
-            match self.owner_of_entry(object, position) {
-                Some(id) => _ = self.definitions.kernels[id].entry.get_or_insert((object, position)),
-                None => orphans.push((
-                    object,
-                    self.objects.summaries[object].metadata.entries[position as usize].symbol,
-                )),
+        for object in self.definitions.owners.ids() {
+            for position in 0..self.definitions.owners[object].len() {
+                if self.definitions.owners[object][position] != Owner::NotInThisObject {
+                    continue;
+                }
+                if let Some(id) = self.owner_of_entry(object, position as u32) {
+                    self.definitions.kernels[id].entry.get_or_insert((object, position as u32));
+                } else {
+                    orphans.push((object, self.objects.summaries[object].metadata.entries[position].symbol));
+                }
             }
         }
         diagnostics.warn_all(self.objects.options.describe(orphans, |(object, symbol)| {

@@ -94,9 +94,9 @@ impl Link {
     }
 
     /// Which functions a call through a pointer is taken to reach. The default is
-    /// [`IndirectCalls::All`], except under [`LdsLayout::Frontier`].
+    /// [`IndirectCalls::All`].
     pub fn indirect_calls(mut self, targets: IndirectCalls) -> Self {
-        self.options.indirect_calls = Some(targets);
+        self.options.indirect_calls = targets;
         self
     }
 

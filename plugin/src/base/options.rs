@@ -118,8 +118,7 @@ pub struct Options {
     /// From anyone else, an empty file is one that was cut short.
     pub allows_empty_inputs: bool,
     pub lds_layout: LdsLayout,
-    /// By default it follows from the layout.
-    pub indirect_calls: Option<IndirectCalls>,
+    pub indirect_calls: IndirectCalls,
     pub lds_limit: Option<u64>,
     /// A length without a name is for all barriers. The last that matches wins.
     pub barrier_slots: Vec<(Option<String>, u32)>,
@@ -152,7 +151,7 @@ impl Default for Options {
             unresolved: Unresolved::Error,
             allows_empty_inputs: false,
             lds_layout: LdsLayout::default(),
-            indirect_calls: None,
+            indirect_calls: IndirectCalls::default(),
             lds_limit: None,
             barrier_slots: Vec::new(),
             codegen: Codegen::default(),
@@ -168,13 +167,6 @@ impl Default for Options {
 }
 
 impl Options {
-    /// The `frontier` layout is there to give the results of LLVM PR 206787, which goes by type ids.
-    pub fn indirect_calls(&self) -> IndirectCalls {
-        let implied =
-            if self.lds_layout == LdsLayout::Frontier { IndirectCalls::Typed } else { IndirectCalls::All };
-        self.indirect_calls.unwrap_or(implied)
-    }
-
     /// A path with `{gpu}` and `{output}` filled in, so that the links of one build can share an option.
     pub fn expand(&self, path: &Path, target: &str) -> PathBuf {
         let output = self.output.file_name().unwrap_or_default().as_bytes();

@@ -53,10 +53,6 @@ impl<'a, 'input> Pass<'a, 'input> {
             *report = Some(report::publish_empty(options, diagnostics)?);
             return Ok(Some(Edits { header: Header::default(), objects: Default::default() }));
         }
-        if options.wild.strip_all {
-            diagnostics
-                .warn("--strip-all removes .symtab, so AMD's loader will find no kernels; use --strip-debug");
-        }
 
         let objects = Objects::new(link, options, |id| inputs.object(id)).map_err(from_the_pass)?;
         *has_only_finished_objects =
@@ -65,6 +61,11 @@ impl<'a, 'input> Pass<'a, 'input> {
         if options.kind == OutputKind::Relocatable {
             self.outcome = Ok(Some(Draft::InMemory(partial::link(&objects).map_err(from_the_pass)?)));
             return Ok(None);
+        }
+        if options.kind == OutputKind::Executable {
+            diagnostics.warn(
+                "without -shared the output is an executable, which AMD's loader will refuse; add -shared",
+            );
         }
         let program = Program::new(&objects, diagnostics).map_err(from_the_pass)?;
         // Another thread can claim the output's pages while the pass is serial.

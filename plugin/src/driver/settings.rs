@@ -16,6 +16,8 @@ fn in_script(path: &Path, problem: String) -> Error {
 pub fn make(options: &Options, scripts: &[Script], sources: &Sources) -> Result<Settings> {
     let mut settings = options.wild.clone();
     settings.shared = options.kind == OutputKind::Shared;
+    // AMD's loader finds kernels and variables in `.symtab`, so `-s` may not remove that.
+    settings.strip_debug |= std::mem::take(&mut settings.strip_all);
     settings.no_undefined = options.unresolved == Unresolved::Error;
     let mut search = Search::new(options, sources);
     for script in scripts {

@@ -9,7 +9,10 @@ use crate::gpu::{Agprs, Target};
 pub fn patch_descriptor(mut descriptor: Descriptor, resources: &Resources, target: &Target) -> Descriptor {
     descriptor.set(kd::SCRATCH_BYTES, resources.scratch);
     let Some(needs) = resources.needs else {
-        descriptor.raise(kd::SCRATCH_ENABLED, (resources.scratch > 0).into());
+        descriptor.raise(kd::SCRATCH_ENABLED, (resources.scratch > 0 || resources.dynamic_stack).into());
+        if target.can_state_dynamic_stack() {
+            descriptor.raise(kd::DYNAMIC_STACK, resources.dynamic_stack.into());
+        }
         return descriptor;
     };
     let blocks = |count: u32, granule: u32| count.max(1).div_ceil(granule) - 1;
@@ -42,6 +45,9 @@ pub fn metadata(entry: &Entry, resources: &Resources, target: &Target) -> Values
     if resources.needs.is_none() {
         if entry.number(Key::Scratch).is_some_and(|stated| resources.scratch > stated.into()) {
             values.set(Key::Scratch, Value::Number(resources.scratch));
+        }
+        if resources.dynamic_stack && target.can_state_dynamic_stack() && entry.has(Key::DynamicStack) {
+            values.set(Key::DynamicStack, Value::Boolean(true));
         }
         return values;
     }

@@ -32,7 +32,7 @@ pub fn make<'data>(analysis: &Analysis<'_, 'data>) -> Result<Edits<'data>> {
     let kernel_at = LazyLock::new(|| {
         analysis
             .graph
-            .roots
+            .object_linked
             .with_ids()
             .filter_map(|(id, root)| Some(((*root)?, id)))
             .collect::<HashMap<_, _>>()

@@ -182,8 +182,12 @@ impl<'data> Entry<'data> {
         })
     }
 
+    pub fn has(&self, key: Key) -> bool {
+        self.spans[key as usize].0 != 0
+    }
+
     pub fn number(&self, key: Key) -> Option<u32> {
-        (self.spans[key as usize].0 != 0).then_some(self.numbers[key as usize])
+        self.has(key).then_some(self.numbers[key as usize])
     }
 
     /// The value of a key that only the report reads.

@@ -1,16 +1,15 @@
 //! The link's arithmetic, on dense ids and plain structs. Nothing here knows ELF or wild, and
 //! nothing recurses: a call graph can be a million functions deep.
 
+pub mod cycles;
 pub mod dynamic;
 pub mod graph;
 pub mod groups;
 pub mod needs;
-pub mod old_walk;
 pub mod place;
 pub mod routes;
 pub mod rows;
 pub mod usage;
-#[allow(dead_code)]
 pub mod walk;
 
 #[cfg(test)]

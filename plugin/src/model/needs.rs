@@ -1,9 +1,10 @@
 //! What functions need, and how that adds up along calls.
 //!
 //! A callee reuses its caller's registers, so those take the maximum. Its stack frame comes on top of
-//! the caller's, so stacks take the deepest path. A cycle has no deepest path: it counts its largest
-//! frame once, and makes the stack dynamic. One pass over the components, callees first, does it all.
+//! the caller's, so stacks take the deepest path. A cycle has none: it makes the stack dynamic, and
+//! `cycles.rs` says what it counts for. One pass over the components, callees first, does it all.
 
+use super::cycles::{self, Doubt};
 use super::graph::{ComponentId, Components};
 use super::{Callees, Node};
 use crate::base::ids::IdVec;
@@ -14,8 +15,9 @@ bitflags::bitflags! {
     pub struct Traits: u16 {
         const VCC = 1;
         const FLAT_SCRATCH = 2;
+        /// The compiler says that its stack has no fixed size.
         const DYNAMIC_STACK = 4;
-        // These four are set only where the records say so.
+        // These four are set only where they are known.
         const WAVE32 = 8;
         const WAVE64 = 16;
         const FULL_SIMD_MODE = 32;
@@ -24,6 +26,12 @@ bitflags::bitflags! {
         const OBJECT_LINKED = 128;
         /// Its file has formats for buffered `printf`.
         const PRINTF = 256;
+        /// It is part of a cycle of the call graph.
+        const CYCLE = 512;
+        /// It is in a closed unit, and calls through a pointer. LLVM counts no stack for that.
+        const UNCOUNTED_POINTER_CALL = 1024;
+        /// LLVM could not place some LDS that it uses, and has put a trap there.
+        const LDS_TRAP = 2048;
     }
 }
 
@@ -48,6 +56,10 @@ impl Needs {
             stack: self.stack.max(other.stack),
         }
     }
+
+    pub fn has_dynamic_stack(&self) -> bool {
+        self.traits.intersects(Traits::DYNAMIC_STACK | Traits::CYCLE)
+    }
 }
 
 /// What each component needs, with everything that it can call.
@@ -55,18 +67,25 @@ pub fn propagate(
     own: &IdVec<Node, Needs>,
     callees: &Callees,
     components: &Components<Node>,
+    doubt: &dyn Fn(Node) -> Doubt,
 ) -> IdVec<ComponentId, Needs> {
     let mut totals = IdVec::from(Vec::with_capacity(components.members.len()));
     for (component, members) in components.members.iter() {
-        let inside = members.iter().fold(Needs::default(), |sum, &node| sum.union(own[node]));
+        let mut inside = Needs::default();
         let mut below = Needs::default();
-        components.called_by(component, callees).for_each(|callee| {
-            if callee == component {
-                below.traits |= Traits::DYNAMIC_STACK;
-            } else {
-                below = below.union(totals[callee]);
+        for &member in members {
+            inside = inside.union(own[member]);
+            for &callee in callees.row(member) {
+                if components.of(callee) == component {
+                    inside.traits |= Traits::CYCLE;
+                } else {
+                    below = below.union(totals[components.of(callee)]);
+                }
             }
-        });
+        }
+        if members.len() > 1 {
+            inside.stack = cycles::counted_frames(members, own, callees, doubt).bytes;
+        }
         totals.push(Needs { stack: inside.stack + below.stack, ..inside.union(below) });
     }
     totals

@@ -38,6 +38,13 @@ pub struct Shape<'a> {
     pub name: &'a [u8],
 }
 
+impl Shape<'_> {
+    pub fn is_dynamic(&self) -> bool {
+        self.size == 0
+    }
+}
+
+#[derive(Default)]
 pub struct Placement {
     pub addresses: IdVec<Slot, u64>,
     /// Where the last thing that the kernel needs ends.

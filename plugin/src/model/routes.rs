@@ -15,48 +15,59 @@ pub struct Route {
     /// Absent at the goal.
     pub next: Option<Node>,
     pub goal: Node,
-    /// The nodes that count, from this one to the goal, with both.
+    /// The functions from this node to the goal, with both. Junctions don't count.
     pub length: u32,
-    /// The last node of the path that has `LONGEST_SHOWN` still to go, or else this one.
+    /// The last node of the path that has `LONGEST_SHOWN` functions still to go, or else this one.
     pub shortcut: Node,
+    /// The edges from this node to the goal.
     hops: u32,
 }
 
 pub struct Routes(IdVec<Node, Option<Route>>);
 
+/// A call graph with its edges both ways.
+pub struct TwoWayGraph<'a> {
+    pub callees: &'a Callees,
+    pub callers: Callees,
+    /// The nodes from this one on are junctions.
+    pub first_junction: Node,
+}
+
 impl Routes {
     /// Of several shortest paths, each node takes the one through its earliest callee.
     pub fn new(
-        (callees, callers): (&Callees, &Callees),
+        graph: &TwoWayGraph,
         goals: impl Iterator<Item = Node>,
         may_follow: impl Fn(Node, Node) -> bool,
-        counts: impl Fn(Node) -> bool,
     ) -> Self {
-        let mut routes = IdVec::filled(callees.len(), None);
-        let mut queue: Vec<_> = goals.collect();
+        let length_of = |node: Node| u32::from(node < graph.first_junction);
+        let mut routes = IdVec::<Node, Option<Route>>::filled(graph.callees.len(), None);
+        let mut queue: Vec<Node> = goals.collect();
         for &goal in &queue {
-            routes[goal] =
-                Some(Route { next: None, goal, length: counts(goal).into(), shortcut: goal, hops: 0 });
+            routes[goal] = Some(Route { next: None, goal, length: length_of(goal), shortcut: goal, hops: 0 });
         }
+
+        // The routes serve as the set of visited nodes, so this does without the table of `walk.rs`.
         let mut position = 0;
         while let Some(&reached) = queue.get(position) {
             position += 1;
-            let hops = routes[reached].map(|it: Route| it.hops);
-            for &node in callers.row(reached) {
-                if routes[node].is_some() || !may_follow(node, reached) {
+            let hops = routes[reached].map(|route| route.hops);
+            for &caller in graph.callers.row(reached) {
+                if routes[caller].is_some() || !may_follow(caller, reached) {
                     continue;
                 }
-                let is_as_near =
-                    |callee: &Node| routes[*callee].map(|it| it.hops) == hops && may_follow(node, *callee);
-                let next = callees.row(node).iter().copied().find(is_as_near).unwrap_or(reached);
-                routes[node] = routes[next].map(|rest| Route {
+                let is_as_near = |&callee: &Node| {
+                    routes[callee].map(|route| route.hops) == hops && may_follow(caller, callee)
+                };
+                let next = graph.callees.row(caller).iter().copied().find(is_as_near).unwrap_or(reached);
+                routes[caller] = routes[next].map(|rest| Route {
                     next: Some(next),
                     goal: rest.goal,
-                    length: rest.length + u32::from(counts(node)),
-                    shortcut: if rest.length >= LONGEST_SHOWN { rest.shortcut } else { node },
+                    length: rest.length + length_of(caller),
+                    shortcut: if rest.length >= LONGEST_SHOWN { rest.shortcut } else { caller },
                     hops: rest.hops + 1,
                 });
-                queue.push(node);
+                queue.push(caller);
             }
         }
         Self(routes)
@@ -69,6 +80,6 @@ impl Routes {
 
     /// The node, and all that follow it.
     pub fn path(&self, node: Node) -> impl Iterator<Item = Node> + '_ {
-        std::iter::successors(Some(node), |&it| self.0[it]?.next)
+        std::iter::successors(Some(node), |&earlier| self.0[earlier]?.next)
     }
 }

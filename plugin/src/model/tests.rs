@@ -1,5 +1,6 @@
 //! Holds the graph and the allocators against a brute-force model, on seeded random programs.
 
+use super::cycles::Doubt;
 use super::dynamic::place_dynamic;
 use super::graph::Components;
 use super::needs::{Needs, Traits, propagate};
@@ -160,13 +161,13 @@ fn needs_add_up_over_everything_that_a_kernel_reaches() {
     for seed in 0..SEEDS / 4 {
         let program = Program::random(seed, 0);
         let (callees, components) = program.graph();
-        let totals = propagate(&program.own.clone().into(), &callees, &components);
+        let totals = propagate(&program.own.clone().into(), &callees, &components, &|_| Doubt::None);
         for &kernel in &program.kernels {
             let reached = program.reached_from(kernel);
             let most = |count: fn(&Needs) -> u32| reached.iter().map(|&it| count(&program.own[it])).max();
             let mut traits: Traits = reached.iter().map(|&it| program.own[it].traits).collect();
             if reached.iter().any(|it| program.called_from(*it).contains(it)) {
-                traits |= Traits::DYNAMIC_STACK;
+                traits |= Traits::CYCLE;
             }
             let expected = Needs {
                 sgprs: most(|it| it.sgprs).unwrap(),
@@ -178,6 +179,45 @@ fn needs_add_up_over_everything_that_a_kernel_reaches() {
             assert_eq!(totals[components.of(Node::new(kernel))], expected, "seed {seed}");
         }
     }
+}
+
+#[test]
+fn a_cycle_through_doubtful_calls_never_lowers_a_stack() {
+    let mut raised = 0;
+    for seed in 0..SEEDS / 4 {
+        // Some nodes become junctions, which have no frame and can lead anywhere.
+        let mut program = Program::random(seed, 0);
+        let rng = &mut Rng::with_seed(seed);
+        let count = program.callees.len();
+        let mut doubts = vec![Doubt::None; count];
+        for junction in (program.kernels.len()..count).filter(|node| node % 3 == 0) {
+            doubts[junction] = if rng.bool() { Doubt::PointerOfType } else { Doubt::AnyPointer };
+            program.own[junction].stack = 0;
+            program.callees[junction].extend((0..3).map(|_| rng.usize(0..count)));
+        }
+        let (callees, components) = program.graph();
+        let totals =
+            propagate(&program.own.clone().into(), &callees, &components, &|node| doubts[node.index()]);
+        let total = |kernel: usize| totals[components.of(Node::new(kernel))].stack;
+
+        for &kernel in &program.kernels {
+            let all_frames: u64 =
+                program.reached_from(kernel).iter().map(|&node| program.own[node].stack).sum();
+            assert!(total(kernel) <= all_frames, "seed {seed}");
+        }
+        // Take out ever more junctions.
+        let with_all: Vec<u64> = program.kernels.iter().map(|&kernel| program.stack(kernel)).collect();
+        for most_doubt in [Doubt::AnyPointer, Doubt::PointerOfType, Doubt::None] {
+            for callees in &mut program.callees {
+                callees.retain(|&callee| doubts[callee] <= most_doubt);
+            }
+            for &kernel in &program.kernels {
+                assert!(total(kernel) >= program.stack(kernel), "seed {seed}, {most_doubt:?}");
+                raised += u32::from(program.stack(kernel) > with_all[kernel]);
+            }
+        }
+    }
+    assert!(raised > 20, "the programs should have cycles that hide frames");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::Summary;
 use crate::base::ids::SymbolId;
 use crate::elf::descriptor;
-use crate::elf::file::Address;
+use crate::elf::file::{Address, ObjectFile};
 use crate::elf::records::Reference;
 use crate::elf::relocation::{REL64, RelocationExt as _};
 use crate::elf::symbol::SymbolExt as _;
@@ -29,40 +29,59 @@ impl<'data> Descriptor<'data> {
 
 pub fn read(summary: &mut Summary) {
     let file = &summary.file;
-    let describe = |(symbol, entry): (SymbolId, &libwild::hook::Symbol)| {
-        let address = file.address_of(symbol, 0)?;
-        let full_name = Some(file.symbol_name(symbol)).filter(|it| it.ends_with(descriptor::SUFFIX))?;
-        let is_loaded =
-            file.has_flag(address.section, elf::SHF_ALLOC) && !file.has_flag(address.section, elf::SHF_MERGE);
-        let contents = (file.contents(address.section).get(address.offset as usize..))
-            .and_then(|rest| rest.first_chunk().copied().map(descriptor::Descriptor))
-            .filter(|_| is_loaded && [0, descriptor::SIZE as u64].contains(&entry.size()));
-        let relocations = file.relocations_of(address.section);
-        let position =
-            relocations.binary_search_by_key(&(address.offset + descriptor::ENTRY_OFFSET), |it| it.offset());
-        let entry =
-            (position.ok().map(|it| &relocations[it]).filter(|it| it.kind() == REL64)).map(|it| Reference {
-                symbol: it.symbol(),
-                addend: it.addend().wrapping_sub(descriptor::ENTRY_OFFSET as i64),
-            });
-        Some(Descriptor { symbol, full_name, address, contents, entry })
-    };
     let mut found = Vec::with_capacity(summary.metadata.entries.len());
-    found.extend(
-        file.all_symbols().filter(|(_, it)| !it.is_function() && !it.is_section()).filter_map(describe),
-    );
-    found.sort_unstable_by_key(|it| (it.address, it.symbol));
+    for (symbol, entry) in file.all_symbols() {
+        if entry.is_function() || entry.is_section() {
+            continue;
+        }
+        let Some(address) = file.address_of(symbol, 0) else { continue };
+        let full_name = file.symbol_name(symbol);
+        if full_name.ends_with(descriptor::SUFFIX) {
+            let contents = contents_at(file, address, entry.size());
+            found.push(Descriptor {
+                symbol,
+                full_name,
+                address,
+                contents,
+                entry: entry_point(file, address),
+            });
+        }
+    }
+    found.sort_unstable_by_key(|descriptor| (descriptor.address, descriptor.symbol));
 
-    for entry in found.iter().filter_map(|it| it.entry) {
-        if let Some(function) =
-            summary.file.address_of(entry.symbol, entry.addend).and_then(|it| summary.function_at(it))
+    for descriptor in &found {
+        if let Some(entry) = descriptor.entry
+            && let Some(address) = summary.file.address_of(entry.symbol, entry.addend)
+            && let Some(function) = summary.function_at(address)
         {
             summary.functions[function].is_kernel = true;
         }
     }
-    let names = found
-        .iter()
-        .map(|it| (it.entry.is_some() && !summary.symbols[it.symbol].is_local).then_some(it.full_name));
-    summary.has_entries_in_order = names.eq(summary.metadata.entries.iter().map(|it| Some(it.symbol)));
+    let entries = &summary.metadata.entries;
+    summary.has_entries_in_order = found.len() == entries.len()
+        && found.iter().zip(entries).all(|(descriptor, entry)| {
+            descriptor.entry.is_some()
+                && !summary.symbols[descriptor.symbol].is_local
+                && descriptor.full_name == entry.symbol
+        });
     summary.descriptors = found;
+}
+
+fn contents_at(file: &ObjectFile, address: Address, size: u64) -> Option<descriptor::Descriptor> {
+    let is_loaded =
+        file.has_flag(address.section, elf::SHF_ALLOC) && !file.has_flag(address.section, elf::SHF_MERGE);
+    if !is_loaded || size != 0 && size != descriptor::SIZE as u64 {
+        return None;
+    }
+    let bytes = file.contents(address.section).get(address.offset as usize..)?;
+    Some(descriptor::Descriptor(*bytes.first_chunk()?))
+}
+
+fn entry_point(file: &ObjectFile, address: Address) -> Option<Reference> {
+    let relocations = file.relocations_of(address.section);
+    let field = address.offset + descriptor::ENTRY_OFFSET;
+    let position = relocations.binary_search_by_key(&field, |relocation| relocation.offset()).ok()?;
+    let relocation = &relocations[position];
+    let addend = relocation.addend().wrapping_sub(descriptor::ENTRY_OFFSET as i64);
+    (relocation.kind() == REL64).then_some(Reference { symbol: relocation.symbol(), addend })
 }

@@ -7,7 +7,7 @@
 use super::{Class, Summary};
 use crate::base::ids::{SymbolId, ids};
 use crate::base::options::Options;
-use crate::elf::file::Address;
+use crate::elf::file::{Address, ObjectFile};
 use crate::elf::records::{self, Flags, IF_PRELINKED, Record, Reference};
 use crate::elf::symbol::SymbolExt as _;
 use crate::elf::{Parsed, require};
@@ -29,7 +29,10 @@ pub struct Function {
     pub symbol: Option<SymbolId>,
     /// Whether other symbols are at its address.
     pub has_aliases: bool,
+    /// It is object-linked: the link adds up its registers and places its LDS.
     pub has_records: bool,
+    /// Its frame and its calls are known, from its records or because it is in a closed unit.
+    pub has_facts: bool,
     /// Whether a descriptor of this object starts it.
     pub is_kernel: bool,
     pub needs: Needs,
@@ -38,6 +41,7 @@ pub struct Function {
 }
 
 /// A record that relates a function to something else. A type id is a position in the summary's list.
+/// A closed unit has none.
 #[derive(Clone, Copy)]
 pub enum Edge {
     Calls {
@@ -46,7 +50,7 @@ pub enum Edge {
     },
     CallsIndirectly {
         caller: FunctionId,
-        type_id: u32,
+        type_id: Option<u32>,
     },
     /// An LDS variable or a named barrier. The user is absent if the object only declares it.
     Uses {
@@ -57,7 +61,7 @@ pub enum Edge {
     AddressTaken {
         function: Reference,
         code: Option<FunctionId>,
-        type_id: u32,
+        type_id: Option<u32>,
     },
 }
 
@@ -67,144 +71,158 @@ struct Scope {
     needs: Needs,
     flags: Flags,
     has_resources: bool,
+    has_frame: bool,
     occupancy: Option<u32>,
     wave_size: Option<u32>,
 }
 
 pub fn read(summary: &mut Summary, target: &Target, options: &Options) -> Parsed<()> {
-    let (mut scopes, mut relations) = (Vec::<Scope>::with_capacity(summary.symbols.len() / 2), Vec::new());
+    // Sort the records into each function's own needs, and its relations to other things.
+    let mut scopes = Vec::<Scope>::with_capacity(summary.symbols.len() / 2);
+    let mut relations = Vec::new();
     records::for_each(&summary.file, |encoded| {
         match (encoded.record, scopes.last_mut()) {
             (Record::Function(subject), _) => scopes.push(Scope::new(subject)),
             (
                 Record::Calls(_) | Record::CallsIndirectly(_) | Record::Uses(_) | Record::AddressTaken(_),
-                _,
-            ) => {
-                relations.push((scopes.len() - 1, encoded.record));
-            }
+                Some(scope),
+            ) => relations.push((scope.subject, encoded.record)),
             (record, Some(scope)) => scope.add(record),
             (_, None) => {}
         }
         Ok(())
     })?;
-    list_functions(summary, &scopes, target, options)?;
+    summary.functions = list_functions(&summary.file, &scopes, target, options)?.into();
     place_symbols(summary);
 
-    let type_ids = relations.iter().filter_map(|(_, record)| match record {
-        Record::CallsIndirectly(type_id) | Record::AddressTaken(type_id) => Some(*type_id),
-        _ => None,
-    });
-    summary.type_ids = type_ids.collect();
+    for &(_, record) in &relations {
+        if let Record::CallsIndirectly(type_id) | Record::AddressTaken(type_id) = record {
+            summary.type_ids.push(type_id);
+        }
+    }
     summary.type_ids.sort_unstable();
     summary.type_ids.dedup();
-    let position = |type_id: &[u8]| summary.type_ids.partition_point(|it| *it < type_id) as u32;
-    let edge = |(scope, record): (usize, Record)| {
-        let subject = scopes[scope].subject;
-        let code =
-            summary.file.address_of(subject.symbol, subject.addend).and_then(|it| summary.function_at(it));
-        match record {
-            Record::Calls(callee) => Some(Edge::Calls { caller: code?, callee }),
-            Record::CallsIndirectly(type_id) => {
-                Some(Edge::CallsIndirectly { caller: code?, type_id: position(type_id) })
-            }
-            Record::Uses(variable) => Some(Edge::Uses { user: code, variable: variable.symbol }),
-            Record::AddressTaken(type_id) => {
-                Some(Edge::AddressTaken { function: subject, code, type_id: position(type_id) })
-            }
-            _ => None,
-        }
-    };
-    let mut edges = Vec::with_capacity(relations.len());
-    edges.extend(relations.into_iter().filter_map(edge));
-    summary.edges = edges;
+    summary.edges = edges(summary, &relations, options)?;
     Ok(())
 }
 
-/// A function is what has records, or a symbol of type `STT_FUNC`.
-fn list_functions(summary: &mut Summary, scopes: &[Scope], target: &Target, options: &Options) -> Parsed<()> {
+/// Each relation comes with the function that it is about.
+fn edges(summary: &Summary, relations: &[(Reference, Record)], options: &Options) -> Parsed<Vec<Edge>> {
     let file = &summary.file;
-    let at = |symbol: SymbolId, addend: i64| {
-        let is_named = !file.symbol(symbol).is_section() && addend == 0;
-        Some(Function {
-            address: file.address_of(symbol, addend)?,
-            size: if is_named { file.symbol(symbol).size().try_into().unwrap_or(0) } else { 0 },
-            symbol: is_named.then_some(symbol),
-            has_aliases: false,
-            has_records: false,
-            is_kernel: false,
-            needs: Needs::default(),
-            occupancy: 0,
-        })
-    };
+    let position = |type_id: &[u8]| Some(summary.type_ids.partition_point(|&other| other < type_id) as u32);
+    let mut edges = Vec::with_capacity(relations.len());
+    for &(subject, record) in relations {
+        let code =
+            file.address_of(subject.symbol, subject.addend).and_then(|address| summary.function_at(address));
+        edges.push(match (record, code) {
+            (Record::Uses(variable), _) => Edge::Uses { user: code, variable: variable.symbol },
+            (Record::AddressTaken(type_id), _) => {
+                Edge::AddressTaken { function: subject, code, type_id: position(type_id) }
+            }
+            (Record::Calls(callee), Some(caller)) => Edge::Calls { caller, callee },
+            (Record::CallsIndirectly(type_id), Some(caller)) => {
+                Edge::CallsIndirectly { caller, type_id: position(type_id) }
+            }
+            // A partial link has discarded this copy of the caller, and the one that it kept has its own records.
+            _ if file.symbol(subject.symbol).is_undefined() => continue,
+            _ => return Err(not_a_function(file, subject, options)),
+        });
+    }
+    Ok(edges)
+}
+
+fn not_a_function(file: &ObjectFile, subject: Reference, options: &Options) -> String {
+    format!("'{}' has records but is not a function", options.readable(file.symbol_name(subject.symbol)))
+}
+
+/// A function is what has records, or a symbol of type `STT_FUNC`. They are sorted by address.
+fn list_functions(
+    file: &ObjectFile,
+    scopes: &[Scope],
+    target: &Target,
+    options: &Options,
+) -> Parsed<Vec<Function>> {
     let mut list = Vec::with_capacity(scopes.len() * 2);
     for scope in scopes {
         let Reference { symbol, addend } = scope.subject;
         let name = || options.readable(file.symbol_name(symbol));
-        let Some(function) = at(symbol, addend) else {
-            require!(
-                !scope.has_resources || file.symbol(symbol).is_undefined(),
-                "'{}' has records but is not a function",
-                name()
-            );
+        let Some(mut function) = Function::at(file, symbol, addend) else {
+            if scope.has_resources && !file.symbol(symbol).is_undefined() {
+                return Err(not_a_function(file, scope.subject, options));
+            }
             continue;
         };
         let size = file.contents(function.address.section).len() as u64;
         require!(function.address.offset <= size, "a record describes code past the end of '{}'", name());
-        let needs = scope.needs(target).map_err(|problem| format!("function '{}' {problem}", name()))?;
-        list.push(Function {
-            needs,
-            has_records: scope.has_resources,
-            occupancy: scope.occupancy.unwrap_or(0),
-            ..function
-        });
+        function.needs = scope.needs(target).map_err(|problem| format!("function '{}' {problem}", name()))?;
+        function.has_records = scope.has_resources;
+        function.has_facts = scope.has_resources;
+        function.occupancy = scope.occupancy.unwrap_or(0);
+        list.push(function);
     }
-    let mut described: Vec<_> = scopes.iter().filter(|it| it.has_resources).map(|it| it.subject).collect();
+
+    let mut described: Vec<_> =
+        scopes.iter().filter(|scope| scope.has_resources).map(|scope| scope.subject).collect();
     described.sort_unstable();
     if let Some(pair) = described.windows(2).find(|pair| pair[0] == pair[1]) {
         let name = options.readable(file.symbol_name(pair[0].symbol));
         return Err(format!("function '{name}' has two sets of resource records{IF_PRELINKED}"));
     }
 
-    list.extend(
-        file.all_symbols().filter(|(_, it)| it.is_function()).filter_map(|(symbol, _)| at(symbol, 0)),
-    );
+    for (symbol, entry) in file.all_symbols() {
+        if entry.is_function() {
+            list.extend(Function::at(file, symbol, 0));
+        }
+    }
+    merge_aliases(&mut list);
+    add_labels(file, &mut list);
+    // A summary lasts for the whole link, so it gets no spare room.
+    Ok(list.as_slice().to_vec())
+}
+
+fn merge_aliases(list: &mut Vec<Function>) {
     // The name that a function keeps is the first here.
-    list.sort_unstable_by_key(|it| (it.address, it.symbol.is_none(), !it.has_records, it.symbol));
+    list.sort_unstable_by_key(|function| {
+        (function.address, function.symbol.is_none(), !function.has_records, function.symbol)
+    });
     list.dedup_by(|alias, first| {
         let is_alias = alias.address == first.address;
         if is_alias {
             first.size = first.size.max(alias.size);
             first.has_records |= alias.has_records;
+            first.has_facts |= alias.has_facts;
             first.needs = first.needs.union(alias.needs);
             first.occupancy = first.occupancy.max(alias.occupancy);
         }
         is_alias
     });
+}
 
-    // A global label in assembly can be called too, although it has no type.
-    let is_outside_functions = |address: Address| {
-        let before = list[..list.partition_point(|it| it.address <= address)].last();
-        before.is_none_or(|it| {
-            it.address.section != address.section
-                || address.offset - it.address.offset >= it.size.max(1).into()
+/// A global label in assembly can be called too, although it has no type.
+fn add_labels(file: &ObjectFile, list: &mut Vec<Function>) {
+    let is_in_function = |address: Address| {
+        let before = &list[..list.partition_point(|function| function.address <= address)];
+        before.last().is_some_and(|function| {
+            function.address.section == address.section
+                && address.offset - function.address.offset < function.size.max(1).into()
         })
     };
-    let labels = file
-        .all_symbols()
-        .filter(|(_, it)| it.st_type() == elf::STT_NOTYPE && !it.is_local())
-        .filter_map(|(it, _)| at(it, 0));
-    let labels: Vec<_> = labels
-        .filter(|it| {
-            file.has_flag(it.address.section, elf::SHF_EXECINSTR) && is_outside_functions(it.address)
-        })
-        .collect();
+    let mut labels = Vec::new();
+    for (symbol, entry) in file.all_symbols() {
+        if entry.st_type() == elf::STT_NOTYPE
+            && !entry.is_local()
+            && let Some(label) = Function::at(file, symbol, 0)
+            && file.has_flag(label.address.section, elf::SHF_EXECINSTR)
+            && !is_in_function(label.address)
+        {
+            labels.push(label);
+        }
+    }
     if !labels.is_empty() {
         list.extend(labels);
-        list.sort_by_key(|it| it.address);
-        list.dedup_by_key(|it| it.address);
+        list.sort_by_key(|function| function.address);
+        list.dedup_by_key(|function| function.address);
     }
-    summary.functions = list.as_slice().to_vec().into();
-    Ok(())
 }
 
 /// Notes which function each symbol is in.
@@ -226,6 +244,24 @@ fn place_symbols(summary: &mut Summary) {
     }
 }
 
+impl Function {
+    /// One of which only the address is known yet.
+    fn at(file: &ObjectFile, symbol: SymbolId, addend: i64) -> Option<Self> {
+        let is_named = !file.symbol(symbol).is_section() && addend == 0;
+        Some(Self {
+            address: file.address_of(symbol, addend)?,
+            size: if is_named { file.symbol(symbol).size().try_into().unwrap_or(0) } else { 0 },
+            symbol: is_named.then_some(symbol),
+            has_aliases: false,
+            has_records: false,
+            has_facts: false,
+            is_kernel: false,
+            needs: Needs::default(),
+            occupancy: 0,
+        })
+    }
+}
+
 impl Scope {
     fn new(subject: Reference) -> Self {
         Self {
@@ -233,6 +269,7 @@ impl Scope {
             needs: Needs::default(),
             flags: Flags::empty(),
             has_resources: false,
+            has_frame: false,
             occupancy: None,
             wave_size: None,
         }
@@ -246,7 +283,10 @@ impl Scope {
             Record::Sgprs(count) => needs.sgprs = needs.sgprs.max(count),
             Record::Vgprs(count) => needs.vgprs = needs.vgprs.max(count),
             Record::Agprs(count) => needs.agprs = needs.agprs.max(count),
-            Record::Frame(bytes) => needs.stack = needs.stack.max(bytes.into()),
+            Record::Frame(bytes) => {
+                needs.stack = needs.stack.max(bytes.into());
+                self.has_frame = true;
+            }
             Record::Occupancy(waves) => return self.occupancy = Some(waves),
             Record::WaveSize(size) => return self.wave_size = Some(size),
             _ => return,
@@ -256,6 +296,10 @@ impl Scope {
 
     fn needs(&self, target: &Target) -> Parsed<Needs> {
         require!(self.occupancy != Some(0), "has invalid ABI occupancy 0");
+        require!(
+            self.has_frame || !self.has_resources,
+            "has resource records, but none of its stack frame; compile it again, or state a frame of 0 bytes"
+        );
         let says = |flag| self.flags.contains(flag);
         let mut traits = match self.wave_size.or(says(Flags::WAVE32).then_some(32)) {
             None => Traits::empty(),

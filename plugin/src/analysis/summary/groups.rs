@@ -28,21 +28,32 @@ pub enum Anchor {
 }
 
 pub fn read<'data>(file: &ObjectFile<'data>) -> Vec<Comdat<'data>> {
-    let describe = |(group, it): (usize, &crate::elf::file::Group<'data>)| {
-        let mut hasher = HASHER.build_hasher();
-        hasher.write(it.signature);
-        Comdat { signature: it.signature, hash: hasher.finish(), group, anchors: Vec::new() }
-    };
-    let mut comdats: Vec<_> =
-        file.groups.iter().enumerate().filter(|(_, it)| it.is_comdat).map(describe).collect();
+    let mut comdats = Vec::with_capacity(file.groups.len());
+    for (position, group) in file.groups.iter().enumerate() {
+        if group.is_comdat {
+            let mut hasher = HASHER.build_hasher();
+            hasher.write(group.signature);
+            comdats.push(Comdat {
+                signature: group.signature,
+                hash: hasher.finish(),
+                group: position,
+                anchors: Vec::new(),
+            });
+        }
+    }
     if comdats.is_empty() {
         return comdats;
     }
+
     let mut owners = IdVec::<SectionId, _>::filled(file.sections.len(), None);
     for (position, comdat) in comdats.iter().enumerate() {
-        file.groups[comdat.group].members().for_each(|member| owners[member] = Some(position));
+        for member in file.groups[comdat.group].members() {
+            owners[member] = Some(position);
+        }
     }
     let owner_of = |symbol: SymbolId| owners[file.section_of(symbol)?];
+
+    // Each global symbol anchors the group that defines it.
     let mut has_locals = false;
     for (symbol, entry) in file.all_symbols() {
         match owner_of(symbol) {
@@ -51,15 +62,24 @@ pub fn read<'data>(file: &ObjectFile<'data>) -> Vec<Comdat<'data>> {
             None => {}
         }
     }
-    for (section, relocations) in
-        file.relocations.iter().filter(|(section, _)| has_locals && !only_describes(file, *section))
-    {
-        let locals = relocations
-            .iter()
-            .map(|it| it.symbol())
-            .filter(|&it| it.index() != 0 && file.symbol(it).is_local());
-        for used in locals.filter_map(owner_of).filter(|&used| Some(used) != owners[*section]) {
-            comdats[used].anchors.push(Anchor::UsedBy(owners[*section]));
+    if !has_locals {
+        return comdats;
+    }
+
+    // So does each use of a local symbol from outside its group.
+    for (section, relocations) in &file.relocations {
+        if only_describes(file, *section) {
+            continue;
+        }
+        for relocation in relocations.iter() {
+            let symbol = relocation.symbol();
+            if symbol.index() != 0
+                && file.symbol(symbol).is_local()
+                && let Some(used) = owner_of(symbol)
+                && Some(used) != owners[*section]
+            {
+                comdats[used].anchors.push(Anchor::UsedBy(owners[*section]));
+            }
         }
     }
     comdats

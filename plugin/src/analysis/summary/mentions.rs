@@ -3,6 +3,7 @@
 
 use super::{Class, Edge, FunctionId, Summary};
 use crate::base::ids::{Id as _, SectionId, SymbolId};
+use crate::elf::descriptor;
 use crate::elf::file::Address;
 use crate::elf::records::Reference;
 use crate::elf::relocation::{self, Meaning, Part, RelocationExt as _};
@@ -43,79 +44,103 @@ enum Named {
     Local(FunctionId),
 }
 
-pub fn read(summary: &Summary) -> Vec<Mention> {
-    let file = &summary.file;
-    let named = |Reference { symbol, addend }: Reference| match summary.symbols[symbol].is_local {
-        true => summary.function_at(file.address_of(symbol, addend)?).map(Named::Local),
-        false => Some(Named::Global(symbol)),
-    };
-    // A taken address has no caller.
-    let recorded = summary.edges.iter().filter_map(|edge| match *edge {
-        Edge::Calls { caller, callee } => Some((named(callee)?, Some(caller))),
-        Edge::AddressTaken { function, .. } => Some((named(function)?, None)),
-        Edge::CallsIndirectly { .. } | Edge::Uses { .. } => None,
-    });
-    let mut recorded: Vec<_> = recorded.collect();
-    recorded.sort_unstable();
+/// What the records name, each with its caller. A taken address has none. They are sorted.
+type Recorded = Vec<(Named, Option<FunctionId>)>;
 
-    let mut mentions: Vec<Mention> = Vec::with_capacity(summary.edges.len() + summary.descriptors.len() + 8);
-    for &(section, ref relocations) in
-        file.relocations.iter().filter(|(it, _)| file.has_flag(*it, elf::SHF_ALLOC))
-    {
-        let is_in_code = file.has_flag(section, elf::SHF_EXECINSTR);
-        for (position, relocation) in (0..).zip(relocations.iter()) {
-            let (symbol, Some(kind)) = (relocation.symbol(), relocation::describe(relocation.kind())) else {
-                continue;
-            };
-            let follows_low_half = position != 0 && relocations[position as usize - 1].symbol() == symbol;
-            // Each half of an absolute address can need a patch of its own.
-            if symbol.index() == 0
-                || kind.part == Part::High && follows_low_half && kind.meaning != Meaning::Absolute
-            {
-                continue;
-            }
-            let place = Address { section, offset: relocation.offset() };
-            let user = summary.function_around(place).filter(|_| is_in_code);
-            let (entry, mut local_target) = (summary.symbols[symbol], None);
-            if entry.is_local && entry.class == Class::Defined {
-                local_target = entry.function.or_else(|| target_in_section(summary, relocation, user));
-                if local_target.is_none() || local_target == user {
-                    continue;
-                }
-            }
-            let target = local_target.map_or(Named::Global(symbol), Named::Local);
-            let is_entry = || {
-                let start = Address {
-                    section,
-                    offset: place.offset.wrapping_sub(crate::elf::descriptor::ENTRY_OFFSET),
-                };
-                summary.descriptors.binary_search_by_key(&start, |it| it.address).is_ok()
-            };
-            let explained = match user {
-                Some(_) if recorded.binary_search(&(target, user)).is_ok() => Explained::ByCall,
-                None if relocation.kind() == relocation::REL64 && is_entry() => Explained::ByDescriptor,
-                _ if recorded.binary_search(&(target, None)).is_ok() => Explained::ByTakenAddress,
-                _ => Explained::No,
-            };
-            // These can tell nothing more, unless the symbol turns out to be undefined.
-            if matches!(explained, Explained::ByCall | Explained::ByDescriptor)
-                && entry.class == Class::Defined
-            {
-                continue;
-            }
-            mentions.push(Mention {
-                section,
-                position,
-                symbol,
-                user,
-                local_target,
-                meaning: kind.meaning,
-                explained,
-                is_in_code,
-            });
+pub fn read(summary: &Summary) -> Vec<Mention> {
+    let recorded = recorded(summary);
+    let mut mentions = Vec::with_capacity(summary.edges.len() + summary.descriptors.len() + 8);
+    for (section, relocations) in &summary.file.relocations {
+        if summary.file.has_flag(*section, elf::SHF_ALLOC) {
+            read_section(summary, &recorded, *section, relocations, &mut mentions);
         }
     }
     mentions
+}
+
+fn recorded(summary: &Summary) -> Recorded {
+    let mut recorded = Vec::with_capacity(summary.edges.len());
+    for &edge in &summary.edges {
+        let (Reference { symbol, addend }, caller) = match edge {
+            Edge::Calls { caller, callee } => (callee, Some(caller)),
+            Edge::AddressTaken { function, .. } => (function, None),
+            Edge::CallsIndirectly { .. } | Edge::Uses { .. } => continue,
+        };
+        if !summary.symbols[symbol].is_local {
+            recorded.push((Named::Global(symbol), caller));
+        } else if let Some(address) = summary.file.address_of(symbol, addend)
+            && let Some(function) = summary.function_at(address)
+        {
+            recorded.push((Named::Local(function), caller));
+        }
+    }
+    recorded.sort_unstable();
+    recorded
+}
+
+fn read_section(
+    summary: &Summary,
+    recorded: &Recorded,
+    section: SectionId,
+    relocations: &[Relocation],
+    mentions: &mut Vec<Mention>,
+) {
+    let is_in_code = summary.file.has_flag(section, elf::SHF_EXECINSTR);
+    for (position, relocation) in (0..).zip(relocations) {
+        // The screen has refused unknown types, so this skips only `R_AMDGPU_NONE`.
+        let Some(kind) = relocation::describe(relocation.kind()) else { continue };
+        let symbol = relocation.symbol();
+        let follows_low_half = position != 0 && relocations[position as usize - 1].symbol() == symbol;
+        // Each half of an absolute address can need a patch of its own.
+        if symbol.index() == 0
+            || kind.part == Part::High && follows_low_half && kind.meaning != Meaning::Absolute
+        {
+            continue;
+        }
+
+        // Local data is of no concern, and neither is a branch within a function.
+        let place = Address { section, offset: relocation.offset() };
+        let user = summary.function_around(place).filter(|_| is_in_code);
+        let entry = summary.symbols[symbol];
+        let mut local_target = None;
+        if entry.is_local && entry.class == Class::Defined {
+            local_target = entry.function.or_else(|| target_in_section(summary, relocation, user));
+            if local_target.is_none() || local_target == user {
+                continue;
+            }
+        }
+
+        let target = local_target.map_or(Named::Global(symbol), Named::Local);
+        let explained = match user {
+            Some(_) if recorded.binary_search(&(target, user)).is_ok() => Explained::ByCall,
+            None if relocation.kind() == relocation::REL64 && is_entry_point(summary, place) => {
+                Explained::ByDescriptor
+            }
+            _ if recorded.binary_search(&(target, None)).is_ok() => Explained::ByTakenAddress,
+            _ => Explained::No,
+        };
+        // These can tell nothing more, unless the symbol turns out to be undefined.
+        if matches!(explained, Explained::ByCall | Explained::ByDescriptor) && entry.class == Class::Defined {
+            continue;
+        }
+        let meaning = kind.meaning;
+        mentions.push(Mention {
+            section,
+            position,
+            symbol,
+            user,
+            local_target,
+            meaning,
+            explained,
+            is_in_code,
+        });
+    }
+}
+
+/// Whether an address is that of a descriptor's field for its code.
+fn is_entry_point(summary: &Summary, place: Address) -> bool {
+    let start = Address { offset: place.offset.wrapping_sub(descriptor::ENTRY_OFFSET), ..place };
+    summary.descriptors.binary_search_by_key(&start, |descriptor| descriptor.address).is_ok()
 }
 
 /// The function that a relocation against a section's symbol points into.
@@ -124,7 +149,8 @@ fn target_in_section(
     relocation: &Relocation,
     user: Option<FunctionId>,
 ) -> Option<FunctionId> {
-    let (file, symbol) = (&summary.file, relocation.symbol());
+    let file = &summary.file;
+    let symbol = relocation.symbol();
     if !file.symbol(symbol).is_section() || !file.has_flag(file.section_of(symbol)?, elf::SHF_EXECINSTR) {
         return None;
     }
@@ -144,7 +170,8 @@ impl Mention {
 
     /// Whether the instructions show that the address is called.
     pub fn is_called(&self, summary: &Summary) -> bool {
-        let (Some(user), relocation) = (self.user, self.relocation(summary)) else { return false };
+        let Some(user) = self.user else { return false };
+        let relocation = self.relocation(summary);
         let offset = (relocation.offset() - summary.functions[user].address.offset) as usize;
         relocation.kind() == relocation::REL16
             || self.meaning != Meaning::Absolute

@@ -5,12 +5,14 @@ mod descriptors;
 mod functions;
 mod groups;
 mod mentions;
+mod unit;
 
 pub use descriptors::Descriptor;
 pub use functions::{Edge, Function, FunctionId};
 pub use groups::{Anchor, Comdat};
 pub use mentions::{Explained, Mention};
 
+use super::input::CompiledUnit;
 use crate::base::ids::{Id as _, IdVec, SectionId, SymbolId};
 use crate::base::options::Options;
 use crate::elf::code::Code;
@@ -28,7 +30,7 @@ pub struct Summary<'data> {
     pub symbols: IdVec<SymbolId, Symbol>,
     /// Sorted by address.
     pub functions: IdVec<FunctionId, Function>,
-    /// What the records say that functions call and use.
+    /// What the records, or the facts of a closed unit, say that functions call and use.
     pub edges: Vec<Edge>,
     /// The distinct type ids, which `edges` refer to by position.
     pub type_ids: Vec<&'data [u8]>,
@@ -45,6 +47,9 @@ pub struct Summary<'data> {
     pub linker_sections: Vec<SectionId>,
     /// The size of its code and data.
     pub loaded_bytes: u64,
+    pub is_closed_unit: bool,
+    /// In a closed unit: the most that realigning the stack adds to a frame, for the functions where it may.
+    pub frame_padding: Vec<(FunctionId, u64)>,
     gpu_major: u8,
 }
 
@@ -69,16 +74,16 @@ pub enum Class {
 
 impl<'data> Summary<'data> {
     /// `file` must have passed `screen`.
-    pub fn read(file: ObjectFile<'data>, options: &Options) -> Parsed<Self> {
+    pub fn read(file: ObjectFile<'data>, unit: Option<&CompiledUnit>, options: &Options) -> Parsed<Self> {
         let file = file.with_tables()?;
         let is_for_linker = |(id, section): &(SectionId, &crate::elf::file::Section)| {
             is_relocation_section(section)
                 || matches!(section.sh_type.get(LE), elf::SHT_GROUP | elf::SHT_SYMTAB | elf::SHT_STRTAB)
                 || file.record_sections.contains(id)
         };
-        let loaded = file
-            .all_sections()
-            .filter(|(id, it)| it.sh_type.get(LE) == elf::SHT_PROGBITS && file.has_flag(*id, elf::SHF_ALLOC));
+        let loaded = file.all_sections().filter(|(id, section)| {
+            section.sh_type.get(LE) == elf::SHT_PROGBITS && file.has_flag(*id, elf::SHF_ALLOC)
+        });
         let mut summary = Self {
             symbols: file.symbols.iter().map(Symbol::new).collect(),
             functions: IdVec::default(),
@@ -90,7 +95,9 @@ impl<'data> Summary<'data> {
             has_entries_in_order: false,
             comdats: groups::read(&file),
             linker_sections: file.all_sections().filter(is_for_linker).map(|(id, _)| id).collect(),
-            loaded_bytes: loaded.map(|(_, it)| it.sh_size.get(LE)).sum(),
+            loaded_bytes: loaded.map(|(_, section)| section.sh_size.get(LE)).sum(),
+            is_closed_unit: unit.is_some_and(|unit| unit.is_closed),
+            frame_padding: Vec::new(),
             gpu_major: 0,
             file,
         };
@@ -98,6 +105,9 @@ impl<'data> Summary<'data> {
         let Ok(target) = Target::of(summary.file.header) else { return Ok(summary) };
         summary.gpu_major = target.gpu.major as u8;
         functions::read(&mut summary, &target, options)?;
+        if let Some(unit) = unit {
+            unit::add_facts(&mut summary, unit, &target.gpu)?;
+        }
         // Other runtimes have no descriptors, and another kind of document in their notes.
         if target.is_hsa() {
             summary.metadata = Metadata::read(&summary.file)?;
@@ -114,23 +124,24 @@ impl<'data> Summary<'data> {
 
     /// The function that starts at an address.
     pub fn function_at(&self, address: Address) -> Option<FunctionId> {
-        self.functions.binary_search_by_key(&address, |it| it.address).ok().map(FunctionId::new)
+        self.functions.binary_search_by_key(&address, |function| function.address).ok().map(FunctionId::new)
     }
 
     /// The last function to start at or before an address, in its section.
     pub fn function_around(&self, address: Address) -> Option<FunctionId> {
-        let function =
-            FunctionId::new(self.functions.partition_point(|it| it.address <= address).checked_sub(1)?);
+        let function = FunctionId::new(
+            self.functions.partition_point(|function| function.address <= address).checked_sub(1)?,
+        );
         (self.functions[function].address.section == address.section).then_some(function)
     }
 
     /// The symbols at the start of a function.
     pub fn names(&self, function: FunctionId) -> impl Iterator<Item = SymbolId> + '_ {
         let Function { address, symbol, has_aliases, .. } = self.functions[function];
-        let is_alias = move |&it: &SymbolId| {
-            Some(it) != symbol
-                && self.symbols[it].function == Some(function)
-                && self.file.address_of(it, 0) == Some(address)
+        let is_alias = move |&other: &SymbolId| {
+            Some(other) != symbol
+                && self.symbols[other].function == Some(function)
+                && self.file.address_of(other, 0) == Some(address)
         };
         symbol
             .into_iter()
@@ -141,11 +152,12 @@ impl<'data> Summary<'data> {
     pub fn code(&self, function: FunctionId) -> Code<'data> {
         let Function { address, size, .. } = self.functions[function];
         let rest = self.file.contents(address.section).get(address.offset as usize..).unwrap_or_default();
-        let next = self.functions.get(function.plus(1)).filter(|it| it.address.section == address.section);
+        let next =
+            self.functions.get(function.plus(1)).filter(|next| next.address.section == address.section);
         let size = if size != 0 {
             size.into()
         } else {
-            next.map_or(u64::MAX, |it| it.address.offset - address.offset)
+            next.map_or(u64::MAX, |next| next.address.offset - address.offset)
         };
         Code { bytes: &rest[..rest.len().min(size as usize)], major: self.gpu_major }
     }

@@ -1,20 +1,18 @@
-//! Explains the figures of a unit's kernels, from what was noted while the unit was compiled.
-//!
-//! Registers and stacks follow the calls that the optimiser has left. LDS and inlining follow the source's
-//! calls, since those name the functions that a user can change.
+//! Tells the report what only the source knows of a unit's kernels: what was inlined, and whose the LDS is
+//! that LLVM has laid out. This follows the source's calls, since those name the functions that a user can
+//! change. The pass explains registers and stacks.
 
 use super::Built;
-use super::closed::ClosedGraph;
-use super::reach::{self, Reached};
+use super::reach;
+use crate::analysis::facts::FunctionFacts;
 use crate::analysis::input::UnitKernel;
 use crate::base::options::Options;
-use crate::bitcode::llvm::protocol::FunctionFacts;
 use crate::bitcode::plan::Unit;
 use crate::bitcode::program::graph::{Graph, NodeId};
 use crate::bitcode::program::summary::Kind;
-use crate::model::Node;
 use crate::model::routes::LONGEST_SHOWN;
-use crate::schema::{Cause, Causes, Chain, Declaration, DynamicStack, Function, Inlined, Variable};
+use crate::model::walk::Reached;
+use crate::schema::{Chain, Declaration, Function, Inlined, Variable};
 use hashbrown::{HashMap, HashSet};
 use std::cmp::Reverse;
 
@@ -22,41 +20,31 @@ const INLINED_SHOWN: usize = 5;
 
 struct Explainer<'a> {
     graph: &'a Graph<'a>,
-    unit: &'a Unit,
-    sources: &'a HashMap<Vec<u8>, String>,
     options: &'a Options,
-    calls: ClosedGraph<'a>,
     /// The names of the functions that are still there after optimisation.
     remaining: HashSet<&'a [u8]>,
 }
 
-/// `sources` has the files of the definitions that are not from the unit's own.
 pub fn of_kernels(
     graph: &Graph,
     unit: &Unit,
     built: &Built,
-    sources: &HashMap<Vec<u8>, String>,
     options: &Options,
 ) -> HashMap<Vec<u8>, UnitKernel> {
-    let (mut kernels, is_wanted) = (HashMap::new(), options.report.is_wanted());
-    if !is_wanted && (built.is_open || !built.functions.iter().any(|it| it.calls_by_pointer)) {
+    let mut kernels = HashMap::new();
+    if !options.report.is_wanted() {
         return kernels;
     }
-    let remaining = built.functions.iter().map(|it| &it.name[..]).collect();
-    let explainer =
-        Explainer { graph, unit, sources, options, calls: ClosedGraph::new(&built.functions), remaining };
-    let in_source = unit.definitions().filter(|&it| is_wanted && graph.kind(it) == Kind::Kernel);
-    let in_source: HashMap<_, _> = in_source.map(|it| (&graph.nodes[it].symbol.name, it)).collect();
+    let compiled: HashMap<_, _> = built.functions.iter().map(|facts| (&facts.name[..], facts)).collect();
+    let explainer = Explainer { graph, options, remaining: compiled.keys().copied().collect() };
     let pointer_targets = reach::pointer_targets(graph, unit);
-    for (node, facts) in explainer.calls.kernels() {
-        let mut kernel = if built.is_open { UnitKernel::default() } else { explainer.follow_calls(node) };
-        if let Some(&source) = in_source.get(&facts.name) {
-            let reached = reach::from_kernel(graph, source, &pointer_targets);
-            kernel.causes.inlined = explainer.inlined(&reached);
-            if !built.is_open {
-                kernel.declared_lds = explainer.declared_lds(&reached);
-                kernel.causes.lds_variables = explainer.placed_lds(facts, &reached);
-            }
+    for node in unit.definitions().filter(|&node| graph.kind(node) == Kind::Kernel) {
+        let Some(facts) = compiled.get(&graph.nodes[node].symbol.name[..]) else { continue };
+        let reached = reach::from_kernel(graph, node, &pointer_targets);
+        let mut kernel = UnitKernel { inlined: explainer.inlined(&reached), ..UnitKernel::default() };
+        if !built.is_open {
+            kernel.declared_lds = explainer.declared_lds(&reached);
+            kernel.lds_variables = explainer.placed_lds(facts, &reached);
         }
         kernels.insert(facts.name.clone(), kernel);
     }
@@ -70,53 +58,6 @@ fn abridged(mut functions: Vec<Function>) -> Chain {
 }
 
 impl Explainer<'_> {
-    fn follow_calls(&self, kernel: Node) -> UnitKernel {
-        let calls = &self.calls;
-        let reached = calls.reached_from(kernel);
-        let most_registers = |kind: usize| {
-            let count_of = |node| calls.function(node).map_or(0, |it| it.registers[kind]);
-            let count = reached.iter().map(|&it| count_of(it)).max()?;
-            Some(Cause { count, chain: self.chain(&calls.path_to(kernel, |it| count_of(it) == count)?) })
-        };
-        let is_dynamic =
-            |node| calls.function(node).is_some_and(|it| it.has_dynamic_frame || calls.is_recursive(node));
-        let dynamic_stack = calls.path_to(kernel, is_dynamic).map(|path| DynamicStack {
-            cycle: calls.cycle_through(path[path.len() - 1]).map(|it| self.chain(&it)),
-            chain: self.chain(&path),
-        });
-        let calls_by_pointer = reached.iter().any(|&it| calls.function(it).is_none());
-        UnitKernel {
-            stack_through_pointers: if calls_by_pointer { calls.stack(kernel) } else { 0 },
-            declared_lds: Vec::new(),
-            causes: Causes {
-                vgprs: most_registers(0),
-                agprs: most_registers(1),
-                sgprs: most_registers(2),
-                deepest_stack: Some(self.chain(&calls.deepest_path(kernel))),
-                dynamic_stack,
-                ..Causes::default()
-            },
-        }
-    }
-
-    fn chain(&self, path: &[Node]) -> Chain {
-        let (mut functions, mut indirect) = (Vec::new(), false);
-        for &node in path {
-            if let Some(FunctionFacts { name, frame_bytes, .. }) = self.calls.function(node) {
-                let object =
-                    self.sources.get(name).map_or(self.unit.source(self.graph), String::as_str).to_owned();
-                functions.push(Function {
-                    name: self.options.readable(name),
-                    object,
-                    indirect,
-                    frame_bytes: *frame_bytes,
-                });
-            }
-            indirect = self.calls.function(node).is_none();
-        }
-        abridged(functions)
-    }
-
     fn name_and_file(&self, node: NodeId) -> (String, String) {
         (self.options.readable(&self.graph.nodes[node].symbol.name), self.graph.source(node).to_owned())
     }
@@ -127,11 +68,12 @@ impl Explainer<'_> {
     }
 
     /// The largest functions that the kernel's source calls, and that are no longer calls.
-    fn inlined(&self, reached: &Reached) -> Vec<Inlined> {
+    fn inlined(&self, reached: &Reached<NodeId>) -> Vec<Inlined> {
         let (mut in_body, mut found) = (HashSet::<NodeId>::from([reached.nodes[0]]), Vec::new());
         for &node in reached.nodes[1..].iter().filter(|&&it| self.graph.kind(it) == Kind::Function) {
-            let (user, is_indirect) = reached.users[&node];
-            if !is_indirect && in_body.contains(&user) && !self.remains(node) {
+            let is_from_body = reached.predecessor(node).is_some_and(|user| in_body.contains(&user));
+            if is_from_body && !self.remains(node) && !reach::is_reached_by_pointer(self.graph, reached, node)
+            {
                 in_body.insert(node);
                 found.push(node);
             }
@@ -145,12 +87,12 @@ impl Explainer<'_> {
     }
 
     /// Each with its size, which is 0 for a dynamic array.
-    fn variables(&self, reached: &Reached) -> Vec<(NodeId, u64)> {
+    fn variables(&self, reached: &Reached<NodeId>) -> Vec<(NodeId, u64)> {
         let lds = reached.nodes.iter().filter(|&&it| self.graph.kind(it) == Kind::Lds);
         lds.map(|&it| (it, self.graph.nodes[it].symbol.body.as_ref().map_or(0, |it| it.size))).collect()
     }
 
-    fn declared_lds(&self, reached: &Reached) -> Vec<Declaration> {
+    fn declared_lds(&self, reached: &Reached<NodeId>) -> Vec<Declaration> {
         let declare = |(node, size)| {
             let (name, object) = self.name_and_file(node);
             Declaration { name, object, size }
@@ -163,7 +105,7 @@ impl Explainer<'_> {
 
     /// LLVM's fields have no names, but it lays out variables of one size in the order of their names. A
     /// variable that the optimiser has removed or split matches no field, and is left out.
-    fn placed_lds(&self, kernel: &FunctionFacts, reached: &Reached) -> Vec<Variable> {
+    fn placed_lds(&self, kernel: &FunctionFacts, reached: &Reached<NodeId>) -> Vec<Variable> {
         let mut unplaced = self.variables(reached);
         unplaced.sort_by_key(|(node, _)| &self.graph.nodes[*node].symbol.name);
         let is_used_in_callee =
@@ -182,10 +124,11 @@ impl Explainer<'_> {
         let describe = |((node, size), address): ((NodeId, u64), u64)| {
             let step = |&function: &NodeId| {
                 let (name, object) = self.name_and_file(function);
-                let indirect = reached.users.get(&function).is_some_and(|(_, is_indirect)| *is_indirect);
+                let indirect = reach::is_reached_by_pointer(self.graph, reached, function);
                 Function { name, object, indirect, frame_bytes: 0 }
             };
-            let chain = abridged(reached.path_to(reached.users[&node].0).iter().map(step).collect());
+            let path = reached.path_to(node);
+            let chain = abridged(path[..path.len() - 1].iter().map(step).collect());
             let (name, object) = self.name_and_file(node);
             Variable { name, object, address, size, chain: Some(chain) }
         };

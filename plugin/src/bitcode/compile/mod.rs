@@ -3,7 +3,6 @@
 
 mod causes;
 mod checks;
-mod closed;
 mod history;
 mod origins;
 mod progress;

@@ -4,8 +4,8 @@ use super::{Built, causes};
 use crate::analysis::input::CompiledUnit;
 use crate::base::options::Options;
 use crate::bitcode::plan::Unit;
-use crate::bitcode::program::graph::{Graph, Referent};
-use crate::bitcode::program::summary::{Keep, Kind};
+use crate::bitcode::program::graph::Graph;
+use crate::bitcode::program::summary::Keep;
 use crate::bitcode::text::restore::RealValues;
 
 pub fn describe(graph: &Graph, unit: &Unit, built: &Built, options: &Options) -> CompiledUnit {
@@ -17,11 +17,7 @@ pub fn describe(graph: &Graph, unit: &Unit, built: &Built, options: &Options) ->
     let own_source = unit.source(graph);
     for entry in &unit.entries {
         let node = &graph.nodes[entry.node];
-        if entry.bindings.is_none() {
-            if let (Referent::Outside(outside), false) = (node.referent, node.symbol.kind == Kind::Function) {
-                described.outside_variables.push(graph.outside[outside].name.clone());
-            }
-        } else if graph.source(entry.node) != own_source {
+        if entry.bindings.is_some() && graph.source(entry.node) != own_source {
             let mut unique_name = graph.unique_name(entry.node);
             real.restore_text(&mut unique_name);
             for name in [unique_name, node.symbol.name.clone()] {
@@ -29,6 +25,7 @@ pub fn describe(graph: &Graph, unit: &Unit, built: &Built, options: &Options) ->
             }
         }
     }
-    described.kernels = causes::of_kernels(graph, unit, built, &described.sources, options);
+    described.kernels = causes::of_kernels(graph, unit, built, options);
+    described.functions.clone_from(&built.functions);
     described
 }

@@ -1,110 +1,99 @@
 //! What a kernel's source code reaches, before LLVM has inlined or removed anything.
 
+use crate::analysis::limits;
 use crate::base::options::Options;
 use crate::bitcode::plan::Unit;
 use crate::bitcode::program::graph::{Graph, NodeId};
 use crate::bitcode::program::summary::Kind;
 use crate::gpu;
-use hashbrown::HashMap;
+use crate::model::walk::{self, Reached};
+use hashbrown::HashSet;
 use std::cmp::Reverse;
 
 const CULPRITS_SHOWN: usize = 5;
 
-/// The functions and LDS variables that a kernel reaches, the nearest first.
-pub struct Reached {
-    pub nodes: Vec<NodeId>,
-    /// The function that leads to each, and whether it does so through a pointer.
-    pub users: HashMap<NodeId, (NodeId, bool)>,
-}
-
-/// What a call through a pointer can reach in a closed unit.
+/// The functions of a unit whose address it takes.
 pub fn pointer_targets(graph: &Graph, unit: &Unit) -> Vec<NodeId> {
-    let symbols = unit.definitions().filter(|&it| graph.kind(it) == Kind::Function);
-    let is_any_taken = unit.definitions().any(|it| graph.body(it).calls_by_pointer);
-    let homes: hashbrown::HashSet<_> = unit.roots.iter().map(|(root, _)| *root).collect();
-    symbols.filter(|it| is_any_taken && homes.contains(it)).collect()
-}
-
-pub fn from_kernel(graph: &Graph, kernel: NodeId, pointer_targets: &[NodeId]) -> Reached {
-    let (mut reached, mut next) = (Reached { nodes: vec![kernel], users: HashMap::new() }, 0);
-    let mut unvisited_targets = pointer_targets;
-    while let Some(&user) = reached.nodes.get(next) {
-        next += 1;
-        // A dynamic array is only declared.
-        let Some(body) = &graph.nodes[user].symbol.body else { continue };
-        let direct = graph.uses(user).filter_map(|used| match used.referent.node() {
-            Some(node) if used.reference.calls != 0 => Some(node),
-            node => Some(node.unwrap_or(used.own)).filter(|&it| graph.kind(it) == Kind::Lds),
-        });
-        let indirect = if body.calls_by_pointer { std::mem::take(&mut unvisited_targets) } else { &[] };
-        for (node, is_indirect) in direct.map(|it| (it, false)).chain(indirect.iter().map(|&it| (it, true))) {
-            if node != kernel && !reached.users.contains_key(&node) {
-                reached.users.insert(node, (user, is_indirect));
-                reached.nodes.push(node);
-            }
+    let mut taken = HashSet::new();
+    for (used, node) in unit.definitions().flat_map(|user| graph.used_nodes(user)) {
+        if used.reference.takes_address {
+            taken.insert(node);
         }
     }
-    reached
+    unit.definitions().filter(|node| graph.kind(*node) == Kind::Function && taken.contains(node)).collect()
 }
 
-impl Reached {
-    /// From the kernel to a node.
-    pub fn path_to(&self, node: NodeId) -> Vec<NodeId> {
-        let mut path: Vec<_> = std::iter::successors(Some(node), |it| Some(self.users.get(it)?.0)).collect();
-        path.reverse();
-        path
-    }
+/// The functions and LDS variables that a kernel reaches, the nearest first.
+pub fn from_kernel(graph: &Graph, kernel: NodeId, pointer_targets: &[NodeId]) -> Reached<NodeId> {
+    let mut unvisited_targets = pointer_targets;
+    walk::reachable([kernel], |user| {
+        let mut successors: Vec<NodeId> = direct_successors(graph, user).collect();
+        if graph.nodes[user].symbol.body.as_ref().is_some_and(|body| body.calls_by_pointer) {
+            successors.extend(std::mem::take(&mut unvisited_targets));
+        }
+        successors
+    })
 }
 
-/// For a unit that LLVM has refused. LLVM names a kernel that needs too much LDS or stack, but not the causes.
-pub fn likely_excesses(graph: &Graph, unit: &Unit, gpu: &str, options: &Options) -> Vec<String> {
-    let Some(gpu) = gpu::by_name(gpu) else { return Vec::new() };
+/// What a function calls directly, and the LDS that it uses.
+fn direct_successors<'a>(graph: &'a Graph, user: NodeId) -> impl Iterator<Item = NodeId> + 'a {
+    // A dynamic array is only declared.
+    let uses = graph.nodes[user].symbol.body.is_some().then(|| graph.uses(user));
+    uses.into_iter().flatten().filter_map(|used| match used.referent.node() {
+        Some(callee) if used.reference.calls != 0 => Some(callee),
+        node => Some(node.unwrap_or(used.own)).filter(|&variable| graph.kind(variable) == Kind::Lds),
+    })
+}
+
+/// Whether the search has come to a node through a pointer.
+pub fn is_reached_by_pointer(graph: &Graph, reached: &Reached<NodeId>, node: NodeId) -> bool {
+    reached.predecessor(node).is_some_and(|user| direct_successors(graph, user).all(|other| other != node))
+}
+
+/// For a unit that LLVM has refused, and that so never comes to the pass. LLVM names a kernel that needs too
+/// much LDS or stack, but not the causes. These sums are of the source, so they only explain, and refuse nothing.
+pub fn likely_excesses(graph: &Graph, unit: &Unit, gpu_name: &str, options: &Options) -> Vec<String> {
+    let Some(gpu) = gpu::by_name(gpu_name) else { return Vec::new() };
+    let lds_limit = gpu.full_mode.lds_addressable;
+    let scratch_limit = gpu.max_scratch_per_wave / if gpu.wave32.is_some() { 32 } else { 64 };
     let name = |node: NodeId| options.short_name(&graph.nodes[node].symbol.name);
-    let (targets, mut lines) = (pointer_targets(graph, unit), Vec::new());
-    for &(root, _) in
-        unit.roots.iter().filter(|(root, _)| matches!(graph.kind(*root), Kind::Kernel | Kind::Function))
-    {
+    let targets = pointer_targets(graph, unit);
+
+    let mut lines = Vec::new();
+    for &(root, _) in &unit.roots {
+        if !matches!(graph.kind(root), Kind::Kernel | Kind::Function) {
+            continue;
+        }
+        // Add up the variables and the frames, each with its owner.
         let reached = from_kernel(graph, root, &targets);
-        let mut explain = |what: &str, limit: u64, bytes_of: &dyn Fn(NodeId) -> u64, way_out: &str| {
-            let mut culprits: Vec<_> = reached
-                .nodes
-                .iter()
-                .copied()
-                .filter(|&it| graph.nodes[it].symbol.body.is_some() && bytes_of(it) != 0)
-                .collect();
-            let total = culprits.iter().fold(0, |sum: u64, &it| sum.saturating_add(bytes_of(it)));
-            if total <= limit {
-                return;
+        let mut variables = Vec::new();
+        let mut frames = Vec::new();
+        for &node in &reached.nodes {
+            match &graph.nodes[node].symbol.body {
+                Some(body) if graph.kind(node) == Kind::Lds => variables.push((body.size, node)),
+                Some(body) if body.local_bytes != 0 => frames.push((body.local_bytes, node)),
+                _ => {}
             }
-            culprits.sort_by_key(|&it| Reverse(bytes_of(it)));
-            lines.push(format!(
-                "'{}' reaches {total} bytes of {what}, and the limit is {limit}; {way_out}",
-                name(root)
-            ));
-            for &node in culprits.iter().take(CULPRITS_SHOWN) {
+        }
+        let sum =
+            |parts: &[(u64, NodeId)]| parts.iter().fold(0, |sum: u64, (bytes, _)| sum.saturating_add(*bytes));
+        let lds = sum(&variables);
+        let scratch = sum(&frames);
+
+        let mut explain = |excess: String, mut culprits: Vec<(u64, NodeId)>, way_out: &str| {
+            lines.push(format!("as written, '{}' {excess}; {way_out}", name(root)));
+            culprits.sort_by_key(|(bytes, _)| Reverse(*bytes));
+            for &(bytes, node) in culprits.iter().take(CULPRITS_SHOWN) {
                 let chain: Vec<_> = reached.path_to(node).into_iter().map(name).collect();
-                lines.push(format!(
-                    "  {} bytes: {} ({})",
-                    bytes_of(node),
-                    chain.join(" -> "),
-                    graph.source(node)
-                ));
+                lines.push(format!("  {bytes} bytes: {} ({})", chain.join(" -> "), graph.source(node)));
             }
         };
-        let lds_bytes = |it| if graph.kind(it) == Kind::Lds { graph.body(it).size } else { 0 };
-        explain(
-            "LDS",
-            gpu.full_mode.lds_addressable,
-            &lds_bytes,
-            "shrink these variables, or split the kernel",
-        );
-        let limit = gpu.max_scratch_per_wave / if gpu.wave32.is_some() { 32 } else { 64 };
-        explain(
-            "local variables",
-            limit,
-            &|it| graph.body(it).local_bytes,
-            "move large arrays to global memory",
-        );
+        if lds > lds_limit {
+            explain(limits::too_much_lds(lds, lds_limit, gpu_name), variables, limits::LESS_LDS);
+        }
+        if scratch > scratch_limit {
+            explain(limits::too_much_scratch(scratch, scratch_limit, gpu_name), frames, limits::LESS_SCRATCH);
+        }
     }
     lines
 }

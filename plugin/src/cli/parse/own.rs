@@ -56,7 +56,7 @@ impl Parser {
             "why-recompiled" => options.codegen.explains_recompiles = true,
             "indirect-calls" => {
                 options.indirect_calls =
-                    Some(value.choice(&[("all", IndirectCalls::All), ("typed", IndirectCalls::Typed)])?)
+                    value.choice(&[("all", IndirectCalls::All), ("typed", IndirectCalls::Typed)])?
             }
             "no-imports-from" => {
                 let text = value.text()?;

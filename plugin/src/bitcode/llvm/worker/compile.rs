@@ -1,16 +1,14 @@
 //! Optimises a unit, and generates its code.
 
 use super::ffi::{Function, Module, Outcome, TargetMachine, linkage};
-use super::frames::Frames;
 use super::printed::Printed;
 use super::switches::{Step, Switches};
-use super::{assemble, facts, lds_blocks, link, registers, retrofit};
+use super::{assemble, closed, facts, lds_blocks, link, retrofit};
 use crate::bitcode::llvm::protocol::{
     Assemble, Assembled, Attributes, Compile, Compiled, FunctionFacts, Generate, Generated, Machine,
     ObjectLinking, Optimise, Optimised, Optimiser, Promise, Source,
 };
 use crate::bitcode::program::summary::Visibility;
-use crate::elf::file::ObjectFile;
 use hashbrown::HashMap;
 
 /// Every LLVM that we support knows it.
@@ -88,8 +86,11 @@ impl Compiler {
         if module.variables().any(|array| array.is_llvms_array() && array.name().ends_with(b"tors")) {
             target.run_passes(&mut module, STRUCTOR_LOWERING, false)?;
         }
+        facts::give_symbols(&module);
         if machine.object_linking == ObjectLinking::Off {
-            self.generate_closed(&mut module, &target, machine, as_assembly)
+            let mut generated = closed::emit(&mut module, &target, machine, &mut self.printed, as_assembly)?;
+            lds_blocks::note_fields(&module, &mut generated.functions);
+            Ok(generated)
         } else {
             keep_promises(&module, promises);
             self.generate_open(&mut module, &target, machine, as_assembly)
@@ -112,40 +113,12 @@ impl Compiler {
             target.run_passes(module, ATTRIBUTOR, false)?;
         }
         let mut functions = facts::describe(module);
+        facts::note_modes(module, machine, &mut functions);
         let code = match machine.object_linking {
             ObjectLinking::Retrofit => retrofit::emit(module, target, &mut self.printed, as_assembly)?,
             _ => target.emit(module, as_assembly)?,
         };
         note_attributes(module, &mut functions);
-        Ok(Generated { code, functions })
-    }
-
-    fn generate_closed(
-        &mut self,
-        module: &mut Module,
-        target: &TargetMachine,
-        machine: &Machine,
-        as_assembly: bool,
-    ) -> Outcome<Generated> {
-        let mut functions = facts::describe(module);
-        // Without calls, a kernel's own figures say it all.
-        let has_calls =
-            functions.iter().any(|function| !function.callees.is_empty() || function.calls_by_pointer);
-        let mut frames = has_calls.then(|| Frames::ask(module));
-        let code = target.emit(module, as_assembly);
-        if let Some(frames) = &mut frames {
-            frames.read(&mut self.printed);
-        }
-        let code = code?;
-        lds_blocks::note_fields(module, &mut functions);
-        if let Some(frames) = frames.filter(|_| !as_assembly) {
-            for function in &mut functions {
-                let frame = frames.of(&function.name);
-                function.frame_bytes = frame.bytes;
-                function.frame_padding = frame.most_padding;
-            }
-            registers::count(module, machine, &ObjectFile::parse(&code)?, &mut functions);
-        }
         Ok(Generated { code, functions })
     }
 }

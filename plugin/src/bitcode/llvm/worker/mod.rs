@@ -7,6 +7,7 @@
 #![deny(unsafe_code)]
 
 mod assemble;
+mod closed;
 mod compile;
 mod facts;
 mod ffi;

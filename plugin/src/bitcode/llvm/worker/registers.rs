@@ -1,7 +1,8 @@
 //! Finds the registers that each function of a closed unit names itself. LLVM states only each kernel's
-//! total, so this reads the disassembly. It serves the report, and no descriptor depends on it.
+//! total, so this reads the disassembly, and the constraints of inline assembly. It serves the report.
 
-use super::ffi::{Disassembler, Module};
+use super::facts;
+use super::ffi::{Disassembler, Function, Module};
 use crate::bitcode::llvm::protocol::{FunctionFacts, Machine};
 use crate::elf::file::ObjectFile;
 use crate::elf::symbol::SymbolExt as _;
@@ -12,34 +13,57 @@ use hashbrown::HashMap;
 const FIRST_MAJOR: u32 = 8;
 const WORD_BYTES: usize = 4;
 
-pub fn count(module: &Module, machine: &Machine, file: &ObjectFile, functions: &mut [FunctionFacts]) {
-    if gpu::by_name(&machine.gpu).is_none_or(|it| it.major < FIRST_MAJOR) {
+/// `described` is what `facts::describe` has given for this module.
+pub fn count(module: &Module, machine: &Machine, file: &ObjectFile, described: &mut [FunctionFacts]) {
+    // The total of a kernel that calls nothing is its own count.
+    let is_wanted = |facts: &FunctionFacts| {
+        facts.is_defined && (!facts.is_kernel || !facts.callees.is_empty() || facts.calls_by_pointer)
+    };
+    if !described.iter().any(is_wanted)
+        || gpu::by_name(&machine.gpu).is_none_or(|gpu| gpu.major < FIRST_MAJOR)
+    {
         return;
     }
     let Some(mut disassembler) = Disassembler::new(module, machine) else { return };
-    let symbols = file.all_symbols().filter(|(_, it)| it.is_function());
-    let bodies: HashMap<_, _> =
-        symbols.map(|(index, _)| (file.symbol_name(index), file.bytes_of(index))).collect();
-    for function in functions {
-        let mut code = bodies.get(&function.name[..]).copied().flatten().unwrap_or_default();
+    let mut bodies = HashMap::new();
+    for (symbol, _) in file.all_symbols().filter(|(_, entry)| entry.is_function()) {
+        bodies.insert(file.symbol_name(symbol), file.bytes_of(symbol));
+    }
+    for (function, facts) in facts::functions(module).into_iter().zip(described) {
+        if !is_wanted(facts) {
+            continue;
+        }
+        let mut code = bodies.get(&facts.name[..]).copied().flatten().unwrap_or_default();
         while code.len() >= WORD_BYTES {
             let (size, line) = disassembler.decode(code).unwrap_or_default();
-            note_operands(line, &mut function.registers);
+            note_operands(line, &mut facts.registers);
             code = &code[size.clamp(WORD_BYTES, code.len())..];
+        }
+        note_constraints(function, &mut facts.registers);
+    }
+}
+
+/// Inline assembly can claim a register that no instruction names.
+fn note_constraints(function: Function, counts: &mut [u32; 3]) {
+    for call in function.instructions().filter_map(|instruction| instruction.as_call()) {
+        if call.callee().is_inline_assembly() {
+            // It is printed as `asm "CODE", "CONSTRAINTS"`.
+            let printed = call.callee().to_text();
+            note_operands(printed.rsplit(|&byte| byte == b'"').nth(1).unwrap_or_default(), counts);
         }
     }
 }
 
 /// An operand looks like `v7`, `v7.l` or `s[4:5]`.
 fn note_operands(line: &[u8], counts: &mut [u32; 3]) {
-    for word in line.split(|it| !it.is_ascii_alphanumeric() && !b"_[:".contains(it)) {
+    for word in line.split(|byte| !byte.is_ascii_alphanumeric() && !b"_[:".contains(byte)) {
         let Some((letter, number)) = word.split_first() else { continue };
-        let Some(kind) = b"vas".iter().position(|it| it == letter) else { continue };
+        let Some(kind) = b"vas".iter().position(|known| known == letter) else { continue };
         let last = match number.strip_prefix(b"[") {
-            Some(range) => range.rsplit(|&it| it == b':').next().unwrap_or_default(),
+            Some(range) => range.rsplit(|&byte| byte == b':').next().unwrap_or_default(),
             None => number,
         };
-        if let Some(last) = str::from_utf8(last).ok().and_then(|it| it.parse::<u16>().ok()) {
+        if let Some(last) = str::from_utf8(last).ok().and_then(|digits| digits.parse::<u16>().ok()) {
             counts[kind] = counts[kind].max(u32::from(last) + 1);
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! Such an object leaves LDS addresses to the linker, and has records of what each function needs and
 //! calls. LLVM is told not to lay out LDS, and `lds` turns each use of a variable into a relocation. Calls
-//! and uses are read from the module, and `Frames` gives the stack frames. LLVM states register counts
+//! and uses are read from the module, and `frames` gives the stack frames. LLVM states register counts
 //! only for kernels, so `scaffold` gives each function a *witness*: a kernel that does nothing but call it.
 //! At last `object` takes all that scaffolding out of the object, and `records` puts the records in.
 //!
@@ -15,7 +15,7 @@ mod records;
 mod scaffold;
 
 use super::ffi::{Module, Outcome, TargetMachine};
-use super::frames::Frames;
+use super::frames;
 use super::printed::Printed;
 use crate::elf::file::ObjectFile;
 
@@ -34,12 +34,13 @@ pub fn emit(
     let functions = records::describe(module, &variables);
     let variables: Vec<_> = variables.into_iter().map(|(variable, _)| variable).collect();
     scaffold::add(module);
-    let mut frames = Frames::ask(module);
+    let question = frames::ask(module);
     let code = target.emit(module, false);
-    frames.read(printed);
+    let frames = question.read_answer(module, printed);
     scaffold::hide_from_diagnostics(printed);
 
     let code = code?;
+    let frames = frames?;
     let file = ObjectFile::parse(&code)?;
     let mut object = object::Rewriter::without_scaffolding(&file, !module.assembly().is_empty())?;
     for variable in &variables {

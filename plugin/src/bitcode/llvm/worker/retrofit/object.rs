@@ -12,7 +12,7 @@ use crate::elf::msgpack::{Reader, Writer};
 use crate::elf::relocation::{self, RelocationExt as _};
 use crate::elf::symbol::{SHN_AMDGPU_LDS, SymbolExt as _};
 use crate::elf::writer::{self, FIRST_FREE_SECTION, NewSection, NewSymbol, SYMBOL_TABLE};
-use crate::elf::{Parsed, descriptor, note, records};
+use crate::elf::{Parsed, descriptor, note, records, require, text};
 use hashbrown::HashMap;
 use libwild::hook::{Header, Symbol};
 use memchr::memmem;
@@ -96,7 +96,7 @@ impl<'a> Rewriter<'a> {
             new.header.sh_link.set(LE, renumber(header.sh_link(LE)));
             if relocation::is_relocation_section(header) {
                 let target = SectionId::new(header.sh_info(LE) as usize);
-                let relocations = copy_relocations(file, target, &symbols, &gaps);
+                let relocations = copy_relocations(file, target, &symbols, &gaps)?;
                 new = NewSection::relocations(
                     file.section_name(target),
                     renumber(header.sh_info(LE)),
@@ -250,7 +250,7 @@ fn copy_relocations(
     section: SectionId,
     symbols: &IdVec<SymbolId, Option<SymbolId>>,
     gaps: &IdVec<SectionId, Gaps>,
-) -> Vec<libwild::hook::Relocation> {
+) -> Parsed<Vec<libwild::hook::Relocation>> {
     let mut copies = Vec::new();
     for old in file.relocations_of(section).iter().filter(|it| !gaps[section].contain(it.offset())) {
         let mut addend = old.addend();
@@ -262,12 +262,19 @@ fn copy_relocations(
             let offset = if is_constants { file.contents(target).len() as u64 } else { addend as u64 };
             addend -= (offset - gaps[target].moved(offset)) as i64;
         }
-        copies
-            .extend(symbols[old.symbol()].map(|symbol| {
-                relocation::new(gaps[section].moved(old.offset()), symbol, old.kind(), addend)
-            }));
+        // What only describes the scaffolding may lose its relocations, but code and data may not.
+        let Some(symbol) = symbols[old.symbol()] else {
+            require!(
+                !file.has_flag(section, elf::SHF_ALLOC),
+                "section {} refers to '{}', which is not to be linked",
+                text(file.section_name(section)),
+                text(file.symbol_name(old.symbol()))
+            );
+            continue;
+        };
+        copies.push(relocation::new(gaps[section].moved(old.offset()), symbol, old.kind(), addend));
     }
-    copies
+    Ok(copies)
 }
 
 fn notes_without_witnesses(mut rest: &[u8]) -> Parsed<Vec<u8>> {

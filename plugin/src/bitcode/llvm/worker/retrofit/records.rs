@@ -7,7 +7,7 @@ use crate::analysis::resources::{Resources, total_sgprs};
 use crate::base::ids::SymbolId;
 use crate::base::text::text;
 use crate::bitcode::llvm::worker::facts;
-use crate::bitcode::llvm::worker::ffi::{FunctionType, Module, Outcome, linkage};
+use crate::bitcode::llvm::worker::ffi::{FunctionType, Module, Outcome};
 use crate::bitcode::llvm::worker::frames::Frames;
 use crate::elf::descriptor::{self, Descriptor};
 use crate::elf::file::ObjectFile;
@@ -31,19 +31,9 @@ pub struct Described {
     type_id: Option<Vec<u8>>,
 }
 
-/// Also sees to it that each function gets a symbol.
 pub fn describe(module: &Module, variables: &[(LdsVariable, Users)]) -> Vec<Described> {
-    let functions = facts::functions(module);
-    for function in &functions {
-        if function.linkage() == linkage::PRIVATE {
-            function.set_linkage(linkage::INTERNAL);
-        }
-        if function.name().is_empty() {
-            function.set_name(b"anon");
-        }
-    }
     let mut described = Vec::new();
-    for (function, facts) in functions.into_iter().zip(facts::describe(module)) {
+    for (function, facts) in facts::functions(module).into_iter().zip(facts::describe(module)) {
         let mut callees = BTreeSet::new();
         let mut called_type_ids = BTreeSet::new();
         for call in function.instructions().filter_map(|instruction| instruction.as_call()) {
@@ -115,17 +105,14 @@ pub fn add(
             let (entry, descriptor) =
                 found.ok_or_else(|| format!("LLVM states no resources for '{}'", text(&function.name)))?;
             let stated = stated_needs(&target, entry, &descriptor, !function.is_kernel);
-            // The witness's stack has its own frame, then the function's with its padding, and then the callees'.
-            let frame = frames.of(&function.name);
-            let padding =
-                frame.most_padding.min(stated.stack.saturating_sub(frames.of(&kernel).bytes + frame.bytes));
+            let frame = padded_frame(function, &kernel, frames, stated.stack, &descriptor, &target)?;
             let mut flags = Flags::VCC | Flags::FLAT_SCRATCH;
             flags.set(Flags::DYNAMIC_STACK, function.has_dynamic_stack);
             writer.add(Record::Flags(flags));
             writer.add(Record::Sgprs(stated.sgprs));
             writer.add(Record::Vgprs(stated.vgprs));
             writer.add(Record::Agprs(stated.agprs));
-            writer.add(Record::Frame((frame.bytes + padding).try_into().unwrap_or(u32::MAX)));
+            writer.add(Record::Frame(frame.try_into().unwrap_or(u32::MAX)));
             function
                 .variables
                 .iter()
@@ -151,6 +138,32 @@ pub fn add(
     }
     object.add_records(writer);
     Ok(())
+}
+
+/// `kernel` is the function's witness, or the function itself. Its stack of `stated_stack` bytes has the
+/// witness's frame, then the function's with its padding, and then the callees'.
+fn padded_frame(
+    function: &Described,
+    kernel: &[u8],
+    frames: &Frames,
+    stated_stack: u64,
+    descriptor: &Descriptor,
+    target: &Target,
+) -> Outcome<u64> {
+    let frame = frames.of(&function.name)?;
+    let witness_bytes = if function.is_kernel { 0 } else { frames.of(kernel)?.bytes };
+    let unexplained = stated_stack.saturating_sub(witness_bytes + frame.bytes);
+    // For a dynamic stack, LLVM can add a guess.
+    let is_exact = target.can_state_dynamic_stack() && descriptor.get(descriptor::DYNAMIC_STACK) == 0;
+    if is_exact && function.callees.is_empty() && unexplained > frame.most_padding {
+        return Err(format!(
+            "it gives '{}' {} bytes of stack, but a frame of only {}",
+            text(&function.name),
+            stated_stack - witness_bytes,
+            frame.bytes
+        ));
+    }
+    Ok(frame.bytes + frame.most_padding.min(unexplained))
 }
 
 fn descriptor_at(file: &ObjectFile, symbol: SymbolId) -> Option<Descriptor> {
