@@ -71,7 +71,6 @@ struct Scope {
     needs: Needs,
     flags: Flags,
     has_resources: bool,
-    has_frame: bool,
     occupancy: Option<u32>,
     wave_size: Option<u32>,
 }
@@ -269,7 +268,6 @@ impl Scope {
             needs: Needs::default(),
             flags: Flags::empty(),
             has_resources: false,
-            has_frame: false,
             occupancy: None,
             wave_size: None,
         }
@@ -283,10 +281,7 @@ impl Scope {
             Record::Sgprs(count) => needs.sgprs = needs.sgprs.max(count),
             Record::Vgprs(count) => needs.vgprs = needs.vgprs.max(count),
             Record::Agprs(count) => needs.agprs = needs.agprs.max(count),
-            Record::Frame(bytes) => {
-                needs.stack = needs.stack.max(bytes.into());
-                self.has_frame = true;
-            }
+            Record::Frame(bytes) => needs.stack = needs.stack.max(bytes.into()),
             Record::Occupancy(waves) => return self.occupancy = Some(waves),
             Record::WaveSize(size) => return self.wave_size = Some(size),
             _ => return,
@@ -296,10 +291,6 @@ impl Scope {
 
     fn needs(&self, target: &Target) -> Parsed<Needs> {
         require!(self.occupancy != Some(0), "has invalid ABI occupancy 0");
-        require!(
-            self.has_frame || !self.has_resources,
-            "has resource records, but none of its stack frame; compile it again, or state a frame of 0 bytes"
-        );
         let says = |flag| self.flags.contains(flag);
         let mut traits = match self.wave_size.or(says(Flags::WAVE32).then_some(32)) {
             None => Traits::empty(),
