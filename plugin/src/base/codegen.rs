@@ -3,6 +3,7 @@
 use super::error::{Error, ErrorKind, Result};
 use super::response::Expanded;
 use super::words;
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// How LLVM bitcode inputs are compiled. The default suits most links.
@@ -43,6 +44,9 @@ pub struct Codegen {
     pub(crate) has_partitions: bool,
     /// A pass pipeline in place of the level's.
     pub(crate) passes: Option<String>,
+    /// In place of the level's.
+    pub(crate) tuning: Option<Tuning>,
+    pub(crate) llvm_warnings: LlvmWarnings,
     /// Device functions are not exported, whatever their visibility.
     pub(crate) internalizes: bool,
     /// Options that LLVM's C API cannot carry out.
@@ -95,6 +99,32 @@ pub enum Cache {
     Off,
 }
 
+/// The optimiser's switches that the text of a pipeline cannot set.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Tuning {
+    /// Also whether they are interleaved, as in clang.
+    pub unrolls_loops: bool,
+    pub vectorises_loops: bool,
+    /// LLVM's SLP vectoriser.
+    pub vectorises_straight_code: bool,
+}
+
+impl Tuning {
+    /// That of ld.lld.
+    pub const fn for_level(level: u8) -> Self {
+        Self { unrolls_loops: true, vectorises_loops: level > 1, vectorises_straight_code: level > 1 }
+    }
+}
+
+/// Which of LLVM's warnings the user gets to see.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LlvmWarnings {
+    All,
+    /// Not those of clang's `-Wpass-failed`, which say that a pragma or an attribute could not be followed.
+    NotOfFailedPasses,
+    None,
+}
+
 /// What becomes of the bitcode. After anything but objects, nothing is linked.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Emit {
@@ -123,6 +153,8 @@ impl Default for Codegen {
             backend_level: None,
             has_partitions: false,
             passes: None,
+            tuning: None,
+            llvm_warnings: LlvmWarnings::All,
             internalizes: false,
             unsupported: Vec::new(),
             avoids_native_object_linking: false,

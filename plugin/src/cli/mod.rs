@@ -2,6 +2,7 @@
 
 mod aliases;
 mod allocator;
+mod cache_kernels;
 mod callers;
 mod doctor;
 mod exit;
@@ -40,6 +41,9 @@ pub fn main() -> ! {
 }
 
 fn start(arguments: Vec<OsString>) -> Result {
+    if arguments == [cache_kernels::OFFER] {
+        std::process::exit(cache_kernels::answer_offer());
+    }
     if let Some(position) = arguments.iter().position(|it| it == "--run" || it == "-run") {
         let Err(error) = run::run(&arguments[..position], &arguments[position + 1..]);
         return Err(error);
@@ -67,10 +71,17 @@ fn start(arguments: Vec<OsString>) -> Result {
     match &command.action {
         Action::Help => print(HELP),
         Action::Doctor => doctor::run(&options),
-        Action::InstallAliases(folder) => aliases::install(folder),
+        Action::InstallAliases(folder) => {
+            aliases::install(folder)?;
+            if command.caches_kernels {
+                cache_kernels::install_plugin(folder)?;
+            }
+            Ok(())
+        }
         Action::Nothing => Ok(()),
         Action::Link => {
             options.jobserver = jobserver;
+            cache_kernels::adopt_from_input(&mut options);
             link::link(&command, options, &expanded)
         }
     }

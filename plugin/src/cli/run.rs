@@ -6,7 +6,7 @@
 
 use super::parse::{self, PathArgument};
 use super::summary::Summary;
-use super::{aliases, signals, usage};
+use super::{aliases, cache_kernels, signals, usage};
 use crate::base::codegen::{path_from_environment, user_cache};
 use crate::base::error::{Error, Result};
 use crate::base::response::Expanded;
@@ -46,7 +46,10 @@ pub fn run(before: &[OsString], after: &[OsString]) -> Result<Infallible> {
         tempfile::tempdir().map_err(|cause| Error::io("create a folder in", &env::temp_dir(), cause))?;
     let mut command = Command::new(program);
     command.args(arguments).env(build::FOLDER_VARIABLE, folder.path());
-    select_us(&mut command, folder.path())?;
+    let aliases = select_us(&mut command, folder.path())?;
+    if parsed.caches_kernels {
+        cache_kernels::enable(&mut command, &aliases)?;
+    }
     if !link_arguments.is_empty() {
         let all = [options_from_environment()?, link_arguments].concat();
         command.env(OPTIONS_VARIABLE, OsString::from_vec(words::join(&all)));
@@ -55,7 +58,7 @@ pub fn run(before: &[OsString], after: &[OsString]) -> Result<Infallible> {
     let status =
         signals::run_forwarding(&mut command).map_err(|cause| Error::io("run", Path::new(program), cause))?;
 
-    Summary::read(folder.path()).print(status.success());
+    Summary::read(folder.path(), parsed.caches_kernels).print(status.success());
     drop(folder);
     signals::exit_like(status)
 }

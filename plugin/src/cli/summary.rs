@@ -2,6 +2,7 @@
 
 use super::say;
 use super::tally::{self, Event, FinishedBy, LinkRecord};
+use std::collections::BTreeMap;
 use std::io::Write as _;
 use std::path::Path;
 use std::time::Duration;
@@ -14,37 +15,56 @@ const COMPILER_KIB: libc::c_long = 40 << 10;
 
 #[derive(Default)]
 pub struct Summary {
+    caches_kernels: bool,
     links: Vec<LinkRecord>,
+    /// The number of compiles for each reason.
+    left_to_clang: BTreeMap<String, usize>,
 }
 
 impl Summary {
-    pub fn read(build_folder: &Path) -> Self {
-        let mut summary = Self::default();
+    pub fn read(build_folder: &Path, caches_kernels: bool) -> Self {
+        let mut summary = Self { caches_kernels, ..Self::default() };
         for event in tally::read(build_folder) {
             match event {
                 Event::Link(link) => summary.links.push(link),
+                Event::LeftToClang { reason } => *summary.left_to_clang.entry(reason).or_default() += 1,
             }
         }
         summary
     }
 
     pub fn print(&self, has_succeeded: bool) {
-        if self.links.is_empty() {
-            if has_succeeded && has_run_a_compiler() {
-                let advice = "no device link reached wild-amdgpu. If the build had one to do, check that it names no \
-                    other linker with -B or --ld-path; wild-amdgpu --doctor tries each compiler";
-                say("note", advice);
-            }
-            return;
-        }
         // After a failure, the user is looking for the error.
         if has_succeeded {
-            for advice in [self.advice_on_finished_objects(), self.advice_on_bundler()].into_iter().flatten()
-            {
+            for advice in self.advice() {
                 say("note", &advice);
             }
         }
-        let _ = std::io::stderr().write_all(format!("wild-amdgpu: {}\n", self.counts()).as_bytes());
+        if !self.links.is_empty() {
+            let _ = std::io::stderr().write_all(format!("wild-amdgpu: {}\n", self.counts()).as_bytes());
+        }
+    }
+
+    fn advice(&self) -> Vec<String> {
+        let mut advice = Vec::new();
+        for (reason, &count) in &self.left_to_clang {
+            let compiles = counted(count, "device compile");
+            advice.push(format!("--cache-kernels left {compiles} to clang, because {reason}"));
+        }
+        if !advice.is_empty() {
+            return advice;
+        }
+        if !self.links.is_empty() {
+            advice.extend(self.advice_on_finished_objects());
+            advice.extend(self.advice_on_bundler());
+        } else if has_run_a_compiler() {
+            advice.push(
+                "no device link reached wild-amdgpu. If the build had one to do, check that it names no other \
+                 linker with -B or --ld-path; wild-amdgpu --doctor tries each compiler"
+                    .into(),
+            );
+        }
+        advice
     }
 
     fn advice_on_finished_objects(&self) -> Option<String> {
@@ -55,9 +75,9 @@ impl Summary {
                     .into(),
             );
         }
-        self.links.iter().all(|link| link.finished_by.is_some()).then(|| {
+        (!self.caches_kernels && self.links.iter().all(|link| link.finished_by.is_some())).then(|| {
             "the device links got only finished objects, so the compiler did all the work, and the cache saved none of it; \
-             without -fgpu-rdc, compile with --offload-new-driver or -foffload-lto to hand over bitcode"
+             without -fgpu-rdc, put --cache-kernels before --run"
                 .into()
         })
     }

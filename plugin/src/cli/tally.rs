@@ -15,6 +15,10 @@ const FILE_NAME: &str = "tally";
 #[derive(Serialize, Deserialize)]
 pub enum Event {
     Link(LinkRecord),
+    /// `--cache-kernels` could not take over the compile of one file for one GPU.
+    LeftToClang {
+        reason: String,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

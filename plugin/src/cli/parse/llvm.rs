@@ -104,7 +104,7 @@ fn plugin_option(option: &str, codegen: &mut Codegen) -> Result {
 }
 
 /// `-mllvm OPTION`
-fn backend_option(option: &str, codegen: &mut Codegen) {
+pub fn backend_option(option: &str, codegen: &mut Codegen) {
     let bare = option.trim_start_matches('-');
     let (name, value) = bare.split_once('=').unwrap_or((bare, ""));
     match name {

@@ -6,6 +6,8 @@ mod names;
 mod own;
 mod value;
 
+pub use llvm::backend_option;
+
 use super::usage;
 use crate::base::diagnostics::Diagnostics;
 use crate::base::error::Result;
@@ -25,6 +27,7 @@ pub struct Command {
     pub announces_version: bool,
     pub prints_timings: bool,
     pub may_fork: bool,
+    pub caches_kernels: bool,
     pub hides_warnings: bool,
     /// Those that the command line itself gave rise to.
     pub diagnostics: Diagnostics,

@@ -85,6 +85,7 @@ impl Parser {
             "chroot" => options.chroot.get_or_insert_default().0 = value.path()?,
             "chroot-folder" => options.chroot.get_or_insert_default().1 = value.path()?,
             "doctor" => command.action = Action::Doctor,
+            "cache-kernels" => command.caches_kernels = true,
             "run" => {
                 return Err(usage(
                     "--run must be followed by a command, and works only under the name wild-amdgpu",
