@@ -8,20 +8,30 @@ from pathlib import Path
 from interpreter import Device
 from toolchain import compiler
 from toolchain.project import Project
-from toolchain.tools import AMD_LIBLLVMS, CLANG, DRIVER_OPTIONS, LIBLLVMS, run
+from toolchain.tools import AMD_LIBLLVMS, CLANG, DRIVER_OPTIONS, LIBLLVMS
+from wild_amdgpu_check import host
+from wild_amdgpu_check.generate import DYNAMIC_STACK_BYTES, GROUP_SIZE, KERNELS, generate
 
 from .cost import Cost
-from .generate import GROUP_SIZE, KERNELS, generate
 
-HERE = Path(__file__).parent
 GPUS = ["gfx942", "gfx1100"]
-# What the runtime adds for a kernel with a dynamic stack.
-DYNAMIC_STACK_BYTES = 4096
+
+
+def launch(code_object: Path, argument: int, dynamic_lds: int) -> list[tuple[list[int], Cost]]:
+    """Each kernel's answer and cost."""
+    device, results = Device(code_object), []
+    for kernel in KERNELS:
+        out = device.allocate(bytes(4 * GROUP_SIZE))
+        device.executed.clear()
+        device.launch(kernel, [out, argument], 1, GROUP_SIZE, dynamic_lds, DYNAMIC_STACK_BYTES)
+        answer = list(struct.unpack(f"<{GROUP_SIZE}I", device.view(out, 4 * GROUP_SIZE)))
+        results.append((answer, Cost.of(device, kernel)))
+    return results
 
 
 class Case:
     def __init__(self, seed: int, project: Project) -> None:
-        self.project, self.gpu, self.argument = project, GPUS[seed % 2], seed * 37 + 11
+        self.project, self.gpu = project, GPUS[seed % 2]
         self.program = generate(seed)
         self.options = [*DRIVER_OPTIONS, f"-plugin-opt=mcpu={self.gpu}"]
         self.modules, self.objects = cache(self._modules), cache(self._objects)
@@ -37,24 +47,13 @@ class Case:
 
     @cached_property
     def expected(self) -> list[list[int]]:
-        sources = [self.project.write(f"host{n}.cpp", text) for n, text in enumerate(self.program.files)]
-        options = ["-w", "-std=c++17", "-fno-rtti", "-fno-exceptions", f"-DGROUP_SIZE={GROUP_SIZE}"]
-        host = self.project.folder / "host"
-        run(CLANG, *options, "-include", HERE / "host.h", HERE / "host.cpp", *sources, "-lstdc++", "-o", host)
-        return [list(map(int, line.split())) for line in run(host, str(self.argument)).splitlines()]
+        return host.answers(self.program, self.project.folder, CLANG)
 
     def interpret(self, code_object: Path) -> list[list[int]]:
         return [answer for answer, _ in self.launch(code_object)]
 
     def launch(self, code_object: Path) -> list[tuple[list[int], Cost]]:
-        device, results = Device(code_object), []
-        for kernel in KERNELS:
-            out = device.allocate(bytes(4 * GROUP_SIZE))
-            device.executed.clear()
-            device.launch(kernel, [out, self.argument], 1, GROUP_SIZE, self.program.dynamic_lds, DYNAMIC_STACK_BYTES)
-            answer = list(struct.unpack(f"<{GROUP_SIZE}I", device.view(out, 4 * GROUP_SIZE)))
-            results.append((answer, Cost.of(device, kernel)))
-        return results
+        return launch(code_object, self.program.argument, self.program.dynamic_lds)
 
     def outcome(self, route: str) -> str:
         """`RIGHT`, or what is wrong with a route's kernels."""

@@ -50,7 +50,7 @@ def test_the_check_can_fail(project, damage):
     case, objects = Case(0, project), [project.hip("kernels", KERNELS), project.hip("helper", HELPER)]
     case.program.dynamic_lds = 0
     linked = project.link(*objects)
-    right = [(65 - me) * case.argument + 66 - me for me in range(66)]
+    right = [(65 - me) * case.program.argument + 66 - me for me in range(66)]
     assert case.interpret(linked.path)[0] == right
 
     data, kernel = bytearray(linked.data), linked.kernels["first"]

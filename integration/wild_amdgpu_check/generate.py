@@ -3,6 +3,8 @@
 Every function takes a work-item's own value `x` and a value `u` that the workgroup shares. Control flow
 depends only on `u`, so barriers are safe anywhere. A function holds values in LDS, registers or scratch
 across its calls, so a callee that tramples on them changes the answer.
+
+Every fifth program is large: its functions have so much code that the linker cuts it by default.
 """
 
 import random
@@ -14,6 +16,11 @@ KERNELS = ["first", "second"]
 PARAMETERS = "(unsigned x, unsigned u)"
 # The most calls that one function may lead to, which bounds the time to interpret it.
 MOST_CALLS = 5
+# What a launch has to add for a kernel with a dynamic stack.
+DYNAMIC_STACK_BYTES = 4096
+# In a large program, the steps of ballast in each function, and in each of those that both kernels call. A step is
+# four instructions. The first is enough to be worth a cut, and the second makes the kernels slow to compile.
+LIGHT_BALLAST, HEAVY_BALLAST, HEAVY_FUNCTIONS = 80, 800, 4
 COMMON = f"""\
 #define ME thread_index()
 #define NEXT(n) ((ME + n) % {GROUP_SIZE})
@@ -22,8 +29,8 @@ COMMON = f"""\
 #define BLOCK_DIM __builtin_amdgcn_workgroup_size_x()
 #define HIDDEN_WORD(n) ((const __attribute__((address_space(4))) unsigned *)__builtin_amdgcn_implicitarg_ptr())[n]
 #define GRID_DIM HIDDEN_WORD(0)
-// ROCm 6.2's LLVM, which gets clang 17's bitcode, has no such argument.
-#define DYNAMIC_LDS_BYTES (__clang_major__ > 17 ? HIDDEN_WORD(30) : {4 * GROUP_SIZE})
+// ROCm 6.2's LLVM 18 has no such argument.
+#define DYNAMIC_LDS_BYTES (__clang_major__ > 18 ? HIDDEN_WORD(30) : {4 * GROUP_SIZE})
 #define BLOCK_INDEX __builtin_amdgcn_workgroup_id_x()
 #else
 #define THROUGH_REGISTER(n)
@@ -43,6 +50,11 @@ template <int N> __device__ __attribute__((noinline)) unsigned rotate{PARAMETERS
 __device__ inline unsigned &tally() {{ static __device__ unsigned count = 5; return count; }}
 __device__ inline const unsigned *primes() {{ static const unsigned all[] = {{2, 3, 5, 7}}; return all; }}
 """
+# Clang's own headers define this, if they are used.
+PURE_VIRTUAL = """\
+#ifndef __CLANG_HIP_RUNTIME_WRAPPER_H__
+extern "C" __device__ void __cxa_pure_virtual() {}
+#endif"""
 
 
 @dataclass
@@ -53,6 +65,9 @@ class Program:
     levels: list[str]
     # Bytes. Only a program that uses them gets any, since they would hide a fixed size that is too small.
     dynamic_lds: int
+    # What each kernel gets as `u`.
+    argument: int
+    is_large: bool
 
 
 @dataclass
@@ -176,10 +191,18 @@ class _Writer:
             case _:
                 return f"{inner} x = same_function(x);"
 
-    def function(self, name: str, file: list[str]) -> None:
+    def ballast(self, steps: int) -> str:
+        """Code that takes time to compile, but none to run, since `u` is never this large."""
+        body = "".join(f"x = (x ^ x >> {step % 7 + 2}) * 5 + {self.number()}; " for step in range(steps))
+        return f"if (u == 0x7fffffff) {{ {body}}} " if steps else ""
+
+    def function(self, name: str, file: list[str], ballast: int) -> None:
         self.costs[name] = 1
         body = " ".join(self.around(name, self.call(name, file)) for _ in range(self.rng.randrange(1, 3)))
+        body += self.ballast(ballast)
         attribute = self.rng.choice(["", "__attribute__((noinline))"])
+        if ballast == HEAVY_BALLAST:
+            attribute = "__attribute__((noinline))"
         signature = f'extern "C" __device__ {attribute} unsigned {name}{PARAMETERS}'
         self.header.append(f"{signature};")
         match self.rng.randrange(7):
@@ -201,32 +224,37 @@ class _Writer:
 
 
 def generate(seed: int) -> Program:
-    rng = random.Random(seed)
+    rng, is_large = random.Random(seed), seed % 5 == 4
     writer = _Writer(rng, [[] for _ in range(rng.randrange(3, 6))], has_dynamic_lds=rng.random() < 0.4)
     for number in range(2):
         writer.header.append(f"extern __shared__ unsigned common{number}[{GROUP_SIZE}];")
         # Nothing calls the function. Under object linking, LLVM 24 stops at LDS that its own file never uses.
         user = f"__device__ void unused{number}(unsigned x) {{ common{number}[x] = x; }}"
         writer.anywhere().append(f"__shared__ unsigned common{number}[{GROUP_SIZE}]; {user}")
-    writer.files[0].append('extern "C" __device__ void __cxa_pure_virtual() {}')
+    writer.files[0].append(PURE_VIRTUAL)
     for file in writer.files:
         file.append(f"static __shared__ unsigned same_name[{GROUP_SIZE + rng.randrange(9)}];")
         file.append(f"static __device__ unsigned same_function(unsigned x) {{ return x * {writer.number()} + 1; }}")
     for number in range(rng.randrange(4, 10)):
-        writer.function(f"f{number}", writer.anywhere())
+        writer.function(f"f{number}", writer.anywhere(), LIGHT_BALLAST if is_large else 0)
+    heavy = [f"heavy{number}" for number in range(HEAVY_FUNCTIONS if is_large else 0)]
+    for name in heavy:
+        writer.function(name, writer.anywhere(), HEAVY_BALLAST)
 
     # These calls extract every member of an archive.
     anchors = [f"anchor{number}" for number in range(len(writer.files))]
     for anchor, file in zip(anchors, writer.files, strict=True):
         writer.header.append(f"__device__ unsigned {anchor}(unsigned);")
         file.append(f"__device__ unsigned {anchor}(unsigned x) {{ return same_function(x); }}")
-    functions = list(writer.costs)
+    functions = [name for name in writer.costs if name not in heavy]
     for kernel, file in zip(KERNELS, [writer.files[0], writer.anywhere()], strict=True):
         calls = [f"x = {it}(x);" for it in anchors if kernel == KERNELS[0]]
-        calls += [writer.around(kernel, f"x += {it}(x, u);") for it in (rng.choice(functions), functions.pop())]
+        callees = [rng.choice(functions), functions.pop(), *heavy]
+        calls += [writer.around(kernel, f"x += {callee}(x, u);") for callee in callees]
         signature = f'extern "C" __global__ void {kernel}(unsigned *out, unsigned u)'
         file.append(f"{signature} {{ unsigned x = ME; {' '.join(calls)} out[ME] = x; }}")
 
     levels = [rng.choice(["-O0", "-O1", "-O2", "-O3"]) if seed % 3 == 2 else "-O2" for _ in writer.files]
     files = ["\n".join([COMMON, *writer.header, *file, ""]) for file in writer.files]
-    return Program(files, levels, 4 * GROUP_SIZE * any("dynamic[ME]" in it for it in files))
+    dynamic_lds = 4 * GROUP_SIZE if any("dynamic[ME]" in text for text in files) else 0
+    return Program(files, levels, dynamic_lds, seed * 37 + 11, is_large)
