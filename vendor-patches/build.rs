@@ -17,7 +17,10 @@ fn main() -> Result {
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     let pristine = match env::var_os("LIBWILD_SRC") {
         Some(directory) => directory.into(),
-        None => locate_libwild(&out_dir)?,
+        None => match vendored_libwild() {
+            Some(directory) => directory,
+            None => locate_libwild(&out_dir)?,
+        },
     };
     let patched = out_dir.join("libwild");
     copy_tree(&pristine.join("src"), &patched.join("src"))?;
@@ -28,6 +31,18 @@ fn main() -> Result {
         apply(&patch, &patched).map_err(|error| format!("{}: {error}", patch.display()))?;
     }
     Ok(())
+}
+
+/// `cargo vendor` puts libwild beside this crate, where cargo runs this script. A folder's name has the
+/// version only if several are vendored, or after `--versioned-dirs`.
+fn vendored_libwild() -> Option<PathBuf> {
+    for folder in ["../libwild-0.10.0", "../libwild"].map(Path::new) {
+        let manifest = fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default();
+        if manifest.contains("name = \"libwild\"\nversion = \"0.10.0\"\n") {
+            return Some(folder.into());
+        }
+    }
+    None
 }
 
 /// Asks cargo where it unpacked libwild. The question is put about a copy of our manifest's one
