@@ -1,7 +1,7 @@
 """Short HIP programs of several files, for the tests of bitcode."""
 
 from interpreter import Device
-from toolchain.tools import DRIVER_OPTIONS, LIBLLVMS
+from toolchain.tools import AMD_LIBLLVMS, CLANGS, DRIVER_OPTIONS, LIBLLVMS, run
 
 OPTIONS = [*DRIVER_OPTIONS, "-plugin-opt=mcpu=gfx942"]
 SHORT = """
@@ -29,3 +29,26 @@ def first_word(code_object, *kernels, dynamic_lds=0):
     for kernel in kernels:
         device.launch(kernel, [buffer], 1, 1, dynamic_lds, DEFAULT_STACK)
     return int.from_bytes(device.view(buffer, 4), "little")
+
+
+def amd_bitcode(project):
+    """AMD's library writes it, with an ident like that of ROCm 6.4's compiler, which cannot be installed."""
+    ident = "AMD clang version 19.0.0git (https://github.com/RadeonOpenCompute/llvm-project roc-6.4.0 25133)"
+    source = f"""
+        target triple = "amdgcn-amd-amdhsa"
+        define protected amdgpu_kernel void @k() {{ ret void }}
+        !llvm.ident = !{{!0}}
+        !0 = !{{!"{ident}"}}
+    """
+    run(
+        CLANGS[17],
+        "--target=amdgcn-amd-amdhsa",
+        "-nogpulib",
+        "-emit-llvm",
+        "-c",
+        project.write("k.ll", source),
+        cwd=project.folder,
+    )
+    written = project.attempt(*OPTIONS, f"--llvm={AMD_LIBLLVMS['6.4']}", "--lto-emit-llvm", "k.bc", "-o", "amd.bc")
+    assert written.returncode == 0, written.stderr
+    return project.folder / "amd.bc"

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from hip import OPTIONS, compile_all, first_word
+from hip import OPTIONS, amd_bitcode, compile_all, first_word
 from programs.routes import Case
 from toolchain.elf import Elf
-from toolchain.tools import AMD_LIBLLVMS, AMD_WHEELS, CLANGS, DRIVER_OPTIONS, LIBLLVMS, LINKER, LLVM, attempt, run
+from toolchain.tools import AMD_LIBLLVMS, AMD_WHEELS, DRIVER_OPTIONS, LIBLLVMS, LINKER, LLVM, attempt, run
 
 # These stand for the callees of ordinary programs, and for what the witnesses could get wrong.
 MIXED = [
@@ -79,29 +79,6 @@ def test_debug_information_survives_our_own_lowering_of_lds(project):
     linked = project.link(*OPTIONS, f"--llvm={LIBLLVMS[22]}", "--cut-everywhere", *modules)
     run(LLVM / "llvm-dwarfdump", "--verify", linked.path)
     assert all(it in run(LLVM / "llvm-dwarfdump", linked.path) for it in ('"common"', '"own"', '"real"'))
-
-
-def amd_bitcode(project):
-    """AMD's library writes it, with an ident like that of ROCm 6.4's compiler, which cannot be installed."""
-    ident = "AMD clang version 19.0.0git (https://github.com/RadeonOpenCompute/llvm-project roc-6.4.0 25133)"
-    source = f"""
-        target triple = "amdgcn-amd-amdhsa"
-        define protected amdgpu_kernel void @k() {{ ret void }}
-        !llvm.ident = !{{!0}}
-        !0 = !{{!"{ident}"}}
-    """
-    run(
-        CLANGS[17],
-        "--target=amdgcn-amd-amdhsa",
-        "-nogpulib",
-        "-emit-llvm",
-        "-c",
-        project.write("k.ll", source),
-        cwd=project.folder,
-    )
-    written = project.attempt(*OPTIONS, f"--llvm={AMD_LIBLLVMS['6.4']}", "--lto-emit-llvm", "k.bc", "-o", "amd.bc")
-    assert written.returncode == 0, written.stderr
-    return project.folder / "amd.bc"
 
 
 def test_amds_bitcode_gets_amds_library_or_is_refused(project):
