@@ -171,6 +171,7 @@ ATOMICS: dict[str, Function] = {"add": operator.add, "sub": operator.sub} | {n: 
 ATOMICS |= {n: lambda _, new: new for n in ("swap", "wrxchg", "storexchg")}
 ATOMICS |= {"umin": min, "umax": max, "inc": lambda old, last: 0 if old >= last else old + 1}
 ATOMICS |= {f"s{f.__name__}": lambda old, new, f=f: f(signed(old), signed(new)) for f in (min, max)}
+EXCHANGES = ("cmpswap", "cmpst", "cmpstore")  # these compare first
 SIZES = {"x2": 8, "byte": 1, "ubyte": 1, "sbyte": 1, "short": 2, "ushort": 2, "sshort": 2, "dword": 4}
 SIZES |= {f"dwordx{n}": 4 * n for n in (2, 3, 4, 8, 16)}
 SIZES |= {f"{t}{8 * n}": n for t in "bui" for n in (1, 2, 4, 8, 12, 16, 32, 64)}

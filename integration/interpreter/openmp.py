@@ -12,6 +12,7 @@ from typing import NamedTuple
 from .device import Device
 
 MODES = {1: "generic", 2: "SPMD", 3: "made SPMD"}
+NO_TEAMS = -1  # the number of teams of a region that is not a `teams` construct
 # A real plugin gives more of each. These are enough for the tests, and are quicker.
 HEAP_BYTES, STACK_BYTES, DEFAULT_TEAMS, DEFAULT_THREADS = 1 << 20, 4096, 2, 128
 
@@ -64,7 +65,7 @@ class OpenMPDevice(Device):
         return {name: MODES[self.configuration(name).mode] for name in regions}
 
     def launch_region(self, kernel: str, arguments: Sequence[int], teams: int, threads: int) -> None:
-        """`teams` and `threads` are the region's clauses, and are not positive if it has none."""
+        """`teams` and `threads` are the region's clauses, and are 0 if it has none."""
         configuration = self.configuration(kernel)
         threads = threads if threads > 0 else DEFAULT_THREADS
         if MODES[configuration.mode] == "generic":
@@ -73,6 +74,6 @@ class OpenMPDevice(Device):
             threads = min(threads, configuration.max_threads)
         partial_results = self.allocate(bytes(configuration.reduction_bytes * configuration.reduction_slots))
         launch_environment = self.allocate(struct.pack("<IIQ", 0, 0, partial_results))
-        teams = teams if teams > 0 else DEFAULT_TEAMS
+        teams = {NO_TEAMS: 1, 0: DEFAULT_TEAMS}.get(teams, teams)
         self.launch(kernel, [launch_environment, *arguments], teams, threads, stack=STACK_BYTES)
         self.launched.append(kernel)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from .arithmetic import (
     ATOMICS,
+    EXCHANGES,
     LETTERS,
     LOGIC,
     RELATIONS,
@@ -246,7 +247,7 @@ class Wave:
             raise Unsupported("unknown instruction")
         action, pair, stride, kind = found[1], found[2], found[3], found[4] or "dword"
         load, store = action in ("load", "read"), action in ("store", "write")
-        if kind not in SIZES or not (load or store or action in ATOMICS or action == "cmpswap"):
+        if kind not in SIZES or not (load or store or action in ATOMICS or action in EXCHANGES):
             raise Unsupported("unknown instruction")
         size = SIZES[kind]
         part = (16 * ("_hi" in name), 16) if "_d16" in name else None
@@ -262,11 +263,14 @@ class Wave:
         results = [0] * len(addresses)
         for i, offset in enumerate(offsets):
             inputs = [] if load else self.read(data[i]._replace(part=part))
+            if action in EXCHANGES and space == "ds":  # elsewhere, one operand has both values
+                new_values, expected = (self.read(operand) for operand in data[:: -1 if action == "cmpst" else 1])
+                inputs = [high << 8 * size | low for low, high in zip(new_values, expected, strict=True)]
             for n, (lane, address) in enumerate(zip(self.active, addresses, strict=True)):
                 view = self.view(space, lane, address + offset, size, not load)
                 old = int.from_bytes(view, "little", signed=kind in ("i8", "i16", "sbyte", "sshort"))
                 results[n] |= old << 8 * size * i
-                if action == "cmpswap":  # the data is the new value, and then the expected one
+                if action in EXCHANGES:
                     if old == inputs[n] >> 8 * size:
                         view[:] = field(inputs[n], 0, 8 * size).to_bytes(size, "little")
                 elif not load:

@@ -28,13 +28,16 @@ CXX_REGIONS = {
         for (int i = row * n / 2; i < (row + 1) * n / 2; i++) { unsigned x = VALUE; most = x > most ? x : most; }
         p[row * n / 2] = most;
     }""",
+    # When LLVM makes a region SPMD, other waves can read a variable after the first has written it. So the serial
+    # part writes only what it does not read.
     "made SPMD by the link": """
 #pragma omp target map(p[:n]) thread_limit(128)
-    { total += ticket(); spread(p, n, total); }""",
+    { history[1] = mix0(total); spread(p, n, total); }""",
     "generic": """
 #pragma omp target map(p[:n]) thread_limit(128)
     {
-        unsigned base = __atomic_add_fetch(&total, 3, __ATOMIC_SEQ_CST) + ticket();
+        asm volatile(""); // LLVM cannot tell what this does, so it leaves the mode as it is.
+        unsigned base = total += ticket();
 #pragma omp parallel for
         for (int i = 0; i < n; i++) p[i] = base + VALUE;
         total ^= p[3];
@@ -59,6 +62,19 @@ CXX_REGIONS = {
     }
 #pragma omp target update from(total)
     p[4] = total;""",
+    "critical": """
+#pragma omp target parallel for map(p[:n]) schedule(dynamic) num_threads(3) thread_limit(64)
+    for (int i = 1; i < 6; i++) {
+#pragma omp critical
+        p[0] += VALUE;
+    }""",
+    "task": """
+#pragma omp target map(p[:n]) thread_limit(64)
+    for (int i = 0; i < 2; i++) {
+#pragma omp task firstprivate(i)
+        p[i] += 1 + VALUE;
+#pragma omp taskwait
+    }""",
     "set by the host": """
     scale = p[5] | 1;
 #pragma omp target update to(scale)
@@ -150,7 +166,8 @@ long room[2];
 #pragma omp end declare target
 """
 
-# Values stay below 2**16, so that nothing overflows. VALUE is a pure expression of `i` and `p(i)`.
+# Values stay below 2**16, so that nothing overflows. VALUE is a pure expression of `i` and `p(i)`. Only procedures
+# use the module's variables, since flang 22 gives a region its own copy of a scalar.
 FORTRAN_REGIONS = {
     "spmd": """
     !$omp target teams distribute parallel do map(p) num_teams(2) thread_limit(64)
@@ -167,32 +184,42 @@ FORTRAN_REGIONS = {
     "serial": """
     !$omp target map(p)
     i = 2
-    total = iand(total + ticket() + VALUE, 65535)
-    p(3) = total
+    p(3) = add_to_total(VALUE)
     !$omp end target""",
     "parallel": """
     !$omp target parallel do map(p)
     do i = 1, n
-      p(i) = ieor(total, VALUE)
+      p(i) = VALUE
     end do""",
     "set by the host": """
     scale = iand(p(5), 255)
     !$omp target update to(scale)
     !$omp target teams distribute parallel do map(p) num_teams(1) thread_limit(64)
     do i = 1, n
-      p(i) = ieor(scale, VALUE)
+      p(i) = scaled(VALUE)
     end do""",
 }
 FORTRAN_LIBRARY = """module library
   implicit none
-  integer :: total = 11, scale = 0, tickets = 40
+  integer :: total = 11, scale = 0
   integer, parameter :: table(0:7) = [3, 141, 59, 26, 535, 89, 79, 323]
-  !$omp declare target(total, scale, tickets)
+  !$omp declare target(total, scale)
 contains
-  integer function ticket()
+  integer function add_to_total(x)
     !$omp declare target
-    tickets = tickets + 1
-    ticket = tickets
+    integer, value :: x
+    total = iand(total + x, 65535)
+    add_to_total = total
+  end function
+  integer function scaled(x)
+    !$omp declare target
+    integer, value :: x
+    scaled = iand(x * scale + total, 65535)
+  end function
+  integer function look_up(x)
+    !$omp declare target
+    integer, value :: x
+    look_up = table(iand(x, 7))
   end function
 """
 
@@ -210,7 +237,7 @@ def _cxx_expression(chance: random.Random, leaves: Sequence[str], callees: int) 
 
 
 def _fortran_expression(chance: random.Random, leaves: Sequence[str], callees: int) -> str:
-    forms = ["iand({0} * {n} + {1}, 65535)", "ieor(ishft({0}, -{shift}), {1})", "ieor({1}, table(iand({0}, 7)))"]
+    forms = ["iand({0} * {n} + {1}, 65535)", "ieor(ishft({0}, -{shift}), {1})", "ieor({1}, look_up({0}))"]
     return _expression(chance, leaves, forms + [f"mix{number}(ieor({{0}}, {{1}}))" for number in range(callees)], 2)
 
 

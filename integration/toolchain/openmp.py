@@ -35,9 +35,12 @@ def runtime_22(gpu: str) -> Path:
         # A loop's length was passed as its last index.
         (r"(%has_one_iteration\).*\n  %\d+ = add i32 %3), 1", r"\1, 0"),
         (r"(@__oclc_ABI_version =) external .*", r"\1 weak_odr hidden addrspace(4) constant i32 600"),
+        # The C library has these. Without optimisation, the runtime's assertions need them.
+        (r"(@stdout =) external .*", r"\1 internal addrspace(1) global ptr null"),
+        (r"declare (i32 @rpc_fprintf)\(.*", r"define internal \1(ptr, ptr, ptr, i64) { ret i32 0 }"),
     ]
     for pattern, replacement in changes:
-        text, count = re.subn(f"(?m)^{pattern}" if pattern[1] in "d@" else pattern, replacement, text)
+        text, count = re.subn(pattern, replacement, text)
         assert count, pattern
     path = Path(_shared_folder().name) / f"runtime-{gpu}.bc"
     run(LLVM / "llvm-as", "-o", path, input=text)
