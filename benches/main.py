@@ -95,12 +95,14 @@ class Suites:
         return insight.report_costs(self.ordinary(2000), self.tmpfs, self.options.rounds)
 
     def library(self) -> Table:
-        folder = self.ordinary(8).folder
+        small, project = workloads.one_small_kernel(self.disk / "small"), self.ordinary(8).folder
+        inputs = {"one small kernel": (small, small), "8 files": (project / OURS, project / FOR_LLD)}
         program = embedding.program("against_lld")
-        rows = [["8 files", "in process, ms", "spawning it, ms", "times as fast"]]
-        for name, peer in speed.PEERS.items():
-            ours, theirs = map(float, run(program, folder / OURS, folder / FOR_LLD, self.tmpfs, *peer).split())
-            rows.append([name, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"])
+        rows = [["input", "beside", "in process, ms", "spawning it, ms", "times as fast"]]
+        for input_name, folders in inputs.items():
+            for name, peer in speed.PEERS.items():
+                ours, theirs = map(float, run(program, *folders, self.tmpfs, *peer).split())
+                rows.append([input_name, name, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}"])
         return rows
 
 

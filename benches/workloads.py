@@ -120,3 +120,14 @@ def from_objects(folder: Path, objects: Iterable[Path]) -> Workload:
         except ELFError as error:
             raise RuntimeError(f"{path} is not an object ({error}); unpack archives, and compile bitcode") from None
     return workload
+
+
+def one_small_kernel(folder: Path) -> Path:
+    """What a JIT links: one finished object. Returns a folder that holds nothing else."""
+    objects, source = folder / "objects", folder / "saxpy.hip"
+    objects.mkdir(parents=True)
+    source.write_text(
+        "__global__ void saxpy(float a, float *x, float *y) { y[thread_index()] += a * x[thread_index()]; }"
+    )
+    compiler.generate(compiler.to_bitcode(source), objects / "saxpy.o", whole_program=True)
+    return objects
