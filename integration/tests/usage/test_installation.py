@@ -12,7 +12,7 @@ from toolchain.project import Linked
 from toolchain.tools import EXAMPLES, LINKER, LLVM, ROOT, attempt, run
 
 # These tests make unoptimised builds, which take the same route in a third of the time, and share what they can.
-SHARED_TARGET = ["--target-dir", ROOT / "target/install"]
+SHARED_TARGET = ["--target-dir", ROOT / "target"]
 
 
 def assert_links_the_example(project, linker):
