@@ -70,10 +70,8 @@ class Case:
     def under_lto(self, version: int) -> Path:
         if version == 22:
             return self.project.lto(*self.options, *self.modules(22)).path
-        # No ld.lld 23 can be installed, so clang 23 compiles what LTO's passes make of the whole program.
-        whole, code = self.project.folder / "whole.bc", self.project.folder / "whole.o"
-        self.link(_LLVM_23, "--lto-emit-llvm", *self.modules(23), "-o", whole)
-        return self.project.lto(compiler.generate_with_23(whole, code, self.gpu, whole_program=True)).path
+        # No ld.lld 23 can be installed. This route joins the modules as LTO does, with none of our cutting.
+        return self.link(_LLVM_23, "--split=none", *self.modules(23)).rename(self.project.folder / "whole.hsaco")
 
     def link(self, *arguments: str | Path) -> Path:
         """Warnings and notes are allowed, since recursion and merged units have them."""

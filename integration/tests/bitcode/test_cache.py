@@ -54,11 +54,11 @@ def link(project, *arguments):
     return project.output.read_bytes(), [it for it in finished.stdout.splitlines() if ".hip" in it]
 
 
-@pytest.mark.parametrize(("version", "imports"), [(22, "auto"), (23, "auto"), (23, "none")])
-def test_a_warm_link_gives_the_bytes_of_a_cold_one_after_any_edit(project, version, imports):
+@pytest.mark.parametrize(("version", "mode"), [(22, "--split=auto"), (22, "--cut-everywhere"), (23, "--imports=none")])
+def test_a_warm_link_gives_the_bytes_of_a_cold_one_after_any_edit(project, version, mode):
     rng, states = random.Random(version), [first_choices() for _ in range(4)]
     modules = [write(project, n, it) for n, it in enumerate(states)]
-    options, outputs = [f"--llvm={LIBLLVMS[version]}", f"--imports={imports}"], set()
+    options, outputs = [f"--llvm={LIBLLVMS[version]}", mode], set()
     for _ in range(25):
         n = rng.choice([0, 0, 1, 2, 3])
         name = rng.choice([it for it in CHOICES if f"{{{it}}}" in (KERNEL if n else LIBRARY)])
@@ -117,7 +117,7 @@ def test_a_kill_keeps_the_finished_units_and_leaves_no_worker(project, victim):
     assert not any("(m0(int*)" in it for it in lines) and output == link(project, "--no-codegen-cache", *modules)[0]
 
 
-def test_links_that_share_a_cache_at_once_agree(project):
+def test_links_that_share_a_cache_at_once_agree(project, cuts_everywhere):
     modules = [write(project, n, first_choices()) for n in range(4)]
     outputs = [project.folder / f"{n}.hsaco" for n in range(3)]
     links = [subprocess.Popen([LINKER, *OPTIONS, *modules, "-o", it], stdout=subprocess.DEVNULL) for it in outputs]
@@ -127,7 +127,7 @@ def test_links_that_share_a_cache_at_once_agree(project):
     assert {it.read_bytes() for it in outputs} == {link(project, *modules)[0]}
 
 
-def test_a_cache_that_cannot_be_written_is_one_warning(project):
+def test_a_cache_that_cannot_be_written_is_one_warning(project, cuts_everywhere):
     modules = [write(project, n, first_choices(callee="large")) for n in range(2)]
     linked = project.link(*OPTIONS, f"--codegen-cache={modules[0]}/cache", *modules, warns=True)
     assert linked.lds_sizes == {"k1": 64} and linked.warnings.count("--codegen-cache names a usable folder") == 1

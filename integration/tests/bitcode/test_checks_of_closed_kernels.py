@@ -43,7 +43,7 @@ def test_an_excess_names_its_causes(project, declaration, limit):
         (["gfx942:xnack+", "gfx942:xnack-"], [], "xnack"),
     ],
 )
-def test_a_mismatch_names_both_files(project, gpus, flags, cause):
+def test_a_mismatch_names_both_files(project, cuts_everywhere, gpus, flags, cause):
     first = project.bitcode("first", SHORT + "K a() {}", gpus[0], flags)
     message = project.error(*OPTIONS, first, project.bitcode("second", SHORT + "K b() {}", gpus[1]))
     assert all(it in message for it in ("first.bc", "second.bc", cause, "compile all files"))
@@ -90,7 +90,7 @@ def test_causes_are_those_that_objects_give(project, version):
     assert names(plain["causes"]["vgprs"]["chain"]) == ["plain"] and plain["causes"]["vgprs"]["count"] == plain["vgprs"]
 
 
-def test_lds_alone_limits_a_kernel_from_bitcode_as_it_does_one_from_an_object(project):
+def test_lds_alone_limits_a_kernel_from_bitcode_as_it_does_one_from_an_object(project, cuts_everywhere):
     source = "K __launch_bounds__(256) k(int *p) { S int tile[8192]; tile[ME] = 1; *p = tile[*p]; }"
     for inputs in ([*OPTIONS, *compile_all(project, [source])], [project.hip("object", SHORT + source)]):
         kernel = project.report(*inputs)["k"]

@@ -73,7 +73,7 @@ def test_no_imports_from_is_advised_and_keeps_the_caller(project):
     assert "(f(int*))" in line and sorted(functions) == ["_Z1fPi", "k"]
 
 
-def test_another_checkout_and_another_copy_of_llvm_use_a_shared_cache(project):
+def test_another_checkout_and_another_copy_of_llvm_use_a_shared_cache(project, cuts_everywhere):
     source = SHORT + f"static __global__ void k(int *p) {{ {work(0)} }} void *launch() {{ return (void *)k; }}"
     printed, kernels = [], []
     for name, caches in [("one", ["../team"]), ("two", ["own", "../team"])]:
@@ -116,7 +116,7 @@ def test_a_cuid_without_its_leading_zeros_shares_the_cache(project, way):
     assert linked.data == project.link(*way, "--no-codegen-cache", module).data
 
 
-def test_the_key_covers_a_file_that_an_option_names(project):
+def test_the_key_covers_a_file_that_an_option_names(project, cuts_everywhere):
     source = """K k(int *p) {
         struct { float weight; short id; } it[3];
         for (int i = 0; i < 3; i++) it[i] = {(float)p[i], (short)p[-i]};

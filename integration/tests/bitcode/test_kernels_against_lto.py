@@ -7,7 +7,7 @@ import pytest
 from hip import OPTIONS, SHORT, compile_all
 from toolchain import device_libraries
 from toolchain.elf import Elf
-from toolchain.tools import DRIVER_OPTIONS, LIBLLVMS, LLVM, run
+from toolchain.tools import DRIVER_OPTIONS, LIBLLVMS, LINKER, LLVM, run
 
 TILE = "{ S int tile[20]; tile[ME] = n; return tile[3]; }"
 CALLER = "D int f(int); K k(int *p) { *p = f(*p); }"
@@ -57,20 +57,21 @@ def seen_by_the_runtime(code_object):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_each_llvm_and_mode_agrees_with_lto(project, shape):
-    for version, imports in [(19, "auto"), (22, "auto"), (22, "none"), (23, "auto"), (23, "none")]:
-        modules = compile_all(project, SHAPES[shape], version=version)
-        if version < 23 and imports == "auto":
-            run(f"ld.lld-{version}", *OPTIONS, *modules, "-o", project.output)
-            expected = seen_by_the_runtime(Elf(project.output))
-        linked = project.link(*OPTIONS, f"--llvm={LIBLLVMS[version]}", f"--imports={imports}", *modules)
-        assert seen_by_the_runtime(linked) == expected, (version, imports)
+    for version in (19, 22, 23):
+        modules, llvm = compile_all(project, SHAPES[shape], version=version), f"--llvm={LIBLLVMS[version]}"
+        # No ld.lld 23 can be installed.
+        reference = [LINKER, llvm, "--split=none"] if version == 23 else [f"ld.lld-{version}"]
+        run(*reference, *OPTIONS, *modules, "-o", project.output)
+        expected = seen_by_the_runtime(Elf(project.output))
+        for mode in ("--split=auto", "--cut-everywhere", "--imports=none"):
+            assert seen_by_the_runtime(project.link(*OPTIONS, llvm, mode, *modules)) == expected, (version, mode)
 
 
 @pytest.mark.parametrize(
     ("gpu", "flags", "loads"),
     [("gfx942", ["-O0", "-g"], True), ("gfx1100", ["-mwavefrontsize64"], True), ("gfx10-3-generic", [], False)],
 )
-def test_what_the_module_says_counts(project, gpu, flags, loads):
+def test_what_the_module_says_counts(project, cuts_everywhere, gpu, flags, loads):
     project.loads = loads
     source = "K k(long *p) { __shared__ float unused[16]; for (int i = 0; i < p[ME]; i++) p[p[ME + i]] += ME > i; }"
     arguments = [*DRIVER_OPTIONS, f"-plugin-opt=mcpu={gpu}", *compile_all(project, [source], gpu, flags)]
@@ -80,7 +81,7 @@ def test_what_the_module_says_counts(project, gpu, flags, loads):
 
 
 @pytest.fixture(params=[22, 23])
-def options(request):
+def options(request, cuts_everywhere):
     return [*OPTIONS, f"--llvm={LIBLLVMS[request.param]}"]
 
 

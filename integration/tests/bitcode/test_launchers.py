@@ -59,7 +59,9 @@ def test_on_slurm(project):
         ('dd bs=1 count=1000 2>/dev/null | "$@"', "was lost"),
     ],
 )
-def test_whatever_the_launcher_does_the_bytes_are_those_of_a_local_link(project, monkeypatch, script, warning):
+def test_whatever_the_launcher_does_the_bytes_are_those_of_a_local_link(
+    project, monkeypatch, cuts_everywhere, script, warning
+):
     inputs = modules(project, 1)
     expected = project.link(*OPTIONS, *inputs).data
     launcher = project.write("my launcher", f"echo >>{project.folder}/launches; {script}")

@@ -65,7 +65,7 @@ def test_an_open_unit_is_an_ordinary_object(project, library):
 
 
 @pytest.mark.parametrize("library", [LIBLLVMS[19], *list(AMD_LIBLLVMS.values())[1:]], ids=lambda it: it.parts[-4])
-def test_a_callee_finds_dynamic_lds_where_llvm_19_gives_it_a_wrong_table(project, library):
+def test_a_callee_finds_dynamic_lds_where_llvm_19_gives_it_a_wrong_table(project, cuts_everywhere, library):
     sources = [
         "extern S int spare[]; NOINLINE D int f(int n) { spare[n] = 5; return spare[n]; }",
         "D int f(int); K k(int *p) { S int own[9]; own[*p] = 2; *p = f(*p) + own[0]; }",

@@ -72,7 +72,7 @@ def test_the_answer(project, program):
         assert first_word(project.link(*way, *modules).path, "set", "k", dynamic_lds=256) == answer, way
 
 
-def test_nameless_types_in_a_module(project):
+def test_nameless_types_in_a_module(project, cuts_everywhere):
     text = """
         target triple = "amdgcn-amd-amdhsa"
         %0 = type { i32, i32 }
@@ -133,9 +133,12 @@ FOLDED = {
 def test_a_call_that_lto_removes_is_removed(project, shape, body):
     sources = [it.replace("NAME", f"k{n}").replace("BODY", body) for n, it in enumerate(FOLDED[shape])]
     modules = compile_all(project, sources)
-    expected, linked = project.lto(*OPTIONS, *modules), project.link(*WAYS[0], *modules)
-    assert "s_swappc_b64" not in instructions(expected) + instructions(linked)
-    assert all(it.resources == expected.kernels[name].resources for name, it in linked.kernels.items())
+    expected = project.lto(*OPTIONS, *modules)
+    assert "s_swappc_b64" not in instructions(expected)
+    for way in WAYS[:2]:
+        linked = project.link(*way, *modules)
+        assert "s_swappc_b64" not in instructions(linked), way
+        assert all(it.resources == expected.kernels[name].resources for name, it in linked.kernels.items()), way
 
 
 @pytest.mark.parametrize("option", ["-amdgpu-enable-hipstdpar", "-amdgpu-link-time-closed-world"])
@@ -147,7 +150,7 @@ def test_an_option_that_assumes_the_whole_program_gets_it(project, option):
         assert first_word(linked.path, "k") == 7 and re.search("1 compiled|1 from the cache", linked.printed), way
 
 
-def test_openmp_keeps_the_runtime_functions_that_its_optimiser_adds(project):
+def test_openmp_keeps_the_runtime_functions_that_its_optimiser_adds(project, cuts_everywhere):
     library = """
         #pragma omp declare target
         void start(int *p) { *p = 1; }
@@ -192,7 +195,7 @@ def test_a_section_with_bounds_and_llvm_used_survive(project):
 @pytest.mark.parametrize(
     ("option", "answer"), [("--defsym=f=other", 42), ("--wrap=f", 12), ("script.ld", 42), ("--defsym=f=via", 42)]
 )
-def test_a_pointer_in_data_follows_a_redirected_symbol(project, option, answer):
+def test_a_pointer_in_data_follows_a_redirected_symbol(project, cuts_everywhere, option, answer):
     project.write("script.ld", "f = other;")
     sources = [
         'extern "C" D int f(int); D int (*volatile hook)(int) = f; K k(int *p) { *p = hook(6); }',
