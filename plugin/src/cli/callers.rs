@@ -34,6 +34,12 @@ impl Caller {
         std::iter::successors(Some(Self(std::os::unix::process::parent_id())), |caller| caller.parent())
     }
 
+    /// The `clang-linker-wrapper` of clang's new driver, which calls the linker through another clang.
+    pub fn linker_wrapper() -> Option<Self> {
+        let is_wrapper = |program: PathBuf| program.to_string_lossy().contains("clang-linker-wrapper");
+        Self::all().take(2).find(|caller| caller.program().is_some_and(is_wrapper))
+    }
+
     fn parent(self) -> Option<Self> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0)).ok()?;
         let id = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;

@@ -8,6 +8,7 @@ mod doctor;
 mod exit;
 mod host;
 mod link;
+mod mixed_drivers;
 mod parse;
 mod records;
 mod run;
@@ -82,7 +83,9 @@ fn start(arguments: Vec<OsString>) -> Result {
         Action::Link => {
             options.jobserver = jobserver;
             cache_kernels::adopt_from_input(&mut options);
+            let is_from_old_driver = options.allows_empty_inputs;
             link::link(&command, options, &expanded)
+                .map_err(|error| mixed_drivers::explain(error, is_from_old_driver))
         }
     }
 }

@@ -83,16 +83,14 @@ fn input_paths(options: &Options) -> impl Iterator<Item = &PathBuf> {
     })
 }
 
-/// Clang's linker wrapper, which calls us through another clang, is given bitcode. So is every driver of OpenMP.
+/// Clang's linker wrapper is given bitcode. So is every driver of OpenMP.
 fn finished_by(options: &Options) -> FinishedBy {
-    let mut programs = Caller::all().take(2).filter_map(Caller::program);
-    let is_under_wrapper = programs.any(|program| program.to_string_lossy().contains("clang-linker-wrapper"));
     let has_openmp_kernel = |path: &PathBuf| {
         path.is_file()
             && fs::read(path)
                 .is_ok_and(|object| memchr::memmem::find(&object, b"__omp_offloading_").is_some())
     };
-    if is_under_wrapper || input_paths(options).any(has_openmp_kernel) {
+    if Caller::linker_wrapper().is_some() || input_paths(options).any(has_openmp_kernel) {
         FinishedBy::OwnLto
     } else {
         FinishedBy::Compile
