@@ -5,7 +5,7 @@ use super::summary::Summary;
 use crate::base::options::Options;
 use crate::elf::Parsed;
 use crate::elf::file::ObjectFile;
-use crate::schema::{Declaration, Inlined, Variable};
+use crate::schema::{Declaration, Definition, Inlined, Variable};
 use hashbrown::HashMap;
 use std::sync::OnceLock;
 
@@ -37,6 +37,10 @@ pub struct CompiledUnit {
 /// What only a kernel's source can tell the report. No descriptor depends on it.
 #[derive(Debug, Default)]
 pub struct UnitKernel {
+    /// The kernel, and the functions that were inlined into it or removed.
+    pub body_definitions: Vec<Definition>,
+    /// The functions that stay calls, and all that those reach.
+    pub callee_definitions: Vec<Definition>,
     pub inlined: Vec<Inlined>,
     /// In a closed unit: the LDS that its source reaches, and where LLVM has put it. A dynamic array has no
     /// address yet.

@@ -137,7 +137,7 @@ impl Link {
     }
 
     /// Has the report [compare](crate::report::Report::comparison) the kernels with those of an earlier
-    /// JSON report, or of any code object.
+    /// JSON report, or of any file with device code in it.
     pub fn baseline(mut self, path: impl Into<PathBuf>) -> Self {
         self.options.report.baseline = Some(path.into());
         self
@@ -161,14 +161,21 @@ impl Link {
         let Finished { output, report, .. } =
             driver::link(&mut self.options.clone(), &self.in_memory, Destination::default(), &diagnostics);
         let warnings = diagnostics.messages(Kind::Warning).into_iter().map(Warning).collect();
+        let mut report = report.expect("the options ask for a report").link.into_report();
+        if !self.options.report.returns_causes {
+            report.kernels.iter_mut().for_each(|kernel| kernel.causes = None);
+        }
         match output {
             Ok(output) => Ok(Linked {
                 code_object: output.expect("the options ask for a code object").into_bytes(),
-                report: report.expect("the options ask for a report"),
+                report,
                 warnings,
                 remarks: [diagnostics.messages(Kind::Note), diagnostics.messages(Kind::Remark)].concat(),
             }),
-            Err(cause) => Err(Error { cause, warnings, report: report.map(Box::new) }),
+            Err(cause) => {
+                let report = (!report.kernels.is_empty()).then(|| Box::new(report));
+                Err(Error { cause, warnings, report })
+            }
         }
     }
 }

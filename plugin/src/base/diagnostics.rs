@@ -45,6 +45,11 @@ impl Diagnostics {
         self.add(Kind::Note, message);
     }
 
+    /// Removes the messages of one kind, and returns them in their order.
+    pub fn take(&self, kind: Kind) -> Vec<String> {
+        self.entries().extract_if(.., |(other, _)| *other == kind).map(|(_, message)| message).collect()
+    }
+
     /// With repeats.
     pub fn count(&self, kind: Kind) -> usize {
         self.entries().iter().filter(|(other, _)| *other == kind).count()

@@ -2,6 +2,7 @@
 
 use crate::base::codegen::Codegen;
 use crate::base::text::text;
+use bstr::ByteSlice as _;
 use libwild::embed::InputMode;
 use libwild::settings::Settings;
 use std::ffi::OsString;
@@ -70,11 +71,18 @@ pub struct ReportOptions {
     pub is_returned: bool,
     /// That value has the kernels' causes.
     pub returns_causes: bool,
+    /// The link leaves its report for `--run`, which makes one of the whole build.
+    pub is_gathered: bool,
 }
 
 impl ReportOptions {
     pub fn is_wanted(&self) -> bool {
-        self.is_returned || !self.files.is_empty() || !self.why.is_empty() || self.baseline.is_some()
+        self.is_returned || self.needs_causes()
+    }
+
+    pub fn needs_causes(&self) -> bool {
+        let is_written = !self.files.is_empty() || !self.why.is_empty();
+        self.returns_causes || is_written || self.baseline.is_some() || self.is_gathered
     }
 }
 
@@ -169,16 +177,12 @@ impl Default for Options {
 impl Options {
     /// A path with `{gpu}` and `{output}` filled in, so that the links of one build can share an option.
     pub fn expand(&self, path: &Path, target: &str) -> PathBuf {
-        let output = self.output.file_name().unwrap_or_default().as_bytes();
-        let (mut rest, mut expanded) = (path.as_os_str().as_bytes(), Vec::new());
-        while !rest.is_empty() {
-            let field = |name: &[u8], value| Some((value, rest.strip_prefix(name)?));
-            let (piece, after) =
-                field(b"{gpu}", target.as_bytes()).or(field(b"{output}", output)).unwrap_or(rest.split_at(1));
-            expanded.extend(piece);
-            rest = after;
-        }
-        OsString::from_vec(expanded).into()
+        expand(path, target, &self.output_name())
+    }
+
+    /// What `{output}` stands for. It is the same in the next build.
+    pub fn output_name(&self) -> String {
+        without_random_part(&self.output.file_name().unwrap_or_default().to_string_lossy())
     }
 
     /// Freeing takes time, which the last link of a process can save.
@@ -214,4 +218,26 @@ impl Options {
         }
         messages
     }
+}
+
+/// A path with `{gpu}` and `{output}` filled in.
+pub fn expand(path: &Path, gpu: &str, output: &str) -> PathBuf {
+    let parts = path.as_os_str().as_bytes().split_str("{gpu}");
+    let parts: Vec<Vec<u8>> = parts.map(|part| part.replace("{output}", output)).collect();
+    OsString::from_vec(parts.join(gpu.as_bytes())).into()
+}
+
+/// Clang's drivers link to a temporary file, such as `a-gfx942-3f09c1.out` or `app.amdgcn.gfx942-3f09c1.img`,
+/// whose name has six random digits before its extension. It can be made from another such name.
+pub fn without_random_part(file_name: &str) -> String {
+    let Some((stem, extension @ ("out" | "img"))) = file_name.rsplit_once('.') else {
+        return file_name.into();
+    };
+    let is_random = |digits: &str| digits.len() == 6 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+    let mut name = String::new();
+    for part in stem.split('.') {
+        name += part.rsplit_once('-').filter(|(_, end)| is_random(end)).map_or(part, |(start, _)| start);
+        name += ".";
+    }
+    name + extension
 }

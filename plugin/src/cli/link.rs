@@ -4,13 +4,13 @@ use super::parse::Command;
 use super::time_trace::TimeTrace;
 use super::{exit, joined, print, print_lines, records, say, tally};
 use crate::base::diagnostics::Kind;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::Result;
 use crate::base::files;
 use crate::base::options::InputName;
 use crate::base::options::{Options, OutputKind};
 use crate::base::response::Expanded;
 use crate::driver::{self, Destination, Finished, Listed};
-use crate::report;
+use crate::report::publish;
 use std::io::IsTerminal as _;
 use std::path::{Path, PathBuf};
 
@@ -73,19 +73,14 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
         Ok((output, previous))
     });
     tally::count_link(committed.is_ok(), start.elapsed(), has_only_finished_objects, diagnostics, &options);
-    let leftovers = match committed {
-        Ok(leftovers) => leftovers,
-        Err(error) => {
-            // If the report is what could not be written, the error says so already.
-            let _ = report::publish_failure(report, &error, &target, &options);
-            return Err(error);
-        }
+    let published =
+        report.map_or(Ok(()), |report| publish::one_link(report, committed.as_ref().err(), target, &options));
+    let leftovers = match (committed, published) {
+        (Err(error), Err(unwritten)) => return Err(error.followed_by(unwritten)),
+        (committed, published) => published.and(committed)?,
     };
-    if let Some(failed_check) = report.as_ref().and_then(|it| it.failure.as_ref()) {
-        return Err(Error::new(ErrorKind::ResourceLimit, &failed_check.message));
-    }
     let is_slow_to_free = leftovers.0.as_ref().is_some_and(|it| exit::is_slow_to_free(it.bytes().len()));
-    exit::succeed(command.may_fork && is_slow_to_free, (leftovers, report))
+    exit::succeed(command.may_fork && is_slow_to_free, leftovers)
 }
 
 /// Those that the command line names come first, in its order.

@@ -25,7 +25,7 @@ use crate::base::options::Options;
 use crate::base::phase;
 #[cfg(feature = "bitcode")]
 use crate::bitcode;
-use crate::report::{Published, Report};
+use crate::report::{self, Outcome};
 use findings::Findings;
 use inputs::Inputs;
 use output::Draft;
@@ -43,7 +43,8 @@ pub struct Finished {
     /// Complete, but not yet where the user will look for it. `None` if the options asked for
     /// assembly or bitcode instead.
     pub output: Result<Option<Draft>>,
-    pub report: Option<Report>,
+    /// Present if the options ask for one.
+    pub report: Option<Outcome>,
     /// What `{gpu}` stands for.
     pub target: String,
     pub has_only_finished_objects: bool,
@@ -65,14 +66,18 @@ pub fn link(
     });
     jobs.release();
 
-    let Findings { report, target, has_only_finished_objects, mut listed, .. } = findings;
-    let target = target.or(options.codegen.gpu.clone()).unwrap_or("unknown".into());
+    let target = findings.gpu_in_paths(options);
+    let Findings { report, baseline, has_only_finished_objects, mut listed, .. } = findings;
+    let report = options.report.is_wanted().then(|| {
+        let bytes = output.as_ref().map(|draft| draft.as_ref().map(Draft::bytes));
+        report::finish(report, bytes, baseline, &target, options, diagnostics)
+    });
     if output.is_ok() && options.fatal_warnings && diagnostics.count(Kind::Warning) != 0 {
         output = Err(fatal_warnings());
     }
     listed.files = sources.opened();
     options.leak_if_last(sources);
-    Finished { output, report: report.map(Published::into_report), target, has_only_finished_objects, listed }
+    Finished { output, report, target, has_only_finished_objects, listed }
 }
 
 fn run(
@@ -89,6 +94,7 @@ fn run(
     if inputs.has_bitcode() {
         let bitcode = bitcode::summarise(inputs.bitcode(), options, jobs)?;
         findings.target = bitcode.target_id(options);
+        findings.read_baseline(options)?;
         let resolution = wild.resolve(&inputs, &bitcode.stubs(), findings, |link| {
             bitcode.read_resolution(link, |id| inputs.object(id), options)
         })?;
@@ -101,11 +107,10 @@ fn run(
     findings.target = findings.target.take().or_else(|| inputs.target_id(options));
     inputs.check_unchanged()?;
     options.leak_if_last(inputs);
+    // A link that is over a limit is still compared, but its own error comes first.
+    let baseline = findings.read_baseline(options);
     let output = output?;
-    findings
-        .report
-        .iter_mut()
-        .try_for_each(|it| it.complete(output.bytes(), options, &findings.diagnostics))?;
+    baseline?;
     Ok(Some(output))
 }
 

@@ -1,5 +1,5 @@
-//! The hook that wild calls between symbol resolution and layout. It analyses the objects, writes
-//! the report, and answers with edits.
+//! The hook that wild calls between symbol resolution and layout. It analyses the objects, describes
+//! the kernels for the report, and answers with edits.
 
 use super::findings::Findings;
 use super::inputs::Inputs;
@@ -50,7 +50,6 @@ impl<'a, 'input> Pass<'a, 'input> {
         // A program with no device code at all still goes through a device link.
         let may_be_empty = options.allows_empty_inputs || inputs.has_bitcode();
         if link.objects().len() == 0 && may_be_empty && options.kind == OutputKind::Shared {
-            *report = Some(report::publish_empty(options, diagnostics)?);
             return Ok(Some(Edits { header: Header::default(), objects: Default::default() }));
         }
 
@@ -76,11 +75,9 @@ impl<'a, 'input> Pass<'a, 'input> {
         }
         let Verdict { analysis, within_limits } =
             analysis::run(&program, diagnostics).map_err(from_the_pass)?;
-        let published = report::publish(&analysis, diagnostics).map(|it| *report = it);
-        match (within_limits.map_err(from_the_pass), published) {
-            (Err(excess), Err(unwritten)) => return Err(excess.followed_by(unwritten)),
-            (within_limits, published) => within_limits.and(published)?,
-        }
+        *report = report::describe(&analysis);
+        report::correct_remarks(&analysis, diagnostics);
+        within_limits.map_err(from_the_pass)?;
         let edits = edits::make(&analysis).map_err(from_the_pass);
         // Wild's layout can use this memory, which is cheaper than fresh pages.
         drop(analysis);

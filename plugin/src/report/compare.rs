@@ -1,31 +1,243 @@
-//! Compares the kernels' figures with those of a baseline.
+//! Compares the kernels of some links with those of a baseline.
+//!
+//! A baseline can hold many code objects, and an incremental build makes only some of them again. So each link
+//! is first given the code object that it replaces, and only the kernels of those can count as removed. A kernel
+//! that has no counterpart there is looked for in the others, since it may have moved.
 
-use super::baseline::Before;
-use super::{Causes, Change, Comparison, Kernel, KernelChange, culprits};
+use super::baseline::{Baseline, Form};
+use super::culprits::{Culprits, Side};
+use super::link::LinkReport;
+use super::matching::{self, Traits};
+use super::{Change, Comparison, ExecutionMode, Kernel, KernelChange};
+use hashbrown::HashSet;
 use std::cmp::Reverse;
 
-/// `pairs` has each kernel's position in `before`. `causes_of` is asked only about kernels that have changed.
-pub fn compare(
-    baseline: String,
-    before: &[Before],
-    kernels: &[Kernel],
-    pairs: &[Option<usize>],
-    mut causes_of: impl FnMut(usize) -> Option<Causes>,
-) -> Comparison {
-    let (mut changed, mut added, mut unchanged) = (Vec::new(), Vec::new(), 0);
-    let mut unmatched: Vec<_> = before.iter().map(Some).collect();
-    for (position, (kernel, pair)) in kernels.iter().zip(pairs).enumerate() {
-        match pair.and_then(|it| unmatched[it].take()) {
-            Some(old) => match differences(old, position, kernel, &mut causes_of) {
-                Some(change) => changed.push(change),
-                None => unchanged += 1,
-            },
-            None => added.push(kernel.demangled_name.clone()),
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// The user has named the baseline for this very link, whatever its output was called then.
+    OneLink,
+    Build,
+}
+
+/// A kernel of the baseline: the position of its code object, and its own in that.
+type Place = (usize, usize);
+
+/// Gives each link its comparison, and returns the baseline's code objects that no link replaces.
+pub fn compare(links: &mut [&mut LinkReport], baseline: Baseline, scope: Scope) -> Vec<LinkReport> {
+    let replaced = find_replaced(links, &baseline.links, scope);
+    let counterparts = find_counterparts(links, &baseline.links, &replaced);
+    let taken: HashSet<Place> = counterparts.iter().flatten().flatten().copied().collect();
+    let left_over = |code_object: usize| {
+        let kernels = baseline.links[code_object].kernels.iter().enumerate();
+        kernels
+            .filter(|(position, _)| !taken.contains(&(code_object, *position)))
+            .map(|(_, kernel)| kernel)
+            .collect::<Vec<_>>()
+    };
+    let mut not_linked: Vec<usize> =
+        (0..baseline.links.len()).map(|position| left_over(position).len()).collect();
+    for &code_object in replaced.iter().flatten() {
+        not_linked[code_object] = 0;
+    }
+
+    for (position, link) in links.iter_mut().enumerate() {
+        let mut comparison = compare_link(link, &counterparts[position], &baseline);
+        for kernel in replaced[position].into_iter().flat_map(left_over) {
+            comparison.removed.push(kernel.demangled_name.clone());
+        }
+        if position == 0 {
+            comparison.not_linked = not_linked.iter().sum();
+        }
+        link.comparison = Some(comparison);
+    }
+    baseline
+        .links
+        .into_iter()
+        .zip(not_linked)
+        .filter(|(_, kernels)| *kernels != 0)
+        .map(|(old, _)| old)
+        .collect()
+}
+
+/// For each link, the position of the code object that it replaces.
+fn find_replaced(links: &[&mut LinkReport], baseline: &[LinkReport], scope: Scope) -> Vec<Option<usize>> {
+    let mut candidates = Vec::new();
+    for (position, link) in links.iter().enumerate() {
+        let stems: HashSet<&str> = link.kernels.iter().map(|kernel| matching::stem(&kernel.name)).collect();
+        let sources: HashSet<&str> = link.kernels.iter().map(|kernel| kernel.object.as_str()).collect();
+        let for_gpu: Vec<usize> =
+            (0..baseline.len()).filter(|&old| baseline[old].gpu() == link.gpu()).collect();
+        let is_only_choice = scope == Scope::OneLink && for_gpu.len() == 1;
+        for old_position in for_gpu {
+            let old = &baseline[old_position];
+            // A code object that comes out of a program has no name.
+            let has_same_name = old.code_object.output == link.code_object.output;
+            if !has_same_name && !is_only_choice && !old.code_object.output.is_empty() {
+                continue;
+            }
+            let shared =
+                old.kernels.iter().filter(|kernel| stems.contains(matching::stem(&kernel.name))).count();
+            if has_same_name || is_only_choice || shared != 0 {
+                let has_same_target = old.code_object.target == link.code_object.target;
+                let has_same_source =
+                    old.kernels.iter().any(|kernel| sources.contains(kernel.object.as_str()));
+                let likeness = (has_same_target, has_same_source, shared, Reverse(old.kernels.len()));
+                candidates.push((Reverse(likeness), position, old_position));
+            }
         }
     }
-    changed.sort_by_cached_key(|it| Reverse(severity(it)));
-    let removed = unmatched.into_iter().flatten().map(|it| it.demangled_name.clone()).collect();
-    Comparison { baseline, changed, added, removed, unchanged, same_code: None }
+
+    // The most alike are paired first.
+    candidates.sort_unstable();
+    let mut replaced = vec![None; links.len()];
+    let mut taken = HashSet::new();
+    for (_, position, old_position) in candidates {
+        if replaced[position].is_none() && taken.insert(old_position) {
+            replaced[position] = Some(old_position);
+        }
+    }
+    replaced
+}
+
+/// For each kernel of each link, its place in the baseline.
+fn find_counterparts(
+    links: &[&mut LinkReport],
+    baseline: &[LinkReport],
+    replaced: &[Option<usize>],
+) -> Vec<Vec<Option<Place>>> {
+    let old_traits: Vec<Vec<Traits>> = baseline.iter().map(|old| Traits::of_kernels(&old.kernels)).collect();
+    let all_replaced: HashSet<usize> = replaced.iter().flatten().copied().collect();
+    let mut counterparts: Vec<_> = links.iter().map(|link| vec![None; link.kernels.len()]).collect();
+    let mut taken = HashSet::<Place>::new();
+    for looks_elsewhere in [false, true] {
+        for ((link, &replaced), counterparts) in links.iter().zip(replaced).zip(&mut counterparts) {
+            let unpaired: Vec<usize> =
+                (0..counterparts.len()).filter(|&kernel| counterparts[kernel].is_none()).collect();
+            if unpaired.is_empty() {
+                continue;
+            }
+            // A kernel cannot have moved out of a code object that is still as it was.
+            let is_searched = |old: usize| match (looks_elsewhere, replaced) {
+                (false, _) => replaced == Some(old),
+                (true, Some(_)) => baseline[old].gpu() == link.gpu() && all_replaced.contains(&old),
+                (true, None) => baseline[old].gpu() == link.gpu(),
+            };
+            let mut places = Vec::new();
+            for old in (0..baseline.len()).filter(|&old| is_searched(old)) {
+                places.extend(
+                    (0..old_traits[old].len())
+                        .map(|kernel| (old, kernel))
+                        .filter(|place| !taken.contains(place)),
+                );
+            }
+            let new_traits = Traits::of_kernels(&link.kernels);
+            let old: Vec<Traits> =
+                places.iter().map(|&(old, kernel)| old_traits[old][kernel].clone()).collect();
+            let new: Vec<Traits> = unpaired.iter().map(|&kernel| new_traits[kernel].clone()).collect();
+            for (kernel, pair) in unpaired.into_iter().zip(matching::pair(&old, &new)) {
+                counterparts[kernel] = pair.map(|position| places[position]);
+                taken.extend(counterparts[kernel]);
+            }
+        }
+    }
+    counterparts
+}
+
+fn compare_link(link: &LinkReport, counterparts: &[Option<Place>], baseline: &Baseline) -> Comparison {
+    let mut comparison = Comparison { baseline: baseline.path.clone(), ..Comparison::default() };
+    let mut same_code = Vec::new();
+    for (position, (kernel, &counterpart)) in link.kernels.iter().zip(counterparts).enumerate() {
+        let Some((code_object, old_position)) = counterpart else {
+            comparison.added.push(kernel.demangled_name.clone());
+            continue;
+        };
+        let old_link = &baseline.links[code_object];
+        let old = Side { kernel: &old_link.kernels[old_position], code_object: &old_link.code_object };
+        let new = Side { kernel, code_object: &link.code_object };
+        match differences(&Culprits { old, new, form: baseline.form }, position) {
+            Some(change) => comparison.changed.push(change),
+            None => comparison.unchanged += 1,
+        }
+        match (&old_link.code_hashes, &link.code_hashes) {
+            (None, _) => comparison.baseline_is_stripped |= baseline.has_code(),
+            (Some(old), Some(new)) if new[position].is_some() && new[position] == old[old_position] => {
+                same_code.push(position)
+            }
+            _ => {}
+        }
+    }
+    if baseline.has_code() && !comparison.baseline_is_stripped && link.code_hashes.is_some() {
+        comparison.same_code = Some(same_code);
+    }
+    comparison
+}
+
+/// When a change for the worse is a regression.
+#[derive(Clone, Copy)]
+enum Regresses {
+    Never,
+    Always,
+    /// That includes any growth from nothing.
+    ByOverAQuarter,
+}
+
+fn differences(culprits: &Culprits, position: usize) -> Option<KernelChange> {
+    let (old, new) = (culprits.old.kernel, culprits.new.kernel);
+    // What the baseline doesn't state is taken to be as it is now.
+    let stated = if culprits.form == Form::FirstReport { new } else { old };
+    let is_generic =
+        |kernel: &Kernel| kernel.execution_mode.map(|mode| u64::from(mode == ExecutionMode::Generic));
+    let (was_generic, is_generic) = is_generic(old).zip(is_generic(new)).unwrap_or_default();
+    let (old_code_bytes, code_bytes) = old.code_bytes.zip(new.code_bytes).unwrap_or_default();
+    let dynamic_stack = if old.scratch_bytes == 0 { Regresses::Always } else { Regresses::Never };
+    let figures = [
+        ("execution_mode", was_generic, is_generic, Regresses::Always),
+        ("waves_per_eu", old.waves_per_eu.into(), new.waves_per_eu.into(), Regresses::Always),
+        ("workgroup_size", old.workgroup_size.into(), new.workgroup_size.into(), Regresses::Always),
+        ("vgprs", old.vgprs.into(), new.vgprs.into(), Regresses::Never),
+        ("agprs", old.agprs.into(), new.agprs.into(), Regresses::Never),
+        ("sgprs", old.sgprs.into(), new.sgprs.into(), Regresses::Never),
+        ("vgpr_spills", stated.vgpr_spills.into(), new.vgpr_spills.into(), Regresses::ByOverAQuarter),
+        ("sgpr_spills", stated.sgpr_spills.into(), new.sgpr_spills.into(), Regresses::Never),
+        ("lds_bytes", old.lds_bytes, new.lds_bytes, Regresses::Never),
+        ("scratch_bytes", old.scratch_bytes, new.scratch_bytes, Regresses::ByOverAQuarter),
+        ("dynamic_stack", old.dynamic_stack.into(), new.dynamic_stack.into(), dynamic_stack),
+        ("code_bytes", old_code_bytes, code_bytes, Regresses::Never),
+    ];
+    let mut changes = Vec::new();
+    for (resource, before, after, regresses) in figures {
+        if before == after {
+            continue;
+        }
+        let mut change =
+            Change { resource: resource.into(), before, after, is_regression: false, cause: None };
+        if is_worse(&change) {
+            change.cause = culprits.of(resource);
+            change.is_regression = match regresses {
+                Regresses::Never => false,
+                Regresses::Always => true,
+                Regresses::ByOverAQuarter => after - before > before / 4,
+            };
+        }
+        changes.push(change);
+    }
+
+    let only_in = |this: &Kernel, other: &Kernel| -> Vec<String> {
+        this.hidden_arguments.iter().filter(|name| !other.hidden_arguments.contains(name)).cloned().collect()
+    };
+    let (added, removed) = (only_in(new, stated), only_in(stated, new));
+    if changes.is_empty() && added.is_empty() && removed.is_empty() {
+        return None;
+    }
+    Some(KernelChange {
+        kernel: position,
+        name: new.name.clone(),
+        demangled_name: new.demangled_name.clone(),
+        is_regression: changes.iter().any(|change| change.is_regression),
+        changes,
+        hidden_arguments_added: added,
+        hidden_arguments_removed: removed,
+    })
 }
 
 fn is_worse(change: &Change) -> bool {
@@ -33,74 +245,20 @@ fn is_worse(change: &Change) -> bool {
     (change.after < change.before) == is_more_better
 }
 
-/// Regressions come first, then the share of waves and of the workgroup that is lost, then the
-/// largest growth of anything else.
-fn severity(kernel: &KernelChange) -> (bool, [i64; 2], bool, i64) {
-    let permille = |it: &Change| {
-        (it.before.abs_diff(it.after) as u128 * 1000 / it.before.max(it.after) as u128) as i64
-            * if is_worse(it) { 1 } else { -1 }
+/// Regressions come first. Then the order is by the loss of SPMD mode, of waves and of the workgroup, and at
+/// last by the largest growth of anything else.
+pub fn sort_worst_first(kernels: &mut [KernelChange]) {
+    let permille_worse = |change: &Change| {
+        let difference = u128::from(change.before.abs_diff(change.after));
+        let share = (difference * 1000 / u128::from(change.before.max(change.after))) as i64;
+        if is_worse(change) { share } else { -share }
     };
-    let lost = |resource: &str| kernel.changes.iter().find(|it| it.resource == resource).map_or(0, permille);
-    let growth = kernel.changes.iter().map(permille).max().unwrap_or(0);
-    (
-        kernel.is_regression,
-        [lost("waves_per_eu"), lost("workgroup_size")],
-        !kernel.hidden_arguments_added.is_empty(),
-        growth,
-    )
-}
-
-fn differences(
-    old: &Before,
-    position: usize,
-    new: &Kernel,
-    causes_of: &mut impl FnMut(usize) -> Option<Causes>,
-) -> Option<KernelChange> {
-    let had_no_scratch = old.scratch_bytes == 0 && !old.dynamic_stack;
-    let old_spills = [old.vgpr_spills.unwrap_or(new.vgpr_spills), old.sgpr_spills.unwrap_or(new.sgpr_spills)];
-    let figures: [(&str, u64, u64, bool); 10] = [
-        ("waves_per_eu", old.waves_per_eu.into(), new.waves_per_eu.into(), true),
-        ("workgroup_size", old.workgroup_size.into(), new.workgroup_size.into(), true),
-        ("vgprs", old.vgprs.into(), new.vgprs.into(), false),
-        ("agprs", old.agprs.into(), new.agprs.into(), false),
-        ("sgprs", old.sgprs.into(), new.sgprs.into(), false),
-        ("vgpr_spills", old_spills[0].into(), new.vgpr_spills.into(), old_spills[0] == 0),
-        ("sgpr_spills", old_spills[1].into(), new.sgpr_spills.into(), false),
-        ("lds_bytes", old.lds_bytes, new.lds_bytes, false),
-        ("scratch_bytes", old.scratch_bytes, new.scratch_bytes, had_no_scratch),
-        ("dynamic_stack", old.dynamic_stack.into(), new.dynamic_stack.into(), had_no_scratch),
-    ];
-    let mut causes = None;
-    let changes = figures.into_iter().filter(|(_, before, after, _)| before != after).map(
-        |(resource, before, after, can_regress)| {
-            let mut change =
-                Change { resource: resource.into(), before, after, is_regression: false, cause: None };
-            if is_worse(&change) {
-                change.is_regression = can_regress;
-                change.cause = culprits::of_change(
-                    resource,
-                    old,
-                    new,
-                    causes.get_or_insert_with(|| causes_of(position).unwrap_or_default()),
-                );
-            }
-            change
-        },
-    );
-    let changes: Vec<_> = changes.collect();
-    let only_in = |these: &[String], others: &[String]| {
-        these.iter().filter(|it| !others.contains(it)).cloned().collect::<Vec<_>>()
-    };
-    let old_arguments = old.hidden_arguments.as_ref().unwrap_or(&new.hidden_arguments);
-    let (added, removed) =
-        (only_in(&new.hidden_arguments, old_arguments), only_in(old_arguments, &new.hidden_arguments));
-    (!changes.is_empty() || !added.is_empty() || !removed.is_empty()).then(|| KernelChange {
-        kernel: position,
-        name: new.name.clone(),
-        demangled_name: new.demangled_name.clone(),
-        is_regression: changes.iter().any(|it| it.is_regression),
-        changes,
-        hidden_arguments_added: added,
-        hidden_arguments_removed: removed,
-    })
+    kernels.sort_by_cached_key(|kernel| {
+        let loss_of = |resource: &str| {
+            kernel.changes.iter().find(|change| change.resource == resource).map_or(0, permille_worse)
+        };
+        let losses = ["execution_mode", "waves_per_eu", "workgroup_size"].map(loss_of);
+        let growth = kernel.changes.iter().map(permille_worse).max().unwrap_or(0);
+        Reverse((kernel.is_regression, losses, !kernel.hidden_arguments_added.is_empty(), growth))
+    });
 }

@@ -5,7 +5,7 @@
 //! kernel, as its last step, and each step refers to the one before, so kernels that reach a function
 //! in the same way share all of it. `page/data.js` reads these tables.
 
-use super::{Causes, Chain, Kernel, Report, Variable, json};
+use super::{Causes, Chain, Function, Kernel, Report, Variable};
 use crate::base::names::shorten;
 use hashbrown::{Equivalent, HashMap};
 use serde::Serialize;
@@ -39,7 +39,7 @@ impl<T: Clone + Eq + Hash> Table<T> {
 }
 
 #[derive(Default, Serialize)]
-pub struct Tables {
+struct Tables {
     strings: Table<String>,
     /// A name, its short form, a file, and a frame or a number of instructions.
     functions: Table<(Row, Row, Row, u64)>,
@@ -47,126 +47,164 @@ pub struct Tables {
     steps: Table<(Row, Row, u8)>,
     /// The first function unless that is the kernel, the last step, and the number omitted.
     chains: Table<(Row, Row, u32)>,
-    /// A name, a file, an address, a size and a chain.
-    variables: Table<(Row, Row, u64, u64, Row)>,
+    /// A name, its short form, a file, an address, a size and a chain.
+    variables: Table<(Row, Row, Row, u64, u64, Row)>,
     lists: Table<Vec<Row>>,
     #[serde(skip)]
     short_names: HashMap<Row, Row>,
-    /// In the order of `KERNEL_FIELDS` in `page/data.js`.
+    /// The names of the values that each of `kernels` has.
+    kernel_fields: Vec<&'static str>,
     kernels: Vec<Vec<u64>>,
 }
 
+pub fn page(report: &Report) -> String {
+    let mut tables = Tables::default();
+    for kernel in &report.kernels {
+        let (fields, values) = tables.kernel(kernel, report).into_iter().unzip();
+        tables.kernel_fields = fields;
+        tables.kernels.push(values);
+    }
+    let short = |names: &[String]| -> Vec<String> { names.iter().map(|name| shorten(name)).collect() };
+    let head = serde_json::json!({
+        "target": report.target,
+        "output": report.output,
+        "code_objects": report.code_objects.len(),
+        "failure": report.failure,
+        "comparison": report.comparison,
+        "short_names": report.comparison.as_ref().map(|comparison| [short(&comparison.added), short(&comparison.removed)]),
+    });
+    let data =
+        serde_json::to_string(&(head, tables)).expect("a report holds only strings, numbers and lists");
+    let script = concat!(
+        include_str!("page/data.js"),
+        include_str!("page/filter.js"),
+        include_str!("page/details.js"),
+        include_str!("page/table.js")
+    );
+    format!(
+        include_str!("page/page.html"),
+        style = include_str!("page/style.css"),
+        script = script,
+        // In JSON a `<` occurs only in strings, and without one no name can end the script element.
+        data = data.replace('<', "\\u003c")
+    )
+}
+
 impl Tables {
-    pub fn add(&mut self, kernel: &Kernel, causes: Option<&Causes>) {
+    /// A kernel's values, each with the name that the page knows it by.
+    fn kernel(&mut self, kernel: &Kernel, report: &Report) -> Vec<(&'static str, u64)> {
         let no_causes = Causes::default();
-        let causes = causes.unwrap_or(&no_causes);
-        let registers = [&causes.vgprs, &causes.agprs, &causes.sgprs].map(Option::as_ref);
-        let [vgpr_chain, agpr_chain, sgpr_chain] =
-            registers.map(|it| self.chain(it.map(|it| &it.chain), false));
-        let [most_vgprs, most_agprs, most_sgprs] = registers.map(|it| it.map_or(0, |it| it.count));
+        let causes = kernel.causes.as_ref().unwrap_or(&no_causes);
+        let (name, label) = self.name(&kernel.demangled_name);
+        let target =
+            report.code_objects.get(kernel.code_object).map_or(&report.target, |object| &object.target);
+        let execution_mode = kernel.execution_mode.map(|mode| mode.to_string());
+        let limits: Vec<Row> =
+            kernel.limited_by.iter().map(|limit| self.strings.add(limit.label())).collect();
+        let hidden: Vec<Row> =
+            kernel.hidden_arguments.iter().map(|name| self.strings.add(name.as_str())).collect();
+        let mut unplaced = Vec::new();
+        for variable in kernel.unplaced_lds() {
+            unplaced.push(self.variable(&variable.name, &variable.object, 0, variable.size, None));
+        }
+        let mut inlined = Vec::new();
+        for function in &causes.inlined {
+            inlined.push(self.function(&function.name, &function.object, function.instructions));
+        }
         let dynamic_stack = causes.dynamic_stack.as_ref();
-        let limits: Vec<_> = kernel.limited_by.iter().map(|it| self.strings.add(it.label())).collect();
-        let hidden: Vec<_> = kernel.hidden_arguments.iter().map(|it| self.strings.add(it.as_str())).collect();
-        let declared =
-            kernel.declared_lds.iter().map(|it| self.variable(&it.name, &it.object, 0, it.size, None));
-        let declared: Vec<_> = declared.collect();
-        let inlined: Vec<_> =
-            causes.inlined.iter().map(|it| self.function(&it.name, &it.object, it.instructions)).collect();
-        let savings =
-            kernel.to_gain_a_wave.map_or([0; 3], |it| [it.lds_bytes, it.vgprs.into(), it.sgprs.into()]);
-        let flags = [kernel.whole_program, kernel.dynamic_stack, kernel.cu_mode].map(u64::from);
-        let small = [
-            self.strings.add(kernel.name.as_str()),
-            self.strings.add(kernel.demangled_name.as_str()),
-            self.strings.add(&shorten(&kernel.demangled_name)),
-            self.strings.add(kernel.object.as_str()),
-            kernel.vgpr_spills,
-            kernel.sgpr_spills,
-            self.lists.add(&inlined),
-            kernel.vgprs,
-            kernel.agprs,
-            kernel.sgprs,
-            kernel.wave_size,
-            kernel.workgroup_size,
-            kernel.waves_per_eu,
-            self.lists.add(&limits),
-            self.lists.add(&hidden),
-            self.lists.add(&declared),
-            self.placed(&causes.lds_variables),
-            self.placed(&causes.named_barriers),
-            most_vgprs,
-            most_agprs,
-            most_sgprs,
-            vgpr_chain,
-            agpr_chain,
-            sgpr_chain,
-            self.chain(causes.deepest_stack.as_ref(), true),
-            self.chain(dynamic_stack.map(|it| &it.chain), false),
-            self.chain(dynamic_stack.and_then(|it| it.cycle.as_ref()), true),
+
+        let mut small_values = vec![
+            ("name", self.strings.add(kernel.name.as_str())),
+            ("demangled_name", name),
+            ("label", label),
+            ("object", self.strings.add(kernel.object.as_str())),
+            ("target", self.strings.add(target.as_str())),
+            ("open_reason", self.strings.add(kernel.open_reason.as_deref().unwrap_or_default())),
+            ("execution_mode", self.strings.add(execution_mode.as_deref().unwrap_or_default())),
+            ("limited_by", self.lists.add(&limits)),
+            ("hidden_arguments", self.lists.add(&hidden)),
+            ("inlined", self.lists.add(&inlined)),
+            ("unplaced_lds", self.lists.add(&unplaced)),
+            ("lds_variables", self.placed(&causes.lds_variables)),
+            ("barriers", self.placed(&causes.named_barriers)),
+            ("stack_chain", self.chain(causes.deepest_stack.as_ref(), true)),
+            ("dynamic_chain", self.chain(dynamic_stack.map(|reason| &reason.chain), false)),
+            ("cycle", self.chain(dynamic_stack.and_then(|reason| reason.cycle.as_ref()), true)),
+            ("vgprs", kernel.vgprs),
+            ("agprs", kernel.agprs),
+            ("sgprs", kernel.sgprs),
+            ("vgpr_spills", kernel.vgpr_spills),
+            ("sgpr_spills", kernel.sgpr_spills),
+            ("wave_size", kernel.wave_size),
+            ("workgroup_size", kernel.workgroup_size),
+            ("waves_per_eu", kernel.waves_per_eu),
+            ("save_vgprs", kernel.to_gain_a_wave.map_or(0, |savings| savings.vgprs)),
+            ("save_sgprs", kernel.to_gain_a_wave.map_or(0, |savings| savings.sgprs)),
+            ("whole_program", kernel.whole_program.into()),
+            ("dynamic_stack", kernel.dynamic_stack.into()),
+            ("cu_mode", kernel.cu_mode.into()),
         ];
-        let sizes = [
-            kernel.lds_bytes,
-            kernel.lds_gap_bytes,
-            kernel.lds_reserved_bytes,
-            kernel.scratch_bytes,
-            kernel.named_barriers,
+        for (count_field, chain_field, cause) in [
+            ("most_vgprs", "vgprs_chain", &causes.vgprs),
+            ("most_agprs", "agprs_chain", &causes.agprs),
+            ("most_sgprs", "sgprs_chain", &causes.sgprs),
+        ] {
+            small_values.push((count_field, cause.as_ref().map_or(0, |cause| cause.count)));
+            small_values.push((chain_field, self.chain(cause.as_ref().map(|cause| &cause.chain), false)));
+        }
+
+        let mut values = vec![
+            ("lds_bytes", kernel.lds_bytes),
+            ("lds_gap_bytes", kernel.lds_gap_bytes),
+            ("lds_reserved_bytes", kernel.lds_reserved_bytes),
+            ("save_lds", kernel.to_gain_a_wave.map_or(0, |savings| savings.lds_bytes)),
+            ("scratch_bytes", kernel.scratch_bytes),
+            ("code_bytes", kernel.code_bytes.unwrap_or(0)),
+            ("named_barriers", kernel.named_barriers),
         ];
-        self.kernels.push([&small.map(u64::from)[..], &sizes, &savings, &flags].concat());
+        values.extend(small_values.into_iter().map(|(field, value)| (field, u64::from(value))));
+        values
+    }
+
+    /// A name and its short form.
+    fn name(&mut self, name: &str) -> (Row, Row) {
+        let whole = self.strings.add(name);
+        (whole, *self.short_names.entry(whole).or_insert_with(|| self.strings.add(&shorten(name))))
     }
 
     fn function(&mut self, name: &str, object: &str, size: u64) -> Row {
-        let name = self.strings.add(name);
-        let short = *self
-            .short_names
-            .entry(name)
-            .or_insert_with(|| self.strings.add(&shorten(&self.strings.rows[name as usize - 1])));
-        let row = (name, short, self.strings.add(object), size);
-        self.functions.add(&row)
+        let (name, short) = self.name(name);
+        let object = self.strings.add(object);
+        self.functions.add(&(name, short, object, size))
     }
 
     /// The first function is left out unless `keeps_first`, since it is the kernel and only its name is shown.
     fn chain(&mut self, chain: Option<&Chain>, keeps_first: bool) -> Row {
         let Some(Chain { functions, omitted }) = chain else { return 0 };
-        let first = functions
-            .first()
-            .filter(|_| keeps_first)
-            .map_or(0, |it| self.function(&it.name, &it.object, it.frame_bytes));
-        let last = functions.iter().skip(1).fold(0, |before, it| {
-            let step = (before, self.function(&it.name, &it.object, it.frame_bytes), it.indirect.into());
-            self.steps.add(&step)
-        });
-        self.chains.add(&(first, last, *omitted))
+        let mut first = 0;
+        let mut last_step = 0;
+        for (position, Function { name, object, indirect, frame_bytes }) in functions.iter().enumerate() {
+            if position != 0 {
+                let callee = self.function(name, object, *frame_bytes);
+                last_step = self.steps.add(&(last_step, callee, u8::from(*indirect)));
+            } else if keeps_first {
+                first = self.function(name, object, *frame_bytes);
+            }
+        }
+        self.chains.add(&(first, last_step, *omitted))
     }
 
     fn variable(&mut self, name: &str, object: &str, address: u64, size: u64, chain: Option<&Chain>) -> Row {
-        let row = (self.strings.add(name), self.strings.add(object), address, size, self.chain(chain, false));
+        let (name, short) = self.name(name);
+        let row = (name, short, self.strings.add(object), address, size, self.chain(chain, false));
         self.variables.add(&row)
     }
 
     fn placed(&mut self, variables: &[Variable]) -> Row {
-        let rows: Vec<_> = variables
-            .iter()
-            .map(|it| self.variable(&it.name, &it.object, it.address, it.size, it.chain.as_ref()))
-            .collect();
+        let mut rows = Vec::new();
+        for Variable { name, object, address, size, chain } in variables {
+            rows.push(self.variable(name, object, *address, *size, chain.as_ref()));
+        }
         self.lists.add(&rows)
-    }
-
-    /// The report's own kernels are not looked at.
-    pub fn page(&self, report: &Report) -> String {
-        let Report { target, output, failure, comparison, .. } = report;
-        let short = |names: &[String]| names.iter().map(|it| shorten(it)).collect::<Vec<_>>();
-        let short_names = comparison.as_ref().map(|it| [short(&it.added), short(&it.removed)]);
-        let head = serde_json::json!({ "short_names": short_names, "target": target, "output": output, "failure": failure, "comparison": comparison });
-        // In JSON a `<` occurs only in strings, and without one no name can end the script element.
-        let data = json(&(head, self)).replace('<', "\\u003c");
-        let script =
-            [include_str!("page/data.js"), include_str!("page/details.js"), include_str!("page/table.js")]
-                .concat();
-        format!(
-            include_str!("page/page.html"),
-            style = include_str!("page/style.css"),
-            script = script,
-            data = data
-        )
     }
 }

@@ -1,130 +1,121 @@
-//! Makes the report, and decides when it is written.
-//!
-//! That is in the pass, while the call graph is there to explain the figures. A comparison with a code object
-//! also needs the finished output, so that report is kept, and written at the end. If the link fails later,
-//! the report is written again, so that no file shows a success that did not happen.
+//! Judges the links' reports, and writes them in each form that the options ask for.
 
-use super::same_code::Image;
-use super::write::{self, Finder};
-use super::{Causes, Failure, Report, SCHEMA_VERSION, baseline, compare, figures, matching};
-use crate::analysis::explain::Explainer;
-use crate::analysis::{Analysis, limits};
-use crate::base::diagnostics::Diagnostics;
-use crate::base::error::{Error, Result};
-use crate::base::options::Options;
-use crate::base::phase;
-use rayon::prelude::*;
-use std::path::Path;
+use super::link::{self, LinkReport, Outcome};
+use super::{Failure, Report, build, text};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
+use crate::base::options::{Options, ReportOptions, expand};
+use std::collections::BTreeMap;
+use std::io::{BufWriter, Write as _};
+use std::path::{Path, PathBuf};
 
-pub struct Published {
-    report: Report,
-    /// By kernel. It is empty unless they are still needed.
-    causes: Vec<Option<Causes>>,
-    /// Present while the report waits for the output: the baseline, and each kernel's name in it.
-    code_to_compare: Option<(Vec<u8>, Vec<Option<String>>)>,
+const STANDARD_OUTPUT: &str = "-";
+
+/// Writes the report of a link that has ended, with its error if it has failed. `gpu` is what `{gpu}` stands for.
+pub fn one_link(outcome: Outcome, error: Option<&Error>, gpu: String, options: &Options) -> Result {
+    let Outcome { mut link, not_linked } = outcome;
+    if let Some(error) = error {
+        link.fail(error);
+    }
+    let baseline = options.report.baseline.as_ref().map(|template| options.expand(template, &gpu));
+    let not_linked = baseline.map(|path| (path, not_linked)).into_iter().collect();
+    let links = [(gpu, link)];
+    if options.report.is_gathered {
+        build::leave(&links[0])?;
+    }
+    let publication =
+        Publication { links: &links, not_linked: &not_linked, other_failure: None, options: &options.report };
+    let published = publication.publish();
+    options.leak_if_last(links);
+    published
 }
 
-/// `None`, at no cost, unless the options ask for a report.
-pub fn publish(analysis: &Analysis, diagnostics: &Diagnostics) -> Result<Option<Published>> {
-    let objects = analysis.graph.program.objects;
-    let (options, wanted) = (objects.options, &objects.options.report);
-    if !wanted.is_wanted() {
-        return Ok(None);
-    }
-    phase!("Build report");
-    let (mut report, finder) = (empty(objects.target.id(), options), Finder::new(analysis));
-    report.kernels = analysis.resources.par_with_ids().map(|(id, _)| figures::linked(analysis, id)).collect();
-    let mut code_to_compare = None;
-    if let Some(path) = wanted.baseline.as_ref().map(|it| options.expand(it, &report.target)) {
-        let before = baseline::read(&path, &objects.target, options)?;
-        let (pairs, mut explainer) =
-            (matching::pair(&before.kernels, &report.kernels), Explainer::new(&analysis.graph));
-        let causes_of = |position| finder.of(&mut explainer, position);
-        let comparison =
-            compare::compare(path.display().to_string(), &before.kernels, &report.kernels, &pairs, causes_of);
-        let failed_check = comparison.failed_check().filter(|_| wanted.fails_on_regression);
-        report.failure = failed_check.map(|message| Failure { message, excesses: Vec::new() });
-        report.comparison = Some(comparison);
-        let old_names = || pairs.iter().map(|it| Some(before.kernels[(*it)?].name.clone())).collect();
-        code_to_compare = before.code.map(|code| (code, old_names()));
-    }
-    let excesses = limits::excesses(analysis);
-    if !excesses.is_empty() {
-        let over: hashbrown::HashSet<_> = excesses.iter().map(|it| it.kernel).collect();
-        let message = format!(
-            "{} {} over a limit",
-            over.len(),
-            if over.len() == 1 { "kernel is" } else { "kernels are" }
-        );
-        (report.failure, code_to_compare) = (Some(Failure { message, excesses }), None);
-    }
-
-    let is_written_later = code_to_compare.is_some() && (!wanted.files.is_empty() || !wanted.why.is_empty());
-    let causes =
-        if wanted.returns_causes || is_written_later { finder.of_all(&report.kernels) } else { Vec::new() };
-    if code_to_compare.is_none() {
-        write::all(&mut report, &finder, options, diagnostics)?;
-    }
-    Ok(Some(Published { report, causes, code_to_compare }))
+/// The links of a build, or just one, when they have been compared with their baselines.
+pub struct Publication<'a> {
+    /// Each comes with what `{gpu}` stands for in its paths.
+    pub links: &'a [(String, LinkReport)],
+    /// By the baseline's path: its code objects that were not linked again.
+    pub not_linked: &'a BTreeMap<PathBuf, Vec<LinkReport>>,
+    /// What has failed, if it is none of the links.
+    pub other_failure: Option<&'a str>,
+    pub options: &'a ReportOptions,
 }
 
-/// For a link that has no device code.
-pub fn publish_empty(options: &Options, diagnostics: &Diagnostics) -> Result<Published> {
-    let mut report = empty(options.codegen.gpu.clone().unwrap_or_default(), options);
-    write::all(&mut report, &Finder::Kept(&[]), options, diagnostics)?;
-    Ok(Published { report, causes: Vec::new(), code_to_compare: None })
+impl Publication<'_> {
+    /// Fails if a file cannot be written, or if `--fail-on-regression` says so.
+    pub fn publish(&self) -> Result {
+        let all: Vec<&LinkReport> = self.links.iter().map(|(_, link)| link).collect();
+        let mut whole = link::join(&all);
+        let has_failed = whole.failure.is_some() || self.other_failure.is_some();
+        let is_checked = self.options.fails_on_regression && !has_failed;
+        let failed_check = is_checked.then(|| text::failed_check(&whole)).flatten();
+        let failure = failed_check.as_deref().or(self.other_failure);
+        add_failure(&mut whole, failure);
+
+        for template in &self.options.files {
+            for (path, links) in self.links_by_path(template) {
+                let replaced_baseline = self.baseline_at(&path);
+                if replaced_baseline.is_some() && (has_failed || failure.is_some()) {
+                    continue;
+                }
+                // A baseline that is replaced keeps what an incremental build has not touched.
+                let kept = replaced_baseline.and_then(|baseline| self.not_linked.get(&baseline));
+                if links.len() == all.len() && kept.is_none_or(Vec::is_empty) {
+                    write(&path, &whole)?;
+                } else {
+                    let links: Vec<&LinkReport> =
+                        links.into_iter().chain(kept.into_iter().flatten()).collect();
+                    let mut report = link::join(&links);
+                    add_failure(&mut report, failure);
+                    write(&path, &report)?;
+                }
+            }
+        }
+
+        let mut printed = text::selected(&whole, &self.options.why);
+        // A baseline is of no use unless its comparison goes somewhere.
+        if self.options.files.is_empty() {
+            printed.insert_str(0, &text::comparison(&whole));
+        }
+        files::write_whole(Path::new(STANDARD_OUTPUT), printed.as_bytes())?;
+        failed_check.map_or(Ok(()), |message| Err(Error::new(ErrorKind::ResourceLimit, message)))
+    }
+
+    /// The links that share each of the paths which a template can stand for.
+    pub fn links_by_path(&self, template: &Path) -> BTreeMap<PathBuf, Vec<&LinkReport>> {
+        let mut by_path = BTreeMap::<_, Vec<_>>::new();
+        for (gpu, link) in self.links {
+            by_path.entry(expand(template, gpu, &link.code_object.output)).or_default().push(link);
+        }
+        by_path
+    }
+
+    /// The baseline that is the same file as a report, if there is one.
+    fn baseline_at(&self, report: &Path) -> Option<PathBuf> {
+        let file = report.canonicalize().ok()?;
+        let mut baselines = self.links_by_path(self.options.baseline.as_ref()?).into_keys();
+        baselines.find(|baseline| baseline.canonicalize().is_ok_and(|other| other == file))
+    }
 }
 
-/// `report` is what the link has made so far.
-pub fn publish_failure(report: Option<Report>, error: &Error, target: &str, options: &Options) -> Result {
-    let mut report = report.unwrap_or_else(|| empty(target.to_owned(), options));
-    if report.failure.as_ref().is_some_and(|it| !it.excesses.is_empty()) {
+fn add_failure(report: &mut Report, message: Option<&str>) {
+    if report.failure.is_none() {
+        report.failure = message.map(|message| Failure { message: message.into(), excesses: Vec::new() });
+    }
+}
+
+fn write(path: &Path, report: &Report) -> Result {
+    // The error has been printed already.
+    if path == Path::new(STANDARD_OUTPUT) && report.failure.is_some() && report.kernels.is_empty() {
         return Ok(());
     }
-    report.failure = Some(Failure { message: error.to_string(), excesses: Vec::new() });
-    // Standard output is not a file that anyone finds later.
-    let mut options = options.clone();
-    options.report.files.retain(|it| it != Path::new("-"));
-    options.report.why.clear();
-    options.report.is_returned = true;
-    let causes: Vec<_> = report.kernels.iter_mut().map(|it| it.causes.take()).collect();
-    write::all(&mut report, &Finder::Kept(&causes), &options, &Diagnostics::default())
-}
-
-impl Published {
-    /// Writes the report if it was waiting for the output.
-    pub fn complete(&mut self, output: &[u8], options: &Options, diagnostics: &Diagnostics) -> Result {
-        let (Some((baseline, old_names)), Some(comparison)) =
-            (self.code_to_compare.take(), &mut self.report.comparison)
-        else {
-            return Ok(());
-        };
-        phase!("Compare code");
-        if let (Some(new), Some(old)) = rayon::join(|| Image::read(output), || Image::read(&baseline)) {
-            let is_same = |&position: &usize| {
-                old_names[position]
-                    .as_ref()
-                    .is_some_and(|it| new.is_same(&self.report.kernels[position].name, &old, it))
-            };
-            comparison.same_code = Some((0..old_names.len()).filter(is_same).collect());
+    files::stream(path, |file| {
+        let mut file = BufWriter::with_capacity(1 << 18, file);
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("json") => writeln!(file, "{}", report.to_json())?,
+            Some("html" | "htm") => file.write_all(report.to_html().as_bytes())?,
+            _ => write!(file, "{report}")?,
         }
-        write::all(&mut self.report, &Finder::Kept(&self.causes), options, diagnostics)
-    }
-
-    pub fn into_report(mut self) -> Report {
-        self.report.kernels.iter_mut().zip(self.causes).for_each(|(kernel, causes)| kernel.causes = causes);
-        self.report
-    }
-}
-
-fn empty(target: String, options: &Options) -> Report {
-    let output = options.output.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    Report {
-        schema_version: SCHEMA_VERSION,
-        target,
-        output,
-        failure: None,
-        comparison: None,
-        kernels: Vec::new(),
-    }
+        file.flush()
+    })
 }

@@ -1,18 +1,13 @@
 //! The report as plain text.
 
-use super::{Causes, Change, Comparison, Inlined, Kernel, KernelChange, Limit, Report};
+use super::link::is_selected;
+use super::{Causes, Change, Comparison, ExecutionMode, Kernel, KernelChange, Limit, Report};
 use crate::base::names::shorten;
 use crate::base::text::printable;
-use crate::schema::lines::{barrier, cause, dynamic_stack, lds_variable, stack};
-use std::fmt::{self, Display, Formatter};
+use crate::schema::lines;
+use std::fmt::{self, Display, Formatter, Write as _};
 
 const REGRESSIONS_SHOWN: usize = 20;
-
-impl Display for Limit {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        f.write_str(self.label())
-    }
-}
 
 impl Limit {
     pub(super) fn label(self) -> &'static str {
@@ -27,9 +22,93 @@ impl Limit {
     }
 }
 
+impl Display for Limit {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        f.write_str(self.label())
+    }
+}
+
+impl Display for ExecutionMode {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Spmd => "SPMD",
+            Self::MadeSpmd => "made SPMD",
+            Self::Generic => "generic",
+            Self::Bare => "bare",
+        })
+    }
+}
+
+impl Display for Kernel {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        self.write(f, "")
+    }
+}
+
 impl Kernel {
+    /// `for_target` follows its name.
+    fn write(&self, f: &mut impl fmt::Write, for_target: &str) -> fmt::Result {
+        let no_causes = Causes::default();
+        let causes = self.causes.as_ref().unwrap_or(&no_causes);
+        let origin = if self.whole_program { ", compiled whole-program" } else { "" };
+        let title = format!("{} ({}){for_target}{origin}", self.demangled_name, self.object);
+        writeln!(f, "kernel {}", printable(&title))?;
+        let mut section = |heading: String, lines: Vec<String>| {
+            writeln!(f, "  {}", printable(&heading))?;
+            lines.iter().try_for_each(|line| writeln!(f, "    {}", printable(line)))
+        };
+
+        if let Some(reason) = &self.open_reason {
+            section(format!("open: its code can differ from LTO's, because {reason}"), Vec::new())?;
+        }
+        if let Some(mode) = self.execution_mode {
+            section(format!("execution mode: {mode}"), Vec::new())?;
+        }
+        section(self.occupancy_line(), Vec::new())?;
+        let (all, used, gaps) = (self.lds_bytes, self.lds_used_bytes, self.lds_gap_bytes);
+        section(format!("LDS: {all} bytes ({used} used, {gaps} lost to gaps)"), self.lds_lines(causes))?;
+        for (kind, count, cause) in [
+            ("VGPRs", self.vgprs, &causes.vgprs),
+            ("AGPRs", self.agprs, &causes.agprs),
+            ("SGPRs", self.sgprs, &causes.sgprs),
+        ] {
+            section(
+                format!("{kind}: {count}"),
+                cause.iter().map(|cause| lines::cause(kind, cause)).collect(),
+            )?;
+        }
+        let (vgprs, sgprs) = (self.vgpr_spills, self.sgpr_spills);
+        section(format!("spills: {vgprs} VGPRs, {sgprs} SGPRs, not counting callees"), Vec::new())?;
+        if let Some(bytes) = self.code_bytes {
+            section(format!("code: {bytes} bytes, not counting callees"), Vec::new())?;
+        }
+        if !causes.inlined.is_empty() {
+            let lines = causes.inlined.iter().map(|function| {
+                format!(
+                    "{} ({}), {} instructions",
+                    shorten(&function.name),
+                    function.object,
+                    function.instructions
+                )
+            });
+            section("largest functions inlined into its body:".into(), lines.collect())?;
+        }
+        section(
+            format!("scratch: {} bytes", self.scratch_bytes),
+            causes.deepest_stack.iter().map(lines::stack).collect(),
+        )?;
+        section(
+            format!("dynamic stack: {}", if self.dynamic_stack { "yes" } else { "no" }),
+            causes.dynamic_stack.iter().map(lines::dynamic_stack).collect(),
+        )?;
+        section(
+            format!("named barriers: {}", self.named_barriers),
+            causes.named_barriers.iter().map(lines::barrier).collect(),
+        )
+    }
+
     fn occupancy_line(&self) -> String {
-        let limits: Vec<_> = self.limited_by.iter().map(Limit::to_string).collect();
+        let limits: Vec<&str> = self.limited_by.iter().map(|limit| limit.label()).collect();
         let mut line = format!(
             "waves per EU: {} (wave{}{}, workgroups of {}), limited by {}",
             self.waves_per_eu,
@@ -39,198 +118,219 @@ impl Kernel {
             limits.join(" and ")
         );
         if let Some(savings) = self.to_gain_a_wave {
-            let amounts = [
+            let mut amounts = Vec::new();
+            for (amount, unit) in [
                 (savings.lds_bytes, "bytes of LDS"),
                 (savings.vgprs.into(), "VGPRs"),
                 (savings.sgprs.into(), "SGPRs"),
-            ];
-            let amounts: Vec<_> = amounts
-                .iter()
-                .filter(|(amount, _)| *amount != 0)
-                .map(|(amount, unit)| format!("{amount} {unit}"))
-                .collect();
+            ] {
+                if amount != 0 {
+                    amounts.push(format!("{amount} {unit}"));
+                }
+            }
             line += &format!("; to gain a wave, save {}", amounts.join(" and "));
         }
         line
     }
-}
 
-impl Display for Kernel {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        self.write(f, self.causes.as_ref())
-    }
-}
+    /// The map in address order, and then the variables that are not on it.
+    fn lds_lines(&self, causes: &Causes) -> Vec<String> {
+        let unowned = self.unowned_lds();
+        let mut map = Vec::new();
+        for range in &unowned {
+            let line =
+                format!("{} bytes at {}: laid out by the compiler", range.end - range.start, range.start);
+            map.push((range.start, line));
+        }
+        for variable in &causes.lds_variables {
+            map.push((variable.address, lines::lds_variable(variable)));
+        }
+        map.sort_by_key(|(address, _)| *address);
 
-/// A kernel whose causes are kept apart from it.
-pub fn kernel(kernel: &Kernel, causes: Option<&Causes>) -> impl Display {
-    fmt::from_fn(move |f| kernel.write(f, causes))
-}
-
-impl Kernel {
-    fn write(&self, f: &mut Formatter, causes: Option<&Causes>) -> fmt::Result {
-        let no_causes = Causes::default();
-        let causes = causes.unwrap_or(&no_causes);
-        let origin = if self.whole_program { ", compiled whole-program" } else { "" };
-        writeln!(f, "kernel {}", printable(&format!("{} ({}){origin}", self.demangled_name, self.object)))?;
-        let mut section = |heading: String, lines: Vec<String>| {
-            writeln!(f, "  {heading}")?;
-            lines.iter().try_for_each(|line| writeln!(f, "    {}", printable(line)))
+        let mut lines: Vec<String> = map.into_iter().map(|(_, line)| line).collect();
+        let fate = if unowned.is_empty() {
+            "removed by the compiler"
+        } else {
+            "removed, or its address is not known"
         };
-
-        section(self.occupancy_line(), Vec::new())?;
-        let is_placed = |name: &String| causes.lds_variables.iter().any(|it| it.name == *name);
-        let declared = self
-            .declared_lds
-            .iter()
-            .filter(|it| !is_placed(&it.name))
-            .map(|it| format!("'{}' ({}), {} bytes in the source", it.name, it.object, it.size));
-        let reserved = (self.lds_reserved_bytes != 0)
-            .then(|| format!("{} bytes at 0: laid out by the compiler", self.lds_reserved_bytes));
-        section(
-            format!(
-                "LDS: {} bytes ({} used, {} lost to gaps)",
-                self.lds_bytes, self.lds_used_bytes, self.lds_gap_bytes
-            ),
-            reserved
-                .into_iter()
-                .chain(declared)
-                .chain(causes.lds_variables.iter().map(lds_variable))
-                .collect(),
-        )?;
-        for (kind, count, reason) in [
-            ("VGPRs", self.vgprs, &causes.vgprs),
-            ("AGPRs", self.agprs, &causes.agprs),
-            ("SGPRs", self.sgprs, &causes.sgprs),
-        ] {
-            section(format!("{kind}: {count}"), reason.iter().map(|it| cause(kind, it)).collect())?;
+        for variable in self.unplaced_lds() {
+            let name = shorten(&variable.name);
+            lines.push(format!(
+                "'{name}' ({}), {} bytes in the source: {fate}",
+                variable.object, variable.size
+            ));
         }
-        section(format!("spills: {} VGPRs, {} SGPRs", self.vgpr_spills, self.sgpr_spills), Vec::new())?;
-        if !causes.inlined.is_empty() {
-            let line = |it: &Inlined| {
-                format!("{} ({}), {} instructions", shorten(&it.name), it.object, it.instructions)
-            };
-            section(
-                "largest functions inlined into its body:".into(),
-                causes.inlined.iter().map(line).collect(),
-            )?;
-        }
-        section(
-            format!("scratch: {} bytes", self.scratch_bytes),
-            causes.deepest_stack.iter().map(stack).collect(),
-        )?;
-        section(
-            format!("dynamic stack: {}", if self.dynamic_stack { "yes" } else { "no" }),
-            causes.dynamic_stack.iter().map(dynamic_stack).collect(),
-        )?;
-        section(
-            format!("named barriers: {}", self.named_barriers),
-            causes.named_barriers.iter().map(barrier).collect(),
-        )
+        lines
     }
-}
-
-/// What comes before the kernels: any failure, their number, and any comparison.
-pub fn heading(report: &Report, kernels: &[Kernel]) -> String {
-    let mut heading = String::new();
-    if let Some(failure) = &report.failure {
-        heading += "the link failed:\n";
-        let excesses = failure
-            .excesses
-            .iter()
-            .map(|it| format!("{} {}", shorten(&kernels[it.kernel].demangled_name), it.message));
-        let lines = failure
-            .message
-            .lines()
-            .map(str::to_owned)
-            .filter(|_| failure.excesses.is_empty())
-            .chain(excesses);
-        heading.extend(lines.map(|line| format!("  {}\n", printable(&line))));
-        heading += "\n";
-    }
-    let plural = if kernels.len() == 1 { "" } else { "s" };
-    heading += &format!("{} kernel{plural} for {}\n", kernels.len(), report.target);
-    heading.extend(report.comparison.iter().map(|it| format!("\n{it}")));
-    if let Some(same) = report.comparison.as_ref().and_then(|it| it.same_code.as_ref()) {
-        let others = kernels.iter().enumerate().filter(|(position, _)| same.binary_search(position).is_err());
-        heading.extend(
-            others.map(|(_, it)| format!("  other code: {}\n", printable(&shorten(&it.demangled_name)))),
-        );
-    }
-    heading
 }
 
 /// What `--kernel-report=FILE.txt` writes.
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        f.write_str(&heading(self, &self.kernels))?;
-        self.kernels.iter().try_for_each(|kernel| write!(f, "\n{kernel}"))
+        if let Some(failure) = &self.failure {
+            writeln!(f, "the link failed:")?;
+            for excess in &failure.excesses {
+                writeln!(f, "  {} {}", self.label(excess.kernel), printable(&excess.message))?;
+            }
+            for line in failure.message.lines().filter(|_| failure.excesses.is_empty()) {
+                writeln!(f, "  {}", printable(line))?;
+            }
+            writeln!(f)?;
+        }
+
+        let plural = if self.kernels.len() == 1 { "" } else { "s" };
+        write!(f, "{} kernel{plural} for {}", self.kernels.len(), self.target)?;
+        if self.code_objects.len() > 1 {
+            write!(f, " in {} code objects", self.code_objects.len())?;
+        }
+        match self.kernels.iter().filter(|kernel| kernel.open_reason.is_some()).count() {
+            0 => writeln!(f)?,
+            open => writeln!(f, ", {open} open")?,
+        }
+
+        if let Some(Comparison { same_code, .. }) = &self.comparison {
+            write!(f, "\n{}", comparison(self))?;
+            for position in 0..self.kernels.len() {
+                if same_code.as_ref().is_some_and(|same| same.binary_search(&position).is_err()) {
+                    writeln!(f, "  other code: {}", self.label(position))?;
+                }
+            }
+        }
+        for kernel in &self.kernels {
+            writeln!(f)?;
+            kernel.write(f, &self.for_target(kernel))?;
+        }
+        Ok(())
     }
+}
+
+impl Report {
+    /// Empty unless the report has several targets.
+    fn for_target(&self, kernel: &Kernel) -> String {
+        match self.code_objects.get(kernel.code_object) {
+            Some(code_object) if code_object.target != self.target => format!(" for {}", code_object.target),
+            _ => String::new(),
+        }
+    }
+
+    /// A kernel's short name. In a build, its file and its GPU may be needed to find it.
+    fn label(&self, position: usize) -> String {
+        let kernel = &self.kernels[position];
+        let mut label = shorten(&kernel.demangled_name);
+        if self.code_objects.len() > 1 || kernel.execution_mode.is_some() {
+            label += &format!(" ({}){}", kernel.object, self.for_target(kernel));
+        }
+        printable(&label).to_string()
+    }
+}
+
+/// What `--why-kernel` prints.
+pub fn selected(report: &Report, patterns: &[glob::Pattern]) -> String {
+    let mut text = String::new();
+    for kernel in &report.kernels {
+        if patterns.iter().any(|pattern| is_selected(pattern, kernel)) {
+            text += if text.is_empty() { "" } else { "\n" };
+            kernel.write(&mut text, &report.for_target(kernel)).expect("a string takes all");
+        }
+    }
+    text
+}
+
+/// Empty if there was no baseline.
+pub fn comparison(report: &Report) -> String {
+    let mut text = String::new();
+    if let Some(comparison) = &report.comparison {
+        comparison.write(&mut text, |change| report.label(change.kernel)).expect("a string takes all");
+    }
+    text
+}
+
+/// Why `--fail-on-regression` fails, if it does.
+pub fn failed_check(report: &Report) -> Option<String> {
+    let Comparison { baseline, changed, added, removed, unchanged, .. } = report.comparison.as_ref()?;
+    if changed.is_empty() && *unchanged == 0 && added.len() + removed.len() != 0 {
+        return Some(format!(
+            "--fail-on-regression: no kernel of this link is in {baseline}, so nothing was checked; \
+             give the baseline of this program; the output was written all the same"
+        ));
+    }
+    let worse: Vec<&KernelChange> = changed.iter().filter(|kernel| kernel.is_regression).collect();
+    if worse.is_empty() {
+        return None;
+    }
+    let mut message = format!(
+        "--fail-on-regression: these kernels are worse than in {baseline}; the output was written all the same"
+    );
+    for kernel in worse.iter().take(REGRESSIONS_SHOWN) {
+        let regressions = kernel.changes.iter().filter(|change| change.is_regression);
+        let regressions: Vec<String> = regressions.map(Change::to_string).collect();
+        let _ = write!(message, "\n  {}: {}", report.label(kernel.kernel), regressions.join("; "));
+    }
+    if worse.len() > REGRESSIONS_SHOWN {
+        let _ = write!(
+            message,
+            "\n  and {} more; --kernel-report lists them all",
+            worse.len() - REGRESSIONS_SHOWN
+        );
+    }
+    Some(message)
 }
 
 impl Display for Change {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Self { before, after, .. } = *self;
         match self.resource.as_str() {
+            "execution_mode" if after != 0 => write!(f, "execution mode: SPMD -> generic"),
+            "execution_mode" => write!(f, "execution mode: generic -> SPMD"),
             "waves_per_eu" => write!(f, "waves per EU: {before} -> {after}"),
             "workgroup_size" => write!(f, "largest workgroup: {before} -> {after}"),
             "vgpr_spills" => write!(f, "VGPR spills: {before} -> {after}"),
             "sgpr_spills" => write!(f, "SGPR spills: {before} -> {after}"),
             "lds_bytes" => write!(f, "LDS: {before} -> {after} bytes"),
             "scratch_bytes" => write!(f, "scratch: {before} -> {after} bytes"),
-            "dynamic_stack" => {
-                write!(f, "dynamic stack: {}", if after != 0 { "no -> yes" } else { "yes -> no" })
-            }
+            "code_bytes" => write!(f, "code: {before} -> {after} bytes"),
+            "dynamic_stack" if after != 0 => write!(f, "dynamic stack: no -> yes"),
+            "dynamic_stack" => write!(f, "dynamic stack: yes -> no"),
             registers => {
                 write!(f, "{}s: {before} -> {after}", registers.trim_end_matches('s').to_uppercase())
             }
         }?;
-        self.cause.iter().try_for_each(|cause| write!(f, ", since {}", printable(cause)))
-    }
-}
-
-impl KernelChange {
-    fn regression_line(&self) -> String {
-        let regressions: Vec<_> =
-            self.changes.iter().filter(|it| it.is_regression).map(Change::to_string).collect();
-        format!("{}: {}", printable(&shorten(&self.demangled_name)), regressions.join("; "))
-    }
-}
-
-impl Comparison {
-    /// Why `--fail-on-regression` fails, if it does.
-    pub(super) fn failed_check(&self) -> Option<String> {
-        let baseline = &self.baseline;
-        if self.changed.is_empty() && self.unchanged == 0 && self.added.len() + self.removed.len() != 0 {
-            return Some(format!(
-                "--fail-on-regression: no kernel of this link is in {baseline}, so nothing was checked; \
-                 give the baseline of this program; the output was written all the same"
-            ));
+        match &self.cause {
+            Some(cause) => write!(f, ", since {}", printable(cause)),
+            None => Ok(()),
         }
-        let worse: Vec<_> = self.changed.iter().filter(|it| it.is_regression).collect();
-        let mut message = format!(
-            "--fail-on-regression: these kernels are worse than in {baseline}; the output was written all the same"
-        );
-        message
-            .extend(worse.iter().take(REGRESSIONS_SHOWN).map(|it| format!("\n  {}", it.regression_line())));
-        if worse.len() > REGRESSIONS_SHOWN {
-            message +=
-                &format!("\n  and {} more; --kernel-report lists them all", worse.len() - REGRESSIONS_SHOWN);
-        }
-        (!worse.is_empty()).then_some(message)
     }
 }
 
 impl Display for Comparison {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let worse = self.changed.iter().filter(|it| it.is_regression).count();
-        let (others, added, removed) = (self.changed.len() - worse, self.added.len(), self.removed.len());
-        let (baseline, unchanged) = (printable(&self.baseline), self.unchanged);
+        self.write(f, |change| printable(&shorten(&change.demangled_name)).to_string())
+    }
+}
+
+impl Comparison {
+    fn write(&self, f: &mut impl fmt::Write, label: impl Fn(&KernelChange) -> String) -> fmt::Result {
+        let worse = self.changed.iter().filter(|kernel| kernel.is_regression).count();
         writeln!(
             f,
-            "compared with {baseline}: {worse} worse, {others} changed otherwise, {unchanged} unchanged, {added} added, {removed} removed"
+            "compared with {}: {worse} worse, {} changed otherwise, {} unchanged, {} added, {} removed",
+            printable(&self.baseline),
+            self.changed.len() - worse,
+            self.unchanged,
+            self.added.len(),
+            self.removed.len()
         )?;
-        if let Some(same) = &self.same_code {
-            let all = self.changed.len() + unchanged + added;
+        if self.not_linked != 0 {
+            writeln!(
+                f,
+                "  not compared: {} of its kernels, whose code objects were not linked again",
+                self.not_linked
+            )?;
+        }
+        if self.baseline_is_stripped {
+            writeln!(f, "  same code: the baseline is stripped, so its code cannot be compared")?;
+        } else if let Some(same) = &self.same_code {
+            let all = self.changed.len() + self.unchanged + self.added.len();
             writeln!(
                 f,
                 "  same code: {} of {all} kernels have the very same instructions, apart from addresses",
@@ -238,13 +338,10 @@ impl Display for Comparison {
             )?;
         }
         for kernel in &self.changed {
-            writeln!(
-                f,
-                "  {}: {}",
-                if kernel.is_regression { "worse" } else { "changed" },
-                printable(&shorten(&kernel.demangled_name))
-            )?;
-            kernel.changes.iter().try_for_each(|change| writeln!(f, "    {change}"))?;
+            writeln!(f, "  {}: {}", if kernel.is_regression { "worse" } else { "changed" }, label(kernel))?;
+            for change in &kernel.changes {
+                writeln!(f, "    {change}")?;
+            }
             for (verb, names) in
                 [("added", &kernel.hidden_arguments_added), ("removed", &kernel.hidden_arguments_removed)]
             {
@@ -253,7 +350,11 @@ impl Display for Comparison {
                 }
             }
         }
-        self.added.iter().try_for_each(|name| writeln!(f, "  added: {}", printable(&shorten(name))))?;
-        self.removed.iter().try_for_each(|name| writeln!(f, "  removed: {}", printable(&shorten(name))))
+        for (verb, names) in [("added", &self.added), ("removed", &self.removed)] {
+            for name in names {
+                writeln!(f, "  {verb}: {}", printable(&shorten(name)))?;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,29 +1,64 @@
 //! The kernel report as plain data. These types are the JSON format, field for field.
+//!
+//! A field with `serde(default)` is one that the report of an earlier release lacks.
 
 pub(crate) mod lines;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-/// The resources of all the kernels in a code object.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+/// The resources of all the kernels of a link, or of a whole build.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
     /// Goes up only if a field is removed or changes its meaning.
     pub schema_version: u32,
-    /// The GPU and the features that the code depends on, such as `gfx90a:xnack-`.
+    /// The GPU and the features that the code depends on, such as `gfx90a:xnack-`. A build can have
+    /// several, with commas between them.
     pub target: String,
-    /// The name of the code object's file.
+    /// The name of the code object's file. It is empty if a build has made several.
+    #[serde(default)]
     pub output: String,
     /// Why the link, or its check for regressions, failed.
     pub failure: Option<Failure>,
     /// What has changed since the baseline, if one was given.
     pub comparison: Option<Comparison>,
-    /// In input order.
+    /// One for each link.
+    #[serde(default)]
+    pub code_objects: Vec<CodeObject>,
+    /// In input order, link after link.
     pub kernels: Vec<Kernel>,
 }
 
+/// What one link has made.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CodeObject {
+    /// The GPU and its features.
+    pub target: String,
+    /// The name of its file, without the random part of a compiler's temporary name.
+    pub output: String,
+    /// The functions in the bitcode of its kernels, by which a later link finds what was edited.
+    pub definitions: Vec<Definition>,
+}
+
+/// A function as the linker got it, in bitcode.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Definition {
+    /// Mangled.
+    pub name: String,
+    /// Its source file.
+    pub object: String,
+    /// Covers its code, attributes and debug information.
+    pub hash: String,
+    /// Its size in LLVM instructions.
+    pub instructions: u64,
+    /// The size of its local variables.
+    pub local_bytes: u64,
+}
+
 /// Why a link failed.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Failure {
     /// The cause. It can have several lines.
@@ -33,7 +68,7 @@ pub struct Failure {
 }
 
 /// A limit that a kernel is over.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Excess {
     /// A position in the report's kernels.
@@ -48,7 +83,8 @@ pub struct Excess {
 
 /// How the kernels differ from those of a baseline. They are matched by their mangled names, without the
 /// suffix that the compiler gives a `static` kernel.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Comparison {
     /// The baseline's path.
@@ -64,10 +100,14 @@ pub struct Comparison {
     /// If the baseline is a code object: the positions of the kernels that have its very instructions, apart
     /// from addresses, in themselves and in all that they can call.
     pub same_code: Option<Vec<usize>>,
+    /// The baseline's code has no symbols, so `same_code` could not be found.
+    pub baseline_is_stripped: bool,
+    /// The number of the baseline's kernels that are in code objects which were not linked again.
+    pub not_linked: usize,
 }
 
 /// How one kernel differs from the baseline.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct KernelChange {
     /// A position in the report's kernels.
@@ -87,23 +127,25 @@ pub struct KernelChange {
 }
 
 /// One figure of a kernel that differs from the baseline.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Change {
-    /// The kernel's field, such as `vgprs`. `dynamic_stack` counts as 0 or 1.
+    /// The kernel's field, such as `vgprs`. `dynamic_stack` counts as 0 or 1, and
+    /// `execution_mode` as 1 if it is generic.
     pub resource: String,
     /// In the baseline.
     pub before: u64,
     /// In this link.
     pub after: u64,
-    /// The kernel loses a wave, gets a smaller workgroup limit, or starts to use scratch or to spill VGPRs.
+    /// The kernel loses a wave, gets a smaller workgroup limit, falls back to generic mode, or starts
+    /// to use scratch or to spill VGPRs, or does either by over a quarter more.
     pub is_regression: bool,
     /// For a change for the worse, the function or the variables behind it, where the link knows.
     pub cause: Option<String>,
 }
 
 /// One kernel's resources. The counts are those in the code object's metadata.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Kernel {
     /// The mangled name.
@@ -112,10 +154,17 @@ pub struct Kernel {
     pub demangled_name: String,
     /// The input that it came from.
     pub object: String,
+    /// A position in the report's code objects.
+    #[serde(default)]
+    pub code_object: usize,
     /// The compiler saw all its code, and added up its figures itself.
     pub whole_program: bool,
     /// For a kernel of an open unit, whose code can differ from LTO's: why the unit is open.
     pub open_reason: Option<String>,
+    /// For an OpenMP target region, how it is launched. Absent if the link has failed.
+    pub execution_mode: Option<ExecutionMode>,
+    /// The size of its own instructions, without those of its callees. Absent if the link has failed.
+    pub code_bytes: Option<u64>,
     /// The fixed LDS size: `lds_used_bytes` plus `lds_gap_bytes`.
     pub lds_bytes: u64,
     /// LDS in variables, and `lds_reserved_bytes`.
@@ -131,8 +180,10 @@ pub struct Kernel {
     /// Scalar registers, with those that the hardware takes.
     pub sgprs: u32,
     /// The VGPRs that its own body spills. LLVM states no spills for a function that stays a call.
+    #[serde(default)]
     pub vgpr_spills: u32,
     /// The same for SGPRs.
+    #[serde(default)]
     pub sgpr_spills: u32,
     /// The fixed stack of each work-item.
     pub scratch_bytes: u64,
@@ -153,16 +204,40 @@ pub struct Kernel {
     /// Absent if no saving would raise `waves_per_eu`.
     pub to_gain_a_wave: Option<Savings>,
     /// Its hidden arguments, such as `hidden_hostcall_buffer`, without those for the launch's geometry.
+    #[serde(default)]
     pub hidden_arguments: Vec<String>,
     /// For a kernel of a closed unit, the LDS variables that its source code reaches. The compiler
     /// has laid them out, and may have removed some.
+    #[serde(default)]
     pub declared_lds: Vec<Declaration>,
     /// Absent for a kernel of an object without records, or if explanations were not asked for.
     pub causes: Option<Causes>,
+    /// From bitcode: the kernel itself and what was inlined into it or removed, as positions in its code
+    /// object's definitions.
+    #[serde(default)]
+    pub body_definitions: Vec<usize>,
+    /// The same for the functions that stay calls, and for all that those reach.
+    #[serde(default)]
+    pub callee_definitions: Vec<usize>,
+}
+
+/// How an OpenMP kernel runs its region.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ExecutionMode {
+    /// All threads run it from the start.
+    Spmd,
+    /// It was written for generic mode, and the optimiser has made it SPMD.
+    MadeSpmd,
+    /// One thread runs it, and the others wait to be given parallel work. This is the slow mode.
+    Generic,
+    /// It does without the runtime, by `ompx_bare`.
+    Bare,
 }
 
 /// An LDS variable as the source declares it.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Declaration {
     /// Demangled.
@@ -174,7 +249,7 @@ pub struct Declaration {
 }
 
 /// Something that limits occupancy.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Limit {
@@ -193,7 +268,7 @@ pub enum Limit {
 }
 
 /// What must be saved, all of it together, for at least one more wave per EU.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Savings {
     /// Bytes off the fixed LDS size.
@@ -205,7 +280,7 @@ pub struct Savings {
 }
 
 /// Where a kernel's resources come from.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Causes {
     /// The nearest function with the most architectural VGPRs.
@@ -223,11 +298,12 @@ pub struct Causes {
     /// In id order. `address` is the first id, and `size` is the number of ids.
     pub named_barriers: Vec<Variable>,
     /// For a kernel from bitcode, the largest functions that became part of its own body.
+    #[serde(default)]
     pub inlined: Vec<Inlined>,
 }
 
 /// A function that a kernel's source calls, and that the optimiser has inlined or removed.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Inlined {
     /// Demangled.
@@ -239,7 +315,7 @@ pub struct Inlined {
 }
 
 /// The function that sets a register count.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Cause {
     /// The function's own count.
@@ -249,7 +325,7 @@ pub struct Cause {
 }
 
 /// The reason for a dynamic stack.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DynamicStack {
     /// From the kernel to a function that is recursive, or that sizes its frame at run time.
@@ -259,7 +335,7 @@ pub struct DynamicStack {
 }
 
 /// An LDS variable or a named barrier, as one kernel sees it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Variable {
     /// Demangled.
@@ -276,7 +352,7 @@ pub struct Variable {
 }
 
 /// A path through the call graph.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Chain {
     /// Each calls the next.
@@ -286,7 +362,7 @@ pub struct Chain {
 }
 
 /// A function in a chain.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Function {
     /// Demangled.

@@ -7,12 +7,13 @@ use super::reach;
 use crate::analysis::facts::FunctionFacts;
 use crate::analysis::input::UnitKernel;
 use crate::base::options::Options;
+use crate::base::text::text;
 use crate::bitcode::plan::Unit;
 use crate::bitcode::program::graph::{Graph, NodeId};
 use crate::bitcode::program::summary::Kind;
 use crate::model::routes::LONGEST_SHOWN;
 use crate::model::walk::Reached;
-use crate::schema::{Chain, Declaration, Function, Inlined, Variable};
+use crate::schema::{Chain, Declaration, Definition, Function, Inlined, Variable};
 use hashbrown::{HashMap, HashSet};
 use std::cmp::Reverse;
 
@@ -32,16 +33,23 @@ pub fn of_kernels(
     options: &Options,
 ) -> HashMap<Vec<u8>, UnitKernel> {
     let mut kernels = HashMap::new();
-    if !options.report.is_wanted() {
+    if !options.report.is_wanted() || !built.functions.iter().any(|facts| facts.is_kernel) {
         return kernels;
     }
     let compiled: HashMap<_, _> = built.functions.iter().map(|facts| (&facts.name[..], facts)).collect();
     let explainer = Explainer { graph, options, remaining: compiled.keys().copied().collect() };
-    let pointer_targets = reach::pointer_targets(graph, unit);
+    let pointer_targets =
+        if built.is_open { all_pointer_targets(graph) } else { reach::pointer_targets(graph, unit) };
     for node in unit.definitions().filter(|&node| graph.kind(node) == Kind::Kernel) {
         let Some(facts) = compiled.get(&graph.nodes[node].symbol.name[..]) else { continue };
         let reached = reach::from_kernel(graph, node, &pointer_targets);
-        let mut kernel = UnitKernel { inlined: explainer.inlined(&reached), ..UnitKernel::default() };
+        let (body, callees) = explainer.body_and_callees(&reached);
+        let mut kernel = UnitKernel {
+            body_definitions: body.iter().map(|&function| explainer.definition(function)).collect(),
+            callee_definitions: callees.iter().map(|&function| explainer.definition(function)).collect(),
+            inlined: explainer.largest(&body[1..]),
+            ..UnitKernel::default()
+        };
         if !built.is_open {
             kernel.declared_lds = explainer.declared_lds(&reached);
             kernel.lds_variables = explainer.placed_lds(facts, &reached);
@@ -49,6 +57,19 @@ pub fn of_kernels(
         kernels.insert(facts.name.clone(), kernel);
     }
     kernels
+}
+
+/// A pointer in an open unit can lead to a function of any other.
+fn all_pointer_targets(graph: &Graph) -> Vec<NodeId> {
+    let mut targets = Vec::new();
+    for user in graph.nodes.ids().filter(|&node| graph.nodes[node].symbol.body.is_some()) {
+        for (used, node) in graph.used_nodes(user) {
+            if used.reference.takes_address && graph.kind(node) == Kind::Function {
+                targets.push(node);
+            }
+        }
+    }
+    targets
 }
 
 fn abridged(mut functions: Vec<Function>) -> Chain {
@@ -64,26 +85,50 @@ impl Explainer<'_> {
 
     fn remains(&self, function: NodeId) -> bool {
         let names = [&self.graph.nodes[function].symbol.name, &self.graph.unique_name(function)];
-        names.iter().any(|it| self.remaining.contains(&it[..]))
+        names.iter().any(|name| self.remaining.contains(&name[..]))
     }
 
-    /// The largest functions that the kernel's source calls, and that are no longer calls.
-    fn inlined(&self, reached: &Reached<NodeId>) -> Vec<Inlined> {
-        let (mut in_body, mut found) = (HashSet::<NodeId>::from([reached.nodes[0]]), Vec::new());
-        for &node in reached.nodes[1..].iter().filter(|&&it| self.graph.kind(it) == Kind::Function) {
+    /// Divides the functions that a kernel reaches. Its body is itself and what is no longer a call from there.
+    fn body_and_callees(&self, reached: &Reached<NodeId>) -> (Vec<NodeId>, Vec<NodeId>) {
+        let mut body = vec![reached.nodes[0]];
+        let mut callees = Vec::new();
+        let mut in_body = HashSet::<NodeId>::from([reached.nodes[0]]);
+        for &node in &reached.nodes[1..] {
+            if self.graph.kind(node) != Kind::Function || self.graph.nodes[node].symbol.body.is_none() {
+                continue;
+            }
             let is_from_body = reached.predecessor(node).is_some_and(|user| in_body.contains(&user));
             if is_from_body && !self.remains(node) && !reach::is_reached_by_pointer(self.graph, reached, node)
             {
                 in_body.insert(node);
-                found.push(node);
+                body.push(node);
+            } else {
+                callees.push(node);
             }
         }
-        found.sort_by_key(|&it| Reverse(self.graph.body(it).size));
-        let describe = |&node: &NodeId| {
-            let (name, object) = self.name_and_file(node);
-            Inlined { name, object, instructions: self.graph.body(node).size }
-        };
-        found.iter().take(INLINED_SHOWN).map(describe).collect()
+        (body, callees)
+    }
+
+    fn definition(&self, function: NodeId) -> Definition {
+        let body = self.graph.body(function);
+        Definition {
+            name: text(&self.graph.nodes[function].symbol.name).into_owned(),
+            object: self.graph.source(function).to_owned(),
+            hash: format!("{:016x}", u128::from_le_bytes(body.hash) as u64),
+            instructions: body.size,
+            local_bytes: body.local_bytes,
+        }
+    }
+
+    fn largest(&self, inlined: &[NodeId]) -> Vec<Inlined> {
+        let mut functions = inlined.to_vec();
+        functions.sort_by_key(|&function| Reverse(self.graph.body(function).size));
+        let mut largest = Vec::new();
+        for &function in functions.iter().take(INLINED_SHOWN) {
+            let (name, object) = self.name_and_file(function);
+            largest.push(Inlined { name, object, instructions: self.graph.body(function).size });
+        }
+        largest
     }
 
     /// Each with its size, which is 0 for a dynamic array.

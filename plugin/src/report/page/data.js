@@ -1,13 +1,7 @@
 // Reads the tables that html.rs writes. Rows count from 1, and 0 means none.
 "use strict";
 const [report, tables] = JSON.parse(document.getElementById("data").textContent);
-const KERNEL_FIELDS = `name demangled_name label object vgpr_spills sgpr_spills inlined
-  vgprs agprs sgprs wave_size workgroup_size waves_per_eu
-  limited_by hidden_arguments declared_lds lds_variables barriers most_vgprs most_agprs most_sgprs
-  vgprs_chain agprs_chain sgprs_chain stack_chain dynamic_chain cycle
-  lds_bytes lds_gap_bytes lds_reserved_bytes scratch_bytes named_barriers
-  save_lds save_vgprs save_sgprs whole_program dynamic_stack cu_mode`.split(/\s+/);
-const NAME_FIELDS = 4;
+const STRING_FIELDS = ["name", "demangled_name", "label", "object", "target", "open_reason", "execution_mode"];
 const MOST_TELLING_WORDS = 4;
 const LONGEST_WORD = 32;
 
@@ -32,14 +26,16 @@ function readChain(position, kernel) {
 
 function readVariables(list) {
   return row("lists", list).map((position) => {
-    const [name, object, address, size, chain] = row("variables", position);
-    return { name: string(name), object: string(object), address, size, chain };
+    const [name, label, object, address, size, chain] = row("variables", position);
+    return { name: string(name), label: string(label), object: string(object), address, size, chain };
   });
 }
 
 const kernels = tables.kernels.map((values, position) => {
   const kernel = { position, excesses: [], rank: Infinity };
-  KERNEL_FIELDS.forEach((field, index) => (kernel[field] = index < NAME_FIELDS ? string(values[index]) : values[index]));
+  tables.kernel_fields.forEach((field, index) => (kernel[field] = values[index]));
+  kernel.searched_strings = [kernel.name, kernel.demangled_name, kernel.label, kernel.object, kernel.target];
+  for (const field of STRING_FIELDS) kernel[field] = string(kernel[field]);
   kernel.limits = strings(kernel.limited_by).join(", ").replace(/\bthe /g, "");
   return kernel;
 });
@@ -70,45 +66,8 @@ function tellLabelsApart() {
       kernel.label = [label, ...new Set(words)].join(" ");
     });
   }
-  for (const members of Map.groupBy(kernels, (kernel) => kernel.label).values()) {
+  for (const members of Map.groupBy(kernels, (kernel) => `${kernel.label}\n${kernel.target}`).values()) {
     if (members.length > 1) members.forEach((kernel, index) => (kernel.label += ` (${index + 1})`));
   }
 }
 tellLabelsApart();
-
-// The names that a user may know a kernel by.
-function namesOf(kernel) {
-  const bare = kernel.demangled_name.replace(/^void /, "").replace(/\([^()]*\)(\.(intern|static)\.\w+)?$/, "");
-  return [kernel.name, kernel.demangled_name, kernel.label, bare];
-}
-
-// These words of the filter stand for a limit or a verdict, and match no name.
-const KEYWORDS = {
-  lds: (kernel) => kernel.limits.includes("LDS"),
-  vgprs: (kernel) => kernel.limits.includes("VGPRs"),
-  sgprs: (kernel) => kernel.limits.includes("SGPRs"),
-  "is:worse": (kernel) => kernel.change?.is_regression,
-  "is:different": (kernel) => !kernel.has_same_code,
-};
-
-// Returns a test for the kernels that a word of the filter concerns. A word with * or ? can also be a
-// glob for a whole name. Each table is searched once, since a row refers only to earlier tables and rows.
-function concernedBy(word) {
-  if (Object.hasOwn(KEYWORDS, word)) return KEYWORDS[word];
-  const pattern = word.replace(/[.+^${}()|[\]\\]/g, "\\$&").replace(/\*+/g, ".*").replaceAll("?", ".");
-  const glob = /[*?]/.test(word) && new RegExp(`^(void )?${pattern}(\\(.*)?$`);
-  const matches = (text) => text.includes(word) || (glob && glob.test(text));
-  const search = (table, test) => tables[table].reduce((found, it) => (found.push(test(it, found)), found), [false]);
-  const inString = search("strings", (text) => matches(text.toLowerCase()));
-  const inFunction = search("functions", ([name, label]) => inString[name] || inString[label]);
-  const inStep = search("steps", ([before, callee], found) => found[before] || inFunction[callee]);
-  const inChain = search("chains", ([, last]) => inStep[last]);
-  const inVariable = search("variables", ([name, , , , chain]) => inString[name] || inChain[chain]);
-  return (kernel) =>
-    tables.kernels[kernel.position].slice(0, NAME_FIELDS).some((name) => inString[name]) ||
-    matches(kernel.label.toLowerCase()) ||
-    row("lists", kernel.inlined).some((it) => inFunction[it]) ||
-    matches(kernel.limits.toLowerCase()) ||
-    ["vgprs_chain", "agprs_chain", "sgprs_chain", "stack_chain", "dynamic_chain", "cycle"].some((it) => inChain[kernel[it]]) ||
-    ["lds_variables", "declared_lds", "barriers"].some((list) => row("lists", kernel[list]).some((it) => inVariable[it]));
-}

@@ -3,6 +3,7 @@
 const SHADES = 4;
 const MOST_VARIABLES_LISTED = 200;
 const RESOURCES = {
+  execution_mode: "Execution mode",
   waves_per_eu: "Waves per EU",
   workgroup_size: "Largest workgroup",
   vgprs: "VGPRs",
@@ -13,9 +14,13 @@ const RESOURCES = {
   lds_bytes: "LDS bytes",
   scratch_bytes: "Scratch bytes",
   dynamic_stack: "Dynamic stack",
+  code_bytes: "Code bytes",
 };
+// These count as 0 or 1.
+const CHOICES = { dynamic_stack: ["no", "yes"], execution_mode: ["SPMD", "generic"] };
 const NUMBER_FORMAT = new Intl.NumberFormat("en-US");
 const number = (value) => NUMBER_FORMAT.format(value);
+const fileName = (path) => path.replace(/^[^(]*\//, "");
 const byId = (id) => document.getElementById(id);
 
 // Strings become text nodes, so a symbol's name is never read as markup.
@@ -50,7 +55,7 @@ function ldsRegions(kernel) {
 }
 
 // A short name, with the whole one as its tooltip.
-function named({ name, label }) {
+function named({ name, label = name }) {
   return Object.assign(element("span", "", label), { title: name });
 }
 
@@ -66,7 +71,7 @@ function ldsMap(kernel, scale) {
   for (const region of regions) {
     const block = map.appendChild(element("span", region.style));
     block.style.flexGrow = region.size;
-    block.title = `${region.name}: ${extent(region)}`;
+    block.title = `${region.label ?? region.name}: ${extent(region)}`;
   }
   return map;
 }
@@ -75,7 +80,7 @@ function ldsMap(kernel, scale) {
 function chainList(position, kernel, note = () => "") {
   const { functions, omitted } = readChain(position, kernel);
   const steps = functions.map((step, index) => {
-    const file = faint(` ${step.object.replace(/^[^(]*\//, "")}${note(step, index === functions.length - 1)}`);
+    const file = faint(` ${fileName(step.object)}${note(step, index === functions.length - 1)}`);
     file.title = step.object;
     return element("li", "", index === 0 ? "" : step.indirect ? "⇢ (indirect) " : "→ ", named(step), file);
   });
@@ -90,10 +95,11 @@ function userOf(variable, kernel) {
 
 function changeSection({ change }) {
   if (!change) return [];
-  const figure = ({ resource }, value) => (resource === "dynamic_stack" ? ["no", "yes"][value] : number(value));
-  const lines = change.changes.map((it) =>
-    element("p", it.is_regression ? "worse" : "", `${RESOURCES[it.resource]}: ${figure(it, it.before)} → ${figure(it, it.after)}`,
-      it.cause ? faint(`, since ${it.cause}`) : ""));
+  const lines = change.changes.map(({ resource, before, after, is_regression, cause }) => {
+    const figure = (value) => CHOICES[resource]?.[value] ?? number(value);
+    const text = `${RESOURCES[resource]}: ${figure(before)} → ${figure(after)}`;
+    return element("p", is_regression ? "worse" : "", text, cause ? faint(`, since ${cause}`) : "");
+  });
   for (const [verb, names] of [["added", change.hidden_arguments_added], ["removed", change.hidden_arguments_removed]]) {
     if (names.length) lines.push(paragraph(`Hidden arguments ${verb}: ${names.join(", ")}`));
   }
@@ -102,7 +108,7 @@ function changeSection({ change }) {
 
 function occupancySection(kernel) {
   if (kernel.excesses.length) {
-    return [heading("Over a limit"), ...kernel.excesses.map((it) => element("p", "worse", `It ${it.message}.`))];
+    return [heading("Over a limit"), ...kernel.excesses.map((excess) => element("p", "worse", `It ${excess.message}.`))];
   }
   const amounts = [[kernel.save_lds, "bytes of LDS"], [kernel.save_vgprs, "VGPRs"], [kernel.save_sgprs, "SGPRs"]];
   const savings = amounts.filter(([amount]) => amount).map(([amount, unit]) => `${number(amount)} ${unit}`);
@@ -115,16 +121,20 @@ function occupancySection(kernel) {
 
 function ldsSection(kernel) {
   const regions = ldsRegions(kernel);
-  const placed = new Set(regions.map((it) => it.name));
-  const unplaced = readVariables(kernel.declared_lds).filter((it) => !placed.has(it.name));
+  const hasUnowned = regions.some((region) => region.style === "reserved");
+  const fate = hasUnowned ? "removed, or its address is not known" : "removed by the compiler";
   const unlisted = regions.splice(MOST_VARIABLES_LISTED).length;
   const axis = element("div", "axis faint", element("span", "", "0"), element("span", "", number(kernel.lds_bytes)));
   return [
     heading(`LDS: ${number(kernel.lds_bytes)} bytes, ${number(kernel.lds_gap_bytes)} lost to gaps`),
     ...(kernel.lds_bytes ? [ldsMap(kernel, kernel.lds_bytes), axis] : []),
-    ...regions.flatMap((it) => [paragraph(element("span", "swatch " + it.style), it.name, faint(" " + extent(it))), ...userOf(it, kernel)]),
+    ...regions.flatMap((region) => [
+      paragraph(element("span", "swatch " + region.style), named(region), faint(" " + extent(region))),
+      ...userOf(region, kernel),
+    ]),
     ...(unlisted ? [aside(`And ${number(unlisted)} more, which --why-kernel lists.`)] : []),
-    ...unplaced.map((it) => paragraph(it.name, faint(` ${number(it.size)} bytes in ${it.object}, which the compiler has split or removed`))),
+    ...readVariables(kernel.unplaced_lds).map((variable) =>
+      paragraph(named(variable), faint(` ${number(variable.size)} bytes in ${variable.object}: ${fate}`))),
   ];
 }
 
@@ -153,7 +163,7 @@ function stackSection(kernel) {
 
 function inlinedSection(kernel) {
   const functions = row("lists", kernel.inlined).map(readFunction);
-  const lines = functions.map((it) => paragraph(named(it), faint(` ${it.object.replace(/^.*\//, "")}, ${number(it.frame)} instructions`)));
+  const lines = functions.map((callee) => paragraph(named(callee), faint(` ${fileName(callee.object)}, ${number(callee.frame)} instructions`)));
   return lines.length ? [heading("Largest functions inlined into its body"), ...lines] : [];
 }
 
@@ -167,17 +177,24 @@ function detailsOf(kernel) {
   return [
     element("h2", "", kernel.label),
     ...(isShortened ? [element("details", "faint", element("summary", "", "Full name"), kernel.demangled_name)] : []),
-    aside(kernel.object + (kernel.whole_program ? ", compiled whole-program" : "")),
+    aside(kernel.object + (kernel.target === report.target ? "" : ` for ${kernel.target}`) + (kernel.whole_program ? ", compiled whole-program" : "")),
+    ...(kernel.open_reason ? [paragraph(element("strong", "", "Open: "), `its code can differ from LTO's, because ${kernel.open_reason}.`)] : []),
     ...codeLine(kernel),
     ...changeSection(kernel),
+    ...(kernel.execution_mode ? [heading(`Execution mode: ${kernel.execution_mode}`)] : []),
     ...occupancySection(kernel),
     ...ldsSection(kernel),
     ...["vgprs", "agprs", "sgprs"].flatMap((kind) => registerSection(kernel, kind)),
     heading(`Spills: ${number(kernel.vgpr_spills)} VGPRs, ${number(kernel.sgpr_spills)} SGPRs`),
+    aside("Those of its callees are not counted."),
+    ...(kernel.code_bytes ? [heading(`Code: ${number(kernel.code_bytes)} bytes`), aside("That of its callees is not counted.")] : []),
     ...inlinedSection(kernel),
     ...stackSection(kernel),
     heading(`Named barriers: ${kernel.named_barriers}`),
-    ...readVariables(kernel.barriers).flatMap((it) => [paragraph(it.name, faint(` ${it.size} from id ${it.address}`)), ...userOf(it, kernel)]),
+    ...readVariables(kernel.barriers).flatMap((barrier) => [
+      paragraph(named(barrier), faint(` ${barrier.size} from id ${barrier.address}`)),
+      ...userOf(barrier, kernel),
+    ]),
     heading("Hidden arguments"),
     aside(strings(kernel.hidden_arguments).join(", ") || "None but those for the launch's geometry"),
   ];

@@ -6,7 +6,7 @@ const largestLds = kernels.reduce((largest, kernel) => Math.max(largest, kernel.
 
 // A first click puts the worst first: the largest, unless the column says otherwise.
 const COLUMNS = [
-  { field: "demangled_name", title: "Kernel", style: "name", ascends: true, draw: (kernel) => kernel.label },
+  { field: "demangled_name", title: "Kernel", style: "name", ascends: true, draw: drawName },
   { field: "waves_per_eu", title: "Waves/EU", style: "number wide", ascends: true },
   { field: "limits", title: "Limited by", style: "limits", ascends: true, draw: (kernel) => kernel.limits },
   { field: "lds_bytes", title: "LDS", style: "number" },
@@ -18,23 +18,45 @@ const COLUMNS = [
   { field: "vgpr_spills", title: "Spills", style: "number" },
   { field: "scratch_bytes", title: "Scratch", style: "number wide", draw: (kernel) => number(kernel.scratch_bytes) + (kernel.dynamic_stack ? "+" : "") },
   { field: "named_barriers", title: "Barriers", style: "number wide" },
+  { field: "code_bytes", title: "Code", style: "number wide" },
 ].map((column) => ({ id: column.field, ...column }));
+
+// A column of zeros gives its room to the names.
+for (const column of COLUMNS) {
+  const saysSomething = (kernel) =>
+    kernel[column.field] || (column.id === "scratch_bytes" && kernel.dynamic_stack) ||
+    kernel.change?.changes.some((change) => change.resource === column.field);
+  column.isHidden = kernels.length > 0 && !kernels.some(saysSomething);
+}
 
 // `chosen` is the kernel that the user picked. While the filter hides it, another is `shown`. `missing` is
 // a name in the address that no kernel has.
 const view = { listed: [], first: 0, column: null, descending: false, chosen: null, shown: null, missing: null };
 const body = document.querySelector("tbody");
 
-function drawCell(kernel, { id, field, style, draw }) {
+// Below the name comes what else tells the kernel apart.
+function drawName(kernel) {
+  const notes = [
+    (report.code_objects > 1 || kernel.execution_mode) && fileName(kernel.object),
+    kernel.target !== report.target && kernel.target,
+    kernel.execution_mode,
+    kernel.open_reason && "open",
+  ].filter(Boolean);
+  return element("span", "", kernel.label, notes.length ? element("small", "faint", notes.join(", ")) : "");
+}
+
+function drawCell(kernel, { id, field, style, draw, isHidden }) {
   const cell = element("td", style, draw ? draw(kernel) : number(kernel[field]));
-  const change = kernel.change?.changes.find((it) => it.resource === id);
+  cell.hidden = isHidden;
+  const change = kernel.change?.changes.find(({ resource }) => resource === id);
   if (change) cell.append(element("small", change.is_regression ? "worse" : "faint", `was ${number(change.before)}`));
-  if (kernel.excesses.some((it) => it.resource === id)) cell.classList.add("worse");
+  if (kernel.excesses.some(({ resource }) => resource === id)) cell.classList.add("worse");
   return cell;
 }
 
 function drawRow(kernel) {
-  const drawn = element("tr", kernel.excesses.length || kernel.change?.is_regression ? "flagged" : "", ...COLUMNS.map((it) => drawCell(kernel, it)));
+  const isFlagged = kernel.excesses.length || kernel.change?.is_regression;
+  const drawn = element("tr", isFlagged ? "flagged" : "", ...COLUMNS.map((column) => drawCell(kernel, column)));
   drawn.firstChild.title = kernel.demangled_name;
   drawn.kernel = kernel;
   drawn.onclick = () => choose(kernel);
@@ -43,10 +65,10 @@ function drawRow(kernel) {
 
 // The table is one tab stop: the selected row, or the first if that is on another page.
 function markSelection() {
-  const selected = [...body.rows].find((it) => it.kernel === view.shown);
-  for (const it of body.rows) {
-    it.classList.toggle("selected", it === selected);
-    it.tabIndex = it === (selected ?? body.rows[0]) ? 0 : -1;
+  const selected = [...body.rows].find((line) => line.kernel === view.shown);
+  for (const line of body.rows) {
+    line.classList.toggle("selected", line === selected);
+    line.tabIndex = line === (selected ?? body.rows[0]) ? 0 : -1;
   }
   return selected;
 }
@@ -82,17 +104,19 @@ function choose(kernel) {
 }
 
 function listKernels(prefersExact) {
-  const tests = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean).map(concernedBy);
+  const tests = [...new Set(byId("filter").value.toLowerCase().split(/\s+/))].filter(Boolean).map(concernedBy);
   const [field, sign] = [view.column?.field ?? "rank", view.descending ? -1 : 1];
   view.listed = kernels.filter((kernel) => tests.every((test) => test(kernel)));
   view.listed.sort((a, b) => sign * ((a[field] > b[field]) - (a[field] < b[field])));
   const typed = byId("filter").value.trim().toLowerCase();
-  const exact = typed ? kernels.find((kernel) => namesOf(kernel).some((it) => it.toLowerCase() === typed)) : undefined;
-  if (exact) view.listed = [exact, ...view.listed.filter((it) => it !== exact)];
+  const exact = typed ? kernels.find((kernel) => namesOf(kernel).some((name) => name.toLowerCase() === typed)) : undefined;
+  if (exact) view.listed = [exact, ...view.listed.filter((kernel) => kernel !== exact)];
+  byId("printed-filter").textContent = typed &&
+    `The filter “${byId("filter").value.trim()}” leaves ${number(view.listed.length)} of ${number(kernels.length)} kernels.`;
   for (const { header } of COLUMNS) header.removeAttribute("aria-sort");
   view.column?.header.setAttribute("aria-sort", view.descending ? "descending" : "ascending");
   const candidates = [prefersExact && exact, view.chosen, view.shown, view.listed[0]];
-  show(view.missing ? undefined : candidates.find((it) => view.listed.includes(it)));
+  show(view.missing ? undefined : candidates.find((kernel) => view.listed.includes(kernel)));
 }
 
 // The first page is shown, so the selection moves there unless it is in sight already.
@@ -119,7 +143,7 @@ function applyFilter(prefersExact = true) {
 function saveView() {
   const sort = view.column ? (view.descending ? "-" : "") + view.column.id : "";
   // Local kernels can share a name.
-  const nth = view.shown ? kernels.filter((it) => it.name === view.shown.name).indexOf(view.shown) : 0;
+  const nth = view.shown ? kernels.filter(({ name }) => name === view.shown.name).indexOf(view.shown) : 0;
   const state = Object.entries({ kernel: view.missing ?? view.shown?.name, nth, sort, filter: byId("filter").value });
   history.replaceState(null, "", "#" + new URLSearchParams(state.filter(([, value]) => value)));
 }
@@ -128,11 +152,11 @@ function saveView() {
 function loadView(keepsTyping) {
   const state = new URLSearchParams(location.hash.slice(1));
   const sort = state.get("sort") ?? "";
-  view.column = COLUMNS.find((it) => it.id === sort.replace(/^-/, ""));
+  view.column = COLUMNS.find(({ id }) => id === sort.replace(/^-/, ""));
   view.descending = Boolean(view.column) && sort.startsWith("-");
   const wanted = state.get("kernel");
-  const namesakes = kernels.filter((it) => it.name === wanted);
-  view.chosen = namesakes[state.get("nth") ?? 0] ?? (wanted && kernels.find((it) => namesOf(it).includes(wanted)));
+  const namesakes = kernels.filter(({ name }) => name === wanted);
+  view.chosen = namesakes[state.get("nth") ?? 0] ?? (wanted && kernels.find((kernel) => namesOf(kernel).includes(wanted)));
   view.missing = view.chosen ? null : wanted;
   if (!keepsTyping || !byId("filter").value) byId("filter").value = state.get("filter") ?? "";
   applyFilter(!view.chosen);
@@ -154,39 +178,54 @@ function filterBy(word) {
   sortBy(null, false);
 }
 
+// The headline is the cause. Where kernels are over a limit, that is the one which is furthest over.
+function showFailure({ message }) {
+  const sentences = excesses.map((excess) => `${kernels[excess.kernel].label} ${excess.message}`);
+  const [cause, ...rest] = [...sentences.splice(0, 1), ...message.split("\n")];
+  byId("failure").append(
+    element("h2", "", `The link failed: ${cause}`),
+    ...rest.map((line) => paragraph(line)),
+    namesLine("", sentences, "\n"));
+}
+
+function showComparison({ baseline, unchanged, not_linked, same_code, baseline_is_stripped }) {
+  const [added, removed] = report.short_names;
+  const worse = changes.filter((change) => change.is_regression).length;
+  const counts = [[changes.length - worse, "changed otherwise"], [unchanged, "unchanged"], [added.length, "added"], [removed.length, "removed"]];
+  if (not_linked) counts.push([not_linked, "not linked again"]);
+  byId("comparison").append(
+    paragraph(`Compared with ${baseline}: `, element("strong", worse ? "worse" : "", `${number(worse)} worse`),
+      counts.map(([count, what]) => `, ${number(count)} ${what}`).join("")),
+    baseline_is_stripped ? paragraph("The baseline is stripped, so its code cannot be compared") : "",
+    same_code ? paragraph(`${number(same_code.length)} of ${number(kernels.length)} kernels have the very same instructions, apart from addresses`) : "",
+    element("div", "actions",
+      worse ? button("Only the worse", () => filterBy("is:worse")) : "",
+      same_code ? button("Only the same code", () => filterBy("is:same")) : "",
+      same_code ? button("Only other code", () => filterBy("is:different")) : "",
+      changes.length ? button("Worst first", () => sortBy(null, false)) : ""),
+    namesLine("Added: ", added, ", "),
+    namesLine("Removed: ", removed, ", "));
+}
+
 function showBanners() {
-  document.title = `${report.failure ? "Failed: " : ""}${report.output} for ${report.target}: kernel resources`;
-  byId("target").textContent = `${report.output} for ${report.target}`;
-  if (report.failure) {
-    const [cause, ...rest] = report.failure.message.split("\n");
-    byId("failure").append(
-      element("h2", "", `The link failed: ${cause}`),
-      ...rest.map((line) => paragraph(line)),
-      namesLine("", excesses.map((it) => `${kernels[it.kernel].label} ${it.message}`), "\n"));
-  }
-  if (report.comparison) {
-    const { baseline, unchanged, same_code } = report.comparison;
-    const [added, removed] = report.short_names;
-    const worse = changes.filter((it) => it.is_regression).length;
-    const counts = [[changes.length - worse, "changed otherwise"], [unchanged, "unchanged"], [added.length, "added"], [removed.length, "removed"]];
-    byId("comparison").append(
-      paragraph(`Compared with ${baseline}: `, element("strong", worse ? "worse" : "", `${number(worse)} worse`),
-        counts.map(([count, what]) => `, ${number(count)} ${what}`).join("")),
-      same_code ? paragraph(`${number(same_code.length)} of ${number(kernels.length)} kernels have the very same instructions, apart from addresses`) : "",
-      element("div", "actions",
-        worse ? button("Only the worse", () => filterBy("is:worse")) : "",
-        same_code ? button("Only other code", () => filterBy("is:different")) : "",
-        changes.length ? button("Worst first", () => sortBy(null, false)) : ""),
-      namesLine("Added: ", added, ", "),
-      namesLine("Removed: ", removed, ", "));
-  }
+  const subject = `${report.output || `${number(report.code_objects)} code objects`} for ${report.target}`;
+  document.title = `${report.failure ? "Failed: " : ""}${subject}: kernel resources`;
+  byId("target").textContent = subject;
+  const open = kernels.filter((kernel) => kernel.open_reason).length;
+  if (open) byId("filter").after(button(`${number(open)} open`, () => filterBy("is:open")));
+  if (report.failure) showFailure(report.failure);
+  if (report.comparison) showComparison(report.comparison);
   for (const id of ["failure", "comparison"]) byId(id).hidden = !report[id];
 }
 
 for (const column of COLUMNS) {
   const sort = () => sortBy(column, view.column === column ? !view.descending : !column.ascends);
   column.header = document.querySelector("thead tr").appendChild(element("th", column.style, button(column.title, sort)));
+  column.header.hidden = column.isHidden;
 }
+// Rather than squeeze the names, the table scrolls.
+const figuresWidth = COLUMNS.filter(({ style }) => !/name|drawing/.test(style)).reduce((sum, { header }) => sum + header.offsetWidth, 0);
+byId("kernels").style.setProperty("--figures-width", `${figuresWidth}px`);
 byId("previous").onclick = () => showPage(view.first - PAGE_SIZE);
 byId("next").onclick = () => showPage(view.first + PAGE_SIZE);
 byId("filter").oninput = () => {

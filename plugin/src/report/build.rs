@@ -1,0 +1,121 @@
+//! One report and one verdict for a whole build.
+//!
+//! Under `--run`, each device link leaves its report in the build's folder. When the build has ended, they are
+//! compared with the baseline and written, together.
+
+use super::baseline::Baseline;
+use super::compare::{self, Scope};
+use super::link::{self, LinkReport};
+use super::publish::Publication;
+use crate::base::diagnostics::Diagnostics;
+use crate::base::error::{Error, Result};
+use crate::base::options::{Options, expand};
+use crate::base::{build, files};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+const FILE_PREFIX: &str = "report-";
+
+/// A link's report, with what `{gpu}` stands for in its paths.
+type Left = (String, LinkReport);
+
+/// For a link. A process that has outlived its build finds no folder, and has nobody to tell.
+pub fn leave(left: &Left) -> Result {
+    let Some(folder) = build::folder().filter(|folder| folder.is_dir()) else { return Ok(()) };
+    let contents = serde_json::to_vec(left).expect("a report holds only strings, numbers and lists");
+    let path = folder.join(format!("{FILE_PREFIX}{}", blake3::hash(&contents)));
+    files::write_whole(&path, &contents)
+}
+
+/// The part of `--run`.
+pub struct Gathering<'a> {
+    options: &'a Options,
+    /// It is read before the build, which may overwrite it. One whose path depends on the link has to wait.
+    baseline: Option<Baseline>,
+}
+
+impl<'a> Gathering<'a> {
+    /// Fails before anything is compiled if the baseline is missing.
+    pub fn start(options: &'a Options) -> Result<Self> {
+        let Some(template) = &options.report.baseline else { return Ok(Self { options, baseline: None }) };
+        if expand(template, "", "") == *template {
+            return Ok(Self { options, baseline: Some(Baseline::read(template, options)?) });
+        }
+        let escaped = glob::Pattern::escape(&template.to_string_lossy());
+        let pattern = escaped.replace("{gpu}{output}", "*").replace("{gpu}", "*").replace("{output}", "*");
+        if glob::glob(&pattern).is_ok_and(|mut files| files.next().is_none()) {
+            return Err(Error::io("read the baseline", template, io::Error::from_raw_os_error(libc::ENOENT)));
+        }
+        Ok(Self { options, baseline: None })
+    }
+
+    /// A build that had nothing to link leaves the reports as they are.
+    pub fn finish(mut self, folder: &Path, has_succeeded: bool, diagnostics: &Diagnostics) -> Result {
+        let mut links = read_all(folder)?;
+        if links.is_empty() {
+            return Ok(());
+        }
+        let compared = self.compare(&mut links);
+        let problem = compared.as_ref().err().map(Error::to_string);
+        let failed_build = "the build failed, so this report has only the links that it got to";
+        let publication = Publication {
+            links: &links,
+            not_linked: compared.as_ref().unwrap_or(const { &BTreeMap::new() }),
+            other_failure: problem.as_deref().or((!has_succeeded).then_some(failed_build)),
+            options: &self.options.report,
+        };
+        // It would be a pity to lose the report of a long build. If this fails, so does the writing.
+        for template in &self.options.report.files {
+            for path in publication.links_by_path(template).keys() {
+                let _ = fs::create_dir_all(files::folder_of(path));
+            }
+        }
+        let kernels = links.iter().flat_map(|(_, link)| &link.kernels);
+        diagnostics.warn_all(link::unmatched_patterns(&self.options.report.why, kernels));
+        publication.publish()?;
+        compared.map(drop)
+    }
+
+    /// Returns, by the baseline's path, its code objects that were not linked again.
+    fn compare(&mut self, links: &mut [Left]) -> Result<BTreeMap<PathBuf, Vec<LinkReport>>> {
+        let mut not_linked = BTreeMap::new();
+        let Some(template) = &self.options.report.baseline else { return Ok(not_linked) };
+        let mut by_path = BTreeMap::<PathBuf, Vec<&mut LinkReport>>::new();
+        for (gpu, link) in links.iter_mut().filter(|(_, link)| link.can_be_compared()) {
+            by_path.entry(expand(template, gpu, &link.code_object.output)).or_default().push(link);
+        }
+        for (path, mut links) in by_path {
+            let baseline = self.baseline.take().map_or_else(|| Baseline::read(&path, self.options), Ok)?;
+            for link in links.iter().filter(|link| !link.kernels.is_empty()) {
+                baseline.check_gpu(&link.code_object.target)?;
+            }
+            not_linked.insert(path, compare::compare(&mut links, baseline, Scope::Build));
+        }
+        Ok(not_linked)
+    }
+}
+
+/// In an order that doesn't depend on that of the build's jobs.
+fn read_all(folder: &Path) -> Result<Vec<Left>> {
+    let read = || {
+        let mut paths = Vec::new();
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.file_name().to_string_lossy().starts_with(FILE_PREFIX) {
+                paths.push(entry.path());
+            }
+        }
+        paths.sort();
+        paths
+            .iter()
+            .map(|path| Ok(serde_json::from_slice(&fs::read(path)?)?))
+            .collect::<io::Result<Vec<Left>>>()
+    };
+    let mut links = read().map_err(|cause| Error::io("read the links' reports in", folder, cause))?;
+    links.sort_by_cached_key(|(_, link)| {
+        let first_source = link.kernels.first().map(|kernel| kernel.object.clone());
+        (link.code_object.target.clone(), link.code_object.output.clone(), first_source)
+    });
+    Ok(links)
+}
