@@ -1,8 +1,11 @@
-//! The functions of LLVM's C API that a worker calls, found in a libLLVM at run time:
-//! <https://llvm.org/doxygen/group__LLVMC.html>. All of them are in LLVM 15 and later.
+//! The functions of LLVM's C API that a worker calls: <https://llvm.org/doxygen/group__LLVMC.html>.
+//!
+//! Each is looked up when it is first called, so a library that lacks one fails only the jobs that need it.
+//! Where LLVM has deprecated a function, both it and its successor are listed, and the caller asks `has`.
 
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
+use libloading::Library;
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::path::Path;
 use std::sync::OnceLock;
@@ -12,42 +15,53 @@ pub type Ref = *mut c_void;
 type Text = *const c_char;
 type Bool = c_int;
 
-static API: OnceLock<Api> = OnceLock::new();
+/// It is never unloaded.
+static LIBRARY: OnceLock<Library> = OnceLock::new();
 
-/// Up to ROCm 7.0, AMD's library exports only the functions that register all targets.
-unsafe fn initialise(library: &libloading::Library) -> Result<(), libloading::Error> {
-    for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser", "Disassembler"] {
-        // SAFETY: these functions take and return nothing.
-        unsafe {
-            let find = |name: String| library.get::<unsafe extern "C" fn()>(name.as_bytes());
-            find(format!("LLVMInitializeAMDGPU{part}"))
-                .or_else(|_| find(format!("LLVMInitializeAll{part}s")))?();
+/// Loads the library for the rest of the process, and registers the AMDGPU target.
+pub fn load(path: &Path) -> Result<(), libloading::Error> {
+    // SAFETY: the user has chosen this library, or the compiler that it belongs to.
+    let library = unsafe { Library::new(path) }?;
+    let library = LIBRARY.get_or_init(|| library);
+    // SAFETY: the first pointer is not used, and the other functions take and return nothing.
+    unsafe {
+        let get = |name: String| library.get::<unsafe extern "C" fn()>(name.as_bytes());
+        // This came with opaque pointers, in LLVM 15.
+        get("LLVMPointerTypeInContext".into())?;
+        for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser", "Disassembler"] {
+            // Up to ROCm 7.0, AMD's library exports only the functions that register all targets.
+            get(format!("LLVMInitializeAMDGPU{part}"))
+                .or_else(|_| get(format!("LLVMInitializeAll{part}s")))?();
         }
     }
     Ok(())
 }
 
+/// Whether the library has a function. `name` lacks the prefix `LLVM`.
+pub fn has(name: &str) -> bool {
+    // SAFETY: the pointer is not used.
+    unsafe { find::<*const c_void>(name) }.is_some()
+}
+
+/// `Function` must be the type that LLVM's headers give it.
+unsafe fn find<Function: Copy>(name: &str) -> Option<Function> {
+    let library = LIBRARY.get().expect("LLVM is loaded before any job");
+    unsafe { library.get::<Function>(format!("LLVM{name}").as_bytes()) }.ok().map(|symbol| *symbol)
+}
+
+/// Ends the worker as LLVM itself does on an error.
+fn fail_for_lack_of(name: &str) -> ! {
+    eprintln!("error: this LLVM has no function LLVM{name}; use a newer wild-amdgpu, or an older LLVM");
+    super::process::exit_at_once(1)
+}
+
 macro_rules! api {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
-        struct Api {
-            $($name: unsafe extern "C" fn($($type),*) $(-> $result)?,)*
-        }
-
-        /// Loads the library for the rest of the process, and registers the AMDGPU target.
-        pub fn load(path: &Path) -> Result<(), libloading::Error> {
-            // SAFETY: the declarations below are those of LLVM's headers, and the library is never unloaded.
-            let api = unsafe {
-                let library = Box::leak(Box::new(libloading::Library::new(path)?));
-                initialise(library)?;
-                Api { $($name: *library.get(concat!("LLVM", stringify!($name), "\0").as_bytes())?,)* }
-            };
-            API.get_or_init(|| api);
-            Ok(())
-        }
-
         $(pub unsafe fn $name($($argument: $type),*) $(-> $result)? {
-            // SAFETY: the caller keeps to the C function's contract.
-            unsafe { (API.get().expect("LLVM is loaded before any job").$name)($($argument),*) }
+            static FUNCTION: OnceLock<unsafe extern "C" fn($($type),*) $(-> $result)?> = OnceLock::new();
+            const NAME: &str = stringify!($name);
+            // SAFETY: the declaration is that of LLVM's headers, and the caller keeps to the function's contract.
+            unsafe { FUNCTION.get_or_init(|| find(NAME).unwrap_or_else(|| fail_for_lack_of(NAME)))($($argument),*) }
         })*
     };
 }
@@ -65,6 +79,7 @@ api! {
     fn DisposeMemoryBuffer(buffer: Ref);
     fn ParseBitcodeInContext2(context: Ref, buffer: Ref, module: *mut Ref) -> Bool;
     fn ParseIRInContext(context: Ref, buffer: Ref, module: *mut Ref, message: *mut Text) -> Bool;
+    fn ParseIRInContext2(context: Ref, buffer: Ref, module: *mut Ref, message: *mut Text) -> Bool;
     fn LinkModules2(destination: Ref, source: Ref) -> Bool;
     fn PrintModuleToString(module: Ref) -> Text;
     fn WriteBitcodeToMemoryBuffer(module: Ref) -> Ref;
@@ -160,6 +175,7 @@ api! {
     fn ConstNull(kind: Ref) -> Ref;
     fn ConstPointerCast(value: Ref, kind: Ref) -> Ref;
     fn ConstArray(element: Ref, values: *const Ref, count: c_uint) -> Ref;
+    fn ConstArray2(element: Ref, values: *const Ref, count: u64) -> Ref;
     fn ConstStructInContext(context: Ref, values: *const Ref, count: c_uint, is_packed: Bool) -> Ref;
 
     fn IsDeclaration(global: Ref) -> Bool;

@@ -34,6 +34,11 @@ impl Module {
                 unsafe { llvm::AliasSetAliasee(alias.raw, restored.raw) };
             }
         }
+        // The target machine will set both, so a difference needs no warning.
+        if !self.triple().is_empty() {
+            other.set_triple(&self.triple());
+            unsafe { llvm::SetModuleDataLayout(other.raw, llvm::GetModuleDataLayout(self.raw)) };
+        }
         // The call deletes the other module, and prints any error.
         let has_failed = unsafe { llvm::LinkModules2(self.raw, other.raw) } != 0;
         if has_failed { Err("the modules cannot be joined".into()) } else { Ok(()) }

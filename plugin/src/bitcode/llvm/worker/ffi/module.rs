@@ -74,8 +74,16 @@ impl Module {
         let mut message = null();
         unsafe {
             llvm::ContextSetDiscardValueNames(context.0, 0);
-            // The call frees the buffer.
-            match llvm::ParseIRInContext(context.0, copy_to_buffer(text), &raw mut raw, &raw mut message) {
+            let buffer = copy_to_buffer(text);
+            let status = if llvm::has("ParseIRInContext2") {
+                let status = llvm::ParseIRInContext2(context.0, buffer, &raw mut raw, &raw mut message);
+                llvm::DisposeMemoryBuffer(buffer);
+                status
+            } else {
+                // This one frees the buffer itself.
+                llvm::ParseIRInContext(context.0, buffer, &raw mut raw, &raw mut message)
+            };
+            match status {
                 0 => Ok(Self { context, raw }),
                 _ => Err(take_text(message)),
             }
@@ -127,6 +135,15 @@ impl Module {
 impl Module {
     pub fn source_name(&self) -> Vec<u8> {
         unsafe { sized(|size| llvm::GetSourceFileName(self.raw, size)) }
+    }
+
+    /// Empty if it has none.
+    pub fn triple(&self) -> String {
+        String::from_utf8_lossy(&unsafe { terminated(llvm::GetTarget(self.raw)) }).into_owned()
+    }
+
+    pub fn set_triple(&self, triple: &str) {
+        unsafe { llvm::SetTarget(self.raw, c_string(triple).as_ptr()) }
     }
 
     pub fn assembly(&self) -> Vec<u8> {
@@ -329,7 +346,11 @@ impl Module {
         assert!(constants.iter().all(|constant| constant.type_of() == element));
         let elements: Vec<_> = constants.iter().map(|constant| constant.raw).collect();
         let variable = unsafe {
-            let array = llvm::ConstArray(element.raw, elements.as_ptr(), elements.len() as c_uint);
+            let array = if llvm::has("ConstArray2") {
+                llvm::ConstArray2(element.raw, elements.as_ptr(), elements.len() as u64)
+            } else {
+                llvm::ConstArray(element.raw, elements.as_ptr(), elements.len() as c_uint)
+            };
             let raw =
                 llvm::AddGlobalInAddressSpace(self.raw, llvm::TypeOf(array), name.as_ptr(), GLOBAL_SPACE);
             llvm::SetInitializer(raw, array);
