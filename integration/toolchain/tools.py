@@ -24,9 +24,11 @@ LIBLLVMS = {
     22: Path("/usr/lib/x86_64-linux-gnu/libLLVM.so.22.1"),
     23: ROOT / ".tools/llvm23/lib/libLLVM.so.23.1",
 }
-# By ROCm release: the folder into which its rocm-llvm-python is installed, and the library there.
+# By ROCm release: the folder into which AMD's Python package is installed, and the library there.
 AMD_WHEELS = {it: ROOT / f".tools/amd-{it}" for it in ("6.2", "6.4", "7.0", "7.2")}
 AMD_LIBLLVMS = {release: folder / "rocm/llvm/librocmllvm.so" for release, folder in AMD_WHEELS.items()}
+AMD_WHEELS["10.0"] = ROOT / ".tools/amd-10.0"
+AMD_LIBLLVMS["10.0"] = AMD_WHEELS["10.0"] / "rocm/bindings/llvm/libLLVM.so"
 ROCM_LIBRARIES = ROOT / ".tools/conda/lib"
 HIPCC = ROOT / ".tools/hipcc/usr/bin/hipcc"
 RUST_SOURCE = ROOT / ".tools/rust-src/lib/rustlib/src/rust/library"

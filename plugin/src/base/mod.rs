@@ -1,6 +1,7 @@
 //! Plain data and small services that every other layer uses.
 
 pub mod build;
+pub mod child;
 pub mod codegen;
 pub mod diagnostics;
 pub mod error;

@@ -4,7 +4,7 @@
 //! it would give other kernels.
 
 use super::header;
-use super::library::{self, Candidate};
+use super::library::{self, Candidate, Origin};
 use super::producer::{Producer, Vendor};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::jobs::Jobs;
@@ -14,6 +14,8 @@ use crate::bitcode::llvm::Llvm;
 use crate::bitcode::llvm::pool::{Failure, FailureKind};
 use crate::bitcode::program::graph::Module;
 use rayon::prelude::*;
+use std::cmp::Reverse;
+use std::path::Path;
 use std::sync::Arc;
 
 /// Why a candidate is not the library of the link.
@@ -21,6 +23,21 @@ enum Refusal {
     /// The next one may do.
     Unsuitable(String),
     Fatal(Error),
+}
+
+type Attempt<T> = std::result::Result<T, Refusal>;
+
+impl Refusal {
+    fn of(library: &Path, failure: Failure) -> Self {
+        let path = library.display();
+        match failure.kind {
+            FailureKind::Error => Self::Unsuitable(failure.to_string()),
+            FailureKind::BadOption => Self::Fatal(Error::new(ErrorKind::Usage, format!("{path}: {failure}"))),
+            FailureKind::Lost => {
+                Self::Fatal(Error::new(ErrorKind::Codegen, format!("cannot use {path}: {failure}")))
+            }
+        }
+    }
 }
 
 pub struct Chosen {
@@ -32,31 +49,44 @@ pub struct Chosen {
 /// Also fills in the modules' summaries.
 pub fn run(modules: &mut [Module], options: &Options, jobs: &Jobs) -> Result<Chosen> {
     let store = Arc::new(Store::new(&options.codegen));
-    let (newest, producer) = Producer::newest(modules.iter().map(|it| (&*it.producer, &*it.bitcode)));
-    let mut message = format!(
-        "{} is LLVM bitcode from {producer}, but no libLLVM here can compile it",
-        modules[newest].input
-    );
+    let (newest, producer) = Producer::newest(modules);
+    let mut problems = Vec::new();
+    let mut advice = producer.advice();
     for candidate in library::candidates(&options.codegen, &producer, &store) {
-        match try_candidate(&candidate, &producer, modules, options, &store, jobs) {
-            Ok(llvm) => {
-                let is_newer = header::major_version(&llvm.probed.producer) > producer.major_version();
-                let note = (is_newer && !candidate.is_chosen_by_user).then(|| {
-                    format!(
-                        "the bitcode is from {producer}, but is compiled with the newer {}; {}",
-                        llvm.path.display(),
-                        producer.advice()
-                    )
-                });
-                return Ok(Chosen { llvm, note });
+        let candidate = match candidate {
+            Ok(candidate) => candidate,
+            Err(problem) => {
+                problems.push(problem);
+                continue;
             }
+        };
+        match try_candidate(&candidate, &producer, modules, options, &store, jobs) {
+            Ok(llvm) => return Ok(Chosen { note: note_if_newer(&llvm, &candidate, &producer), llvm }),
             Err(Refusal::Fatal(error)) => return Err(error),
             Err(Refusal::Unsuitable(problem)) => {
-                message += &format!("\n  {}: {}", candidate.path.display(), problem.replace('\n', "\n  "));
+                problems.push(format!("{}: {problem}", candidate.path.display()))
             }
         }
+        if candidate.origin == Origin::Named {
+            advice = format!(
+                "--llvm or WILD_AMDGPU_LLVM names that one, so no other was tried; if you have none that suits, {advice}"
+            );
+        }
     }
-    Err(Error::new(ErrorKind::Codegen, format!("{message}\n  {}", producer.advice())))
+    let input = &modules[newest].input;
+    let mut message = format!("{input} is LLVM bitcode from {producer}, but no libLLVM here can compile it");
+    for line in problems.iter().chain([&advice]) {
+        message += &format!("\n  {}", line.replace('\n', "\n  "));
+    }
+    Err(Error::new(ErrorKind::Codegen, message))
+}
+
+fn note_if_newer(llvm: &Llvm, candidate: &Candidate, producer: &Producer) -> Option<String> {
+    let is_newer = header::major_version(&llvm.probed.producer) > producer.major_version();
+    (is_newer && candidate.origin == Origin::Found).then(|| {
+        let (path, advice) = (llvm.path.display(), producer.advice());
+        format!("the bitcode is from {producer}, but is compiled with the newer {path}; {advice}")
+    })
 }
 
 fn try_candidate(
@@ -66,71 +96,72 @@ fn try_candidate(
     options: &Options,
     store: &Arc<Store>,
     jobs: &Jobs,
-) -> std::result::Result<Llvm, Refusal> {
-    let path = candidate.path.display();
-    let refusal = |failure: Failure| match failure.kind {
-        FailureKind::Error => Refusal::Unsuitable(failure.to_string()),
-        FailureKind::BadOption => Refusal::Fatal(Error::new(ErrorKind::Usage, format!("{path}: {failure}"))),
-        FailureKind::Lost => {
-            Refusal::Fatal(Error::new(ErrorKind::Codegen, format!("cannot use {path}: {failure}")))
-        }
-    };
+) -> Attempt<Llvm> {
+    let refusal = |failure| Refusal::of(&candidate.path, failure);
     let mut llvm =
         Llvm::open(candidate.path.clone(), &options.codegen, store.clone(), jobs).map_err(refusal)?;
-    let own = &llvm.probed.producer;
-    if !candidate.is_chosen_by_user {
-        // An LLVM can often parse a later one's bitcode, but passes over what is new in it.
-        if header::major_version(own) < producer.major_version() {
-            return Err(Refusal::Unsuitable(format!("{own} is older than the bitcode")));
-        }
-        if producer.vendor != Vendor::Upstream && *own != producer.name {
-            return Err(Refusal::Unsuitable(format!("{own} is not the compiler's LLVM")));
-        }
+    if candidate.origin == Origin::Found {
+        check_version(&llvm.probed.producer, producer)?;
     }
     llvm.adopt().map_err(refusal)?;
-
-    let cached: Vec<_> = modules.par_iter().map(|it| llvm.cached_summary(it)).collect();
-    let mut missing: Vec<_> = (0..modules.len()).filter(|&it| cached[it].is_none()).collect();
-    missing.sort_by_key(|&it| std::cmp::Reverse(modules[it].bitcode.len()));
-    let summaries = jobs.map(&missing, |&it| {
-        llvm.summarise(&modules[it]).map(|(summary, _)| summary).map_err(|failure| (it, failure))
-    });
-    let summaries = summaries.map_err(|mut failures| {
-        let (module, failure) = failures.swap_remove(0);
-        unreadable(&modules[module], failure, &llvm, refusal)
-    })?;
-    let summaries = missing.into_iter().zip(summaries.into_iter().map(Some));
-    for (position, summary) in cached.into_iter().enumerate().chain(summaries) {
-        summary.into_iter().for_each(|it| modules[position].summary = it);
-    }
+    summarise(&llvm, modules, jobs)?;
 
     if !options.codegen.arguments.is_empty()
         && let Some(option) = llvm.unknown_options().map_err(refusal)?.first()
     {
         let message = format!(
-            "{path} has no option {option}; check its spelling. One that only ld.lld itself has, such as -fp-contract, \
-             has to be given to the compiler instead"
+            "{} has no option {option}; check its spelling. One that only ld.lld itself has, such as -fp-contract, \
+             has to be given to the compiler instead",
+            candidate.path.display()
         );
         return Err(Refusal::Fatal(Error::new(ErrorKind::Usage, message)));
     }
     Ok(llvm)
 }
 
-fn unreadable(
-    module: &Module,
-    failure: Failure,
-    llvm: &Llvm,
-    otherwise: impl Fn(Failure) -> Refusal,
-) -> Refusal {
+/// `own` is the library's producer string.
+fn check_version(own: &str, producer: &Producer) -> Attempt<()> {
+    // An LLVM can often parse a later one's bitcode, but passes over what is new in it.
+    if header::major_version(own) < producer.major_version() {
+        return Err(Refusal::Unsuitable(format!("{own} is older than the bitcode")));
+    }
+    if producer.vendor != Vendor::Upstream && own != producer.name {
+        return Err(Refusal::Unsuitable(format!("{own} is not the compiler's LLVM")));
+    }
+    Ok(())
+}
+
+/// Gives each module its summary, from the cache or from a worker.
+fn summarise(llvm: &Llvm, modules: &mut [Module], jobs: &Jobs) -> Attempt<()> {
+    let cached: Vec<_> = modules.par_iter().map(|module| llvm.cached_summary(module)).collect();
+    let mut missing = Vec::new();
+    for (index, summary) in cached.into_iter().enumerate() {
+        match summary {
+            Some(summary) => modules[index].summary = summary,
+            None => missing.push(index),
+        }
+    }
+
+    missing.sort_by_key(|&index| Reverse(modules[index].bitcode.len()));
+    let computed = jobs.map(&missing, |&index| match llvm.summarise(&modules[index]) {
+        Ok((summary, _)) => Ok(summary),
+        Err(failure) => Err(unreadable(&modules[index], failure, llvm)),
+    });
+    let computed = computed.map_err(|mut refusals| refusals.swap_remove(0))?;
+    for (index, summary) in missing.into_iter().zip(computed) {
+        modules[index].summary = summary;
+    }
+    Ok(())
+}
+
+fn unreadable(module: &Module, failure: Failure, llvm: &Llvm) -> Refusal {
     // All development versions of one major version have one producer string.
     let is_own_bitcode = module.producer == llvm.probed.producer && !module.producer.ends_with("git");
     if failure.kind == FailureKind::Error && is_own_bitcode {
-        let message = format!(
-            "{}: the bitcode is damaged; compile it again\n  {}: {failure}",
-            module.input,
-            llvm.path.display()
-        );
+        let (input, path) = (&module.input, llvm.path.display());
+        let message = format!("{input}: the bitcode is damaged; compile it again\n  {path}: {failure}");
         return Refusal::Fatal(Error::new(ErrorKind::InvalidInput, message));
     }
-    otherwise(Failure { cause: format!("cannot read {}: {}", module.input, failure.cause), ..failure })
+    let cause = format!("cannot read {}: {}", module.input, failure.cause);
+    Refusal::of(&llvm.path, Failure { cause, ..failure })
 }
