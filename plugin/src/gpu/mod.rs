@@ -1,5 +1,6 @@
 //! The GPU that a link is for, and the limits that follow from it.
 
+pub mod families;
 pub mod occupancy;
 mod table;
 
