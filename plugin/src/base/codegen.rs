@@ -49,6 +49,7 @@ pub struct Codegen {
     pub(crate) llvm_warnings: LlvmWarnings,
     /// Device functions are not exported, whatever their visibility.
     pub(crate) internalizes: bool,
+    pub(crate) profiles: Vec<Profile>,
     /// Options that LLVM's C API cannot carry out.
     pub(crate) unsupported: Vec<String>,
     /// Open units get our own object linking, even from an LLVM that has one.
@@ -125,6 +126,17 @@ pub enum LlvmWarnings {
     None,
 }
 
+/// What a driver asks of LTO about profiles.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Profile {
+    /// From `-fprofile-use`.
+    Counts(PathBuf),
+    /// From `-fprofile-sample-use`.
+    Samples(PathBuf),
+    /// From `-fcs-profile-generate`.
+    Instrument,
+}
+
 /// What becomes of the bitcode. After anything but objects, nothing is linked.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Emit {
@@ -156,6 +168,7 @@ impl Default for Codegen {
             tuning: None,
             llvm_warnings: LlvmWarnings::All,
             internalizes: false,
+            profiles: Vec::new(),
             unsupported: Vec::new(),
             avoids_native_object_linking: false,
             cuts_everywhere: false,

@@ -34,11 +34,12 @@ use crate::elf::file::ObjectFile;
 use cache::Store;
 use libwild::hook::Link;
 use llvm::choose::{self, Chosen};
-use llvm::{header, library};
+use llvm::{Llvm, header, library};
 use program::graph::{Graph, Module};
 use program::{resolve, stub, target};
 use rayon::prelude::*;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub struct BitcodeFile<'a> {
     pub id: InputId,
@@ -61,6 +62,7 @@ pub struct Resolution<'a> {
 
 pub fn summarise(files: Vec<BitcodeFile>, options: &Options, jobs: &Jobs) -> Result<Bitcode> {
     phase!("Summarise bitcode");
+    llvm::profile::check(&options.codegen.profiles)?;
     let modules: Vec<_> = files.into_par_iter().map(read_module).collect();
     let problems = options.describe(modules.iter().filter_map(|it| it.as_ref().err()), String::clone);
     Error::unless_empty(ErrorKind::InvalidInput, problems)?;
@@ -155,5 +157,18 @@ fn list_open_kernels(object: &UnitObject, diagnostics: &Diagnostics) {
 
 /// The libraries that a link would try for the bitcode of some compiler.
 pub fn libraries(producer: &Producer, options: &Options) -> Vec<PathBuf> {
-    library::candidates(&options.codegen, producer, &Store::new(&options.codegen)).map(|it| it.path).collect()
+    let store = Store::new(&options.codegen);
+    library::candidates(&options.codegen, producer, &store)
+        .flatten()
+        .map(|candidate| candidate.path)
+        .collect()
+}
+
+/// What a library calls itself, such as `LLVM22.1.8`, or else why a worker cannot use it.
+pub fn version_of(library: &Path, options: &Options) -> std::result::Result<String, String> {
+    let store = Arc::new(Store::new(&options.codegen));
+    match Llvm::open(library.to_owned(), &options.codegen, store, &Jobs::new(options, true)) {
+        Ok(llvm) => Ok(llvm.probed.producer),
+        Err(failure) => Err(failure.to_string()),
+    }
 }

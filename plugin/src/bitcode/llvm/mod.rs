@@ -4,6 +4,7 @@ mod find;
 mod identity;
 pub mod options;
 mod pool;
+pub mod profile;
 pub mod protocol;
 mod texts;
 mod worker;

@@ -1,7 +1,7 @@
 //! The options that drivers pass for LTO.
 
 use super::{Parser, Value};
-use crate::base::codegen::{Codegen, Emit};
+use crate::base::codegen::{Codegen, Emit, Profile};
 use crate::base::error::Result;
 use crate::cli::usage;
 
@@ -23,12 +23,20 @@ const WITHOUT_EFFECT: &[&str] = &[
     "import-instr-limit",
     "jobs",
     "new-pass-manager",
+    "no-new-pass-manager",
     "opaque-pointers",
     "thinlto",
 ];
-/// What ld.lld does to the kernels through LLVM's C++ interface, and the C interface cannot.
-const PROFILES: &[&str] = &["cs-profile-generate", "cs-profile-path", "sample-profile"];
-/// The same, for what it only writes beside them.
+/// ld.lld has these for other processors, and a libLLVM need not have them at all.
+const FOR_THE_HOST: &[&str] = &[
+    "emulated-tls",
+    "enable-jmc-instrument",
+    "enable-tlsdesc",
+    "no-integrated-as",
+    "split-machine-functions",
+    "vector-library",
+];
+/// What ld.lld writes beside the kernels through LLVM's C++ interface, and the C interface cannot.
 const BEYOND_THE_C_API: &[&str] = &[
     "debug-pass-manager",
     "debugger-tune",
@@ -38,7 +46,9 @@ const BEYOND_THE_C_API: &[&str] = &[
     "opt-remarks-hotness-threshold",
     "opt-remarks-passes",
     "opt-remarks-with-hotness",
+    "stack-size-section",
     "stats-file",
+    "strict-dwarf",
 ];
 
 impl Parser {
@@ -60,6 +70,9 @@ impl Parser {
             "save-temps" => (codegen.save_temps, value.attached) = (true, None),
             "lto-emit-asm" => codegen.emit = Emit::Assembly,
             "lto-emit-llvm" => codegen.emit = Emit::Bitcode,
+            "lto-cs-profile-file" => codegen.profiles.push(Profile::Counts(value.text()?.into())),
+            "lto-cs-profile-generate" => codegen.profiles.push(Profile::Instrument),
+            "lto-sample-profile" => codegen.profiles.push(Profile::Samples(value.text()?.into())),
             "lto-newpm-passes" => codegen.passes = Some(value.text()?),
             // ld.lld acts on this in its own LTO driver, and not in a pass that the C API could run.
             "lto-whole-program-visibility" => self.command.diagnostics.warn(
@@ -86,11 +99,9 @@ fn plugin_option(option: &str, codegen: &mut Codegen) -> Result {
         "emit-llvm" => codegen.emit = Emit::Bitcode,
         _ if option.starts_with('O') => codegen.opt_level = Some(opt_level(&option[1..])?),
         _ if name == "lto-partitions" => codegen.has_partitions = has_partitions(value)?,
-        _ if PROFILES.contains(&name) => {
-            return Err(usage(format!(
-                "-plugin-opt={option} needs more than LLVM's C API offers; remove it, or link with ld.lld"
-            )));
-        }
+        "cs-profile-generate" => codegen.profiles.push(Profile::Instrument),
+        _ if name == "cs-profile-path" => codegen.profiles.push(Profile::Counts(value.into())),
+        _ if name == "sample-profile" => codegen.profiles.push(Profile::Samples(value.into())),
         _ if option.starts_with('-')
             || name == "mcpu"
             || WITHOUT_EFFECT.contains(&name)
@@ -122,7 +133,7 @@ pub fn backend_option(option: &str, codegen: &mut Codegen) {
         }
         // This is what -ggdb asks for, and the default for AMDGPU.
         "debugger-tune" if value == "gdb" => {}
-        _ if WITHOUT_EFFECT.contains(&name) => {}
+        _ if WITHOUT_EFFECT.contains(&name) || FOR_THE_HOST.contains(&name) => {}
         _ if BEYOND_THE_C_API.contains(&name) => codegen.unsupported.push(bare.to_owned()),
         _ => codegen.arguments.push(option.to_owned()),
     }
