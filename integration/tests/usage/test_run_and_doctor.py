@@ -164,7 +164,7 @@ def test_the_doctor(project):
     assert re.search(r"llvm-22/bin/clang: .*\n    uses .*libLLVM.so.22.1\n    links a trial kernel through", printed)
     assert re.search(r"libLLVM.so.22.1\n    links a trial kernel\n", printed)
     assert f"{project.folder}/user-cache/wild-amdgpu: 0 entries" in printed
-    assert "links a trial kernel" in run(LINKER, f"--llvm={LIBLLVMS[23]}", "--doctor", env={"PATH": ""})
+    assert "links a trial kernel" in run(LINKER, f"--llvm={LIBLLVMS[23]}", "--doctor", env={"PATH": str(LLVM)})
     finished = attempt(LINKER, f"--llvm={project.write('libLLVM.so', 'no')}", "--doctor", env={"PATH": ""})
     assert finished.returncode == 1 and "UNUSABLE" in finished.stdout and "Install your compiler's" in finished.stderr
 

@@ -2,13 +2,15 @@
 
 use super::{print_lines, run};
 use crate::api::Link;
+use crate::base::child;
 use crate::base::codegen::{Cache, path_from_environment, user_cache};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::options::Options;
 use crate::base::text::text;
 use crate::bitcode::{self, CacheFolder, Producer};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::{env, fs};
 
 const TRIAL_BITCODE: &[u8] = include_bytes!("../../tools/trial.bc");
@@ -17,132 +19,173 @@ const TRIAL_GPU: &str = "gfx900";
 const TRIAL_SOURCE: &str = "kernel void trial(global int *p) { *p += 1; }";
 const COMPILERS: [&str; 5] = ["hipcc", "amdclang", "clang", "clang-[0-9]*", "rustc"];
 
-/// Fails unless some libLLVM links the trial kernel.
+/// An error is a sentence, or several lines.
+type Trial<T> = std::result::Result<T, String>;
+
+struct Compiler {
+    path: PathBuf,
+    /// The one that its links get.
+    library: Option<PathBuf>,
+    /// `None` if it is not tried, and then it works if its library does.
+    has_passed: Option<bool>,
+}
+
+/// Fails unless some libLLVM links the trial kernel, and some compiler works.
 pub fn run(options: &Options) -> Result {
     let scratch =
         tempfile::tempdir().map_err(|cause| Error::io("create a folder in", &env::temp_dir(), cause))?;
     print_lines(&[crate::driver::VERSION.into(), String::new(), "Compilers".into()])?;
-    let mut libraries = Vec::new();
-    let compilers = compilers();
-    for compiler in &compilers {
-        let (lines, library) = describe_compiler(compiler, scratch.path(), options);
-        print_lines(&lines)?;
-        libraries.extend(library);
+    let mut compilers = Vec::new();
+    for path in find_compilers() {
+        compilers.push(examine_compiler(path, scratch.path(), options)?);
     }
     if compilers.is_empty() {
-        print_lines(&[
-            "  none on PATH or under ROCM_PATH; install clang or ROCm to compile device code".into()
-        ])?;
+        print_lines(&["  none on PATH or under ROCM_PATH".into()])?;
     }
 
     print_lines(&[String::new(), "libLLVM".into()])?;
-    let (mut seen, mut is_any_usable) = (hashbrown::HashSet::new(), false);
-    let found = bitcode::libraries(&Producer::default(), options);
-    for library in found.into_iter().chain(libraries).filter(|it| seen.insert(it.clone())) {
-        let outcome = try_library(&library, options);
-        is_any_usable |= outcome.is_ok();
-        let (Ok(verdict) | Err(verdict)) = outcome;
-        print_lines(&[format!("  {}", library.display()), format!("    {verdict}")])?;
+    let mut libraries = bitcode::libraries(&Producer::default(), options);
+    libraries.extend(compilers.iter().filter_map(|compiler| compiler.library.clone()));
+    let mut seen = hashbrown::HashSet::new();
+    let mut usable = Vec::new();
+    for library in libraries.iter().filter(|&library| seen.insert(library)) {
+        print_lines(&[format!("  {}", library.display())])?;
+        match try_library(library, options) {
+            Ok(()) => {
+                print_indented("links a trial kernel")?;
+                usable.push(library);
+            }
+            Err(problem) => print_indented(&format!("UNUSABLE: {problem}"))?,
+        }
     }
+
     print_lines(&[String::new(), "Cache".into(), format!("  {}", describe_cache(options))])?;
     for folder in &options.codegen.read_only_caches {
         print_lines(&[format!("  {}", describe_read_only_cache(folder))])?;
     }
-    let advice = "no libLLVM links the trial kernel, so only objects can be linked. Install your compiler's: libllvmN from Debian or \
-        conda-forge, or for ROCm, rocm-llvm-python from PyPI. --llvm=PATH or WILD_AMDGPU_LLVM names a library";
-    if is_any_usable { Ok(()) } else { Err(Error::new(ErrorKind::Codegen, advice)) }
+    verdict(&compilers, &usable).map_err(|problem| Error::new(ErrorKind::Codegen, problem))
 }
 
-fn compilers() -> Vec<PathBuf> {
-    let rocm = path_from_environment("ROCM_PATH")
-        .into_iter()
-        .flat_map(|root| ["bin", "llvm/bin"].map(|it| root.join(it)));
-    let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).chain(rocm).collect();
-    let patterns = COMPILERS.iter().flat_map(|name| {
-        folders.iter().map(move |it| format!("{}/{name}", glob::Pattern::escape(&it.to_string_lossy())))
-    });
-    let found = patterns.filter_map(|it| glob::glob(&it).ok()).flatten().flatten();
-    let mut seen = hashbrown::HashSet::new();
-    found.filter(|it| it.canonicalize().is_ok_and(|real| seen.insert(real))).collect()
-}
-
-fn first_line(bytes: &[u8]) -> String {
-    text(bytes).lines().next().unwrap_or_default().into()
-}
-
-/// With the library that its links get.
-fn describe_compiler(compiler: &Path, scratch: &Path, options: &Options) -> (Vec<String>, Option<PathBuf>) {
-    let version = Command::new(compiler).arg("--version").stdin(Stdio::null()).output();
-    let version = version.map_or_else(|cause| cause.to_string().into(), |it| [it.stdout, it.stderr].concat());
-    let mut lines = vec![format!("  {}: {}", compiler.display(), first_line(&version))];
-    let amd = Producer::of_amd_compiler(&version);
-    let library = bitcode::used_by_program(compiler)
-        .or_else(|| bitcode::libraries(amd.as_ref()?, options).into_iter().next());
-    match (&library, amd) {
-        (Some(library), _) => lines.push(format!("    uses {}", library.display())),
-        (None, Some(producer)) => {
-            lines.push(format!("    NEEDS {producer}; {}", producer.advice()));
-            return (lines, None);
+fn verdict(compilers: &[Compiler], usable: &[&PathBuf]) -> std::result::Result<(), &'static str> {
+    if usable.is_empty() {
+        return Err(
+            "no libLLVM links the trial kernel, so only objects can be linked. Install your compiler's: libllvmN \
+            from Debian or conda-forge, or for ROCm up to 7.2, rocm-llvm-python from PyPI. --llvm=PATH or \
+            WILD_AMDGPU_LLVM names a library",
+        );
+    }
+    if compilers.is_empty() {
+        return Err("no compiler was found; put clang, hipcc or rustc on PATH, or set ROCM_PATH");
+    }
+    // Whoever has built us has a rustc, which must not hide that their HIP compiler is broken.
+    let is_rustc = |compiler: &Compiler| compiler.path.ends_with("rustc");
+    let has_only_rustc = compilers.iter().all(is_rustc);
+    for compiler in compilers.iter().filter(|compiler| has_only_rustc || !is_rustc(compiler)) {
+        let has_usable_library = compiler.library.as_ref().is_some_and(|library| usable.contains(&library));
+        if compiler.has_passed.unwrap_or(has_usable_library) {
+            return Ok(());
         }
-        (None, None) => {}
     }
-    // hipcc runs one of the clangs, and rustc needs a nightly feature to build for a GPU.
-    if compiler.file_name().is_some_and(|it| it.to_string_lossy().contains("clang")) {
-        lines.push(match try_compiler(compiler, scratch) {
-            Ok(()) => "    links a trial kernel through wild-amdgpu --run".into(),
-            Err(problem) => format!("    FAILS to link a trial kernel: {problem}; use a clang from 15 on, and name its libLLVM in WILD_AMDGPU_LLVM"),
-        });
-    }
-    (lines, library)
+    Err("no compiler works with wild-amdgpu; follow the advice under the one that you use")
 }
 
-fn try_compiler(compiler: &Path, scratch: &Path) -> std::result::Result<(), String> {
-    let (source, output) = (scratch.join("trial.cl"), scratch.join("trial.hsaco"));
+fn print_indented(lines: &str) -> Result {
+    print_lines(&Vec::from_iter(lines.lines().map(|line| format!("    {line}"))))
+}
+
+fn find_compilers() -> Vec<PathBuf> {
+    let mut folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    if let Some(root) = path_from_environment("ROCM_PATH") {
+        folders.extend([root.join("bin"), root.join("llvm/bin")]);
+    }
+    let mut found = Vec::new();
+    let mut real_paths = hashbrown::HashSet::new();
+    for name in COMPILERS {
+        for folder in &folders {
+            let pattern = format!("{}/{name}", glob::Pattern::escape(&folder.to_string_lossy()));
+            for path in glob::glob(&pattern).into_iter().flatten().flatten() {
+                if path.canonicalize().is_ok_and(|real| real_paths.insert(real)) {
+                    found.push(path);
+                }
+            }
+        }
+    }
+    found
+}
+
+/// Prints what it finds.
+fn examine_compiler(path: PathBuf, scratch: &Path, options: &Options) -> Result<Compiler> {
+    let version = match child::ask(Command::new(&path).arg("--version"), "say its version") {
+        Ok(version) => version,
+        Err(problem) => {
+            print_lines(&[format!("  {}", path.display())])?;
+            print_indented(&format!("FAILS to start: {problem}"))?;
+            return Ok(Compiler { path, library: None, has_passed: Some(false) });
+        }
+    };
+    print_lines(&[format!("  {}: {}", path.display(), text(&version).lines().next().unwrap_or_default())])?;
+
+    let mut library = bitcode::used_by_program(&path);
+    if library.is_none()
+        && let Some(producer) = Producer::of_amd_compiler(&version)
+    {
+        library = bitcode::libraries(&producer, options).into_iter().next();
+        if library.is_none() {
+            print_indented(&format!("NEEDS {producer}; {}", producer.advice()))?;
+            return Ok(Compiler { path, library, has_passed: Some(false) });
+        }
+    }
+    if let Some(library) = &library {
+        print_indented(&format!("uses {}", library.display()))?;
+    }
+
+    // hipcc runs one of the clangs, and rustc needs a nightly feature to build for a GPU.
+    if !path.file_name().is_some_and(|name| name.to_string_lossy().contains("clang")) {
+        return Ok(Compiler { path, library, has_passed: None });
+    }
+    let trial = try_compiler(&path, scratch, options);
+    print_indented(&match &trial {
+        Ok(()) => "links a trial kernel through wild-amdgpu --run".into(),
+        Err(problem) => format!(
+            "FAILS to link a trial kernel: {problem}\nIt has to be clang 15 or later, with the AMDGPU target and a libLLVM"
+        ),
+    })?;
+    Ok(Compiler { path, library, has_passed: Some(trial.is_ok()) })
+}
+
+fn try_compiler(compiler: &Path, scratch: &Path, options: &Options) -> Trial<()> {
+    let source = scratch.join("trial.cl");
+    let output = scratch.join("trial.hsaco");
     fs::write(&source, TRIAL_SOURCE)
         .and_then(|()| fs::write(&output, ""))
         .map_err(|cause| cause.to_string())?;
     let mut command = Command::new(compiler);
     run::select_us(&mut command, scratch).map_err(|error| error.to_string())?;
-    command.args([
-        "--target=amdgcn-amd-amdhsa",
-        &format!("-mcpu={TRIAL_GPU}"),
-        "-nogpulib",
-        "-cl-no-stdinc",
-        "-flto",
-        "-Wl,--no-codegen-cache",
-    ]);
-    let finished = command
-        .arg(source)
-        .arg("-o")
-        .arg(&output)
-        .stdin(Stdio::null())
-        .output()
-        .map_err(|cause| cause.to_string())?;
-    let is_ours = || text(&fs::read(&output).unwrap_or_default()).contains("wild-amdgpu");
-    match finished.status.success() {
-        true if is_ours() => Ok(()),
-        true => Err("it used another linker, despite COMPILER_PATH".into()),
-        false => Err(first_line(&finished.stderr)),
+    command.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={TRIAL_GPU}"), "-nogpulib", "-cl-no-stdinc"]);
+    command.args(["-flto", "-Wl,--no-codegen-cache"]);
+    if let Some(library) = &options.codegen.llvm {
+        command.arg("-Xlinker").arg(OsString::from_iter(["--llvm=".as_ref(), library.as_os_str()]));
     }
+    child::ask(command.arg(source).arg("-o").arg(&output), "link a trial kernel")?;
+    if !text(&fs::read(&output).unwrap_or_default()).contains("wild-amdgpu") {
+        return Err("it used another linker, despite COMPILER_PATH".into());
+    }
+    Ok(())
 }
 
-/// Both outcomes are sentences.
-fn try_library(library: &Path, options: &Options) -> std::result::Result<String, String> {
+fn try_library(library: &Path, options: &Options) -> Trial<()> {
     let mut options = options.clone();
-    let codegen = &mut options.codegen;
-    (codegen.llvm, codegen.gpu, codegen.cache) =
-        (Some(library.to_owned()), Some(TRIAL_GPU.into()), Cache::Off);
-    let unusable =
-        |problem: &str| format!("UNUSABLE: {}; links pass it over", first_line(problem.as_bytes()));
-    let linked = Link::new()
-        .bytes("trial.bc", TRIAL_BITCODE)
-        .codegen(options.codegen)
-        .run()
-        .map_err(|it| unusable(&it.to_string().replace('\n', "")))?;
-    if !linked.report.kernels.iter().map(|it| it.lds_bytes).eq([TRIAL_LDS_BYTES]) {
-        return Err(unusable("the trial kernel got the wrong amount of LDS"));
+    options.codegen.llvm = Some(library.to_owned());
+    options.codegen.gpu = Some(TRIAL_GPU.into());
+    options.codegen.cache = Cache::Off;
+    // A link's own error would be about the trial bitcode, and its advice would be for that.
+    bitcode::version_of(library, &options)?;
+    let link = Link::new().bytes("trial.bc", TRIAL_BITCODE).codegen(options.codegen);
+    let linked = link.run().map_err(|error| error.to_string())?;
+    if !linked.report.kernels.iter().map(|kernel| kernel.lds_bytes).eq([TRIAL_LDS_BYTES]) {
+        return Err("the trial kernel got the wrong amount of LDS".into());
     }
-    Ok("links a trial kernel".into())
+    Ok(())
 }
 
 fn describe_cache(options: &Options) -> String {
