@@ -84,6 +84,11 @@ impl<'a> Wild<'a> {
             Cause::Other => ErrorKind::Link,
         };
         let describe = |Problem { cause, message }| match (cause, message.trim_end()) {
+            (Cause::DuplicateSymbol, symbol) if has_cuid(symbol) => format!(
+                "duplicate symbol: {symbol}; clang makes this name from a file's path and command line, and it has to \
+                 differ for each file. If one object is in the link twice, remove it. Otherwise compile each with its \
+                 own -cuid=ID, and check that no compiler cache has given one file's object for another"
+            ),
             (Cause::DuplicateSymbol, symbol) => {
                 format!("duplicate symbol: {symbol}; remove one, or make them static or inline")
             }
@@ -94,6 +99,12 @@ impl<'a> Wild<'a> {
         };
         Error::several(kind, self.options.describe(problems, describe))
     }
+}
+
+/// Whether a message is about a symbol that clang has named after the id of its compilation unit.
+fn has_cuid(message: &str) -> bool {
+    let name = message.split(", defined in").next().unwrap_or_default();
+    ["__hip_cuid_", ".intern.", ".static."].iter().any(|part| name.contains(part))
 }
 
 /// Wild's warnings arrive from many threads, in any order.
