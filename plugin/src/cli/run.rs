@@ -6,11 +6,13 @@
 
 use super::parse::{self, PathArgument};
 use super::summary::Summary;
-use super::{aliases, cache_kernels, signals, usage};
+use super::{aliases, cache_kernels, say, signals, usage};
 use crate::base::codegen::{path_from_environment, user_cache};
+use crate::base::diagnostics::{Diagnostics, Kind};
 use crate::base::error::{Error, Result};
 use crate::base::response::Expanded;
 use crate::base::{build, words};
+use crate::report::build::Gathering;
 use std::convert::Infallible;
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -41,6 +43,10 @@ pub fn run(before: &[OsString], after: &[OsString]) -> Result<Infallible> {
         return Err(usage("--run needs a command, as in: wild-amdgpu --run make -j8"));
     };
     make_paths_absolute(&mut link_arguments, &parsed.path_arguments)?;
+    let gathering = Gathering::start(&options)?;
+    if options.report.is_wanted() {
+        link_arguments.insert(0, "--gather-report".into());
+    }
 
     let folder =
         tempfile::tempdir().map_err(|cause| Error::io("create a folder in", &env::temp_dir(), cause))?;
@@ -58,8 +64,19 @@ pub fn run(before: &[OsString], after: &[OsString]) -> Result<Infallible> {
     let status =
         signals::run_forwarding(&mut command).map_err(|cause| Error::io("run", Path::new(program), cause))?;
 
+    let diagnostics = Diagnostics::default();
+    let verdict = gathering.finish(folder.path(), status.success(), &diagnostics);
+    for warning in diagnostics.messages(Kind::Warning).iter().filter(|_| !parsed.hides_warnings) {
+        say("warning", warning);
+    }
+    for error in verdict.as_ref().err().into_iter().flat_map(Error::messages) {
+        say("error", error);
+    }
     Summary::read(folder.path(), parsed.caches_kernels).print(status.success());
     drop(folder);
+    if verdict.is_err() && status.success() {
+        std::process::exit(1);
+    }
     signals::exit_like(status)
 }
 

@@ -4,7 +4,7 @@ use super::link::{self, LinkReport, Outcome};
 use super::{Failure, Report, build, text};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
-use crate::base::options::{Options, ReportOptions, expand};
+use crate::base::options::{Options, OutputKind, ReportOptions, expand};
 use std::collections::BTreeMap;
 use std::io::{BufWriter, Write as _};
 use std::path::{Path, PathBuf};
@@ -20,7 +20,7 @@ pub fn one_link(outcome: Outcome, error: Option<&Error>, gpu: String, options: &
     let baseline = options.report.baseline.as_ref().map(|template| options.expand(template, &gpu));
     let not_linked = baseline.map(|path| (path, not_linked)).into_iter().collect();
     let links = [(gpu, link)];
-    if options.report.is_gathered {
+    if options.report.is_gathered && options.kind != OutputKind::Relocatable {
         build::leave(&links[0])?;
     }
     let publication =

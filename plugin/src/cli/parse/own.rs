@@ -24,6 +24,13 @@ impl Parser {
                     .map_or((None, text.as_str()), |(name, count)| (Some(name.to_owned()), count));
                 options.barrier_slots.push((name, value.parse_number(count, 1..=u32::MAX.into())? as u32));
             }
+            // `--run` puts this before its own options, and sees to those about the report itself.
+            "gather-report" => (options.report.is_gathered, self.is_output) = (true, true),
+            "kernel-report" | "kernel-baseline" | "why-kernel" if options.report.is_gathered => {
+                value.path()?;
+                self.is_output = true;
+            }
+            "fail-on-regression" if options.report.is_gathered => self.is_output = true,
             "kernel-report" => {
                 options.report.files.push(value.path()?);
                 self.is_output = true;
