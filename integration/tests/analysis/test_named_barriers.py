@@ -63,8 +63,8 @@ def test_barrier_slots_gives_an_array_its_length(project):
     message = project.error(kernels, helper, f"--barrier-slots={ARRAY}=16", "--barrier-slots=1")
     assert "kernel 'both' (kernels.o) needs named barrier ids up to 17, over the limit of 16" in message
     assert "ids 1 to 16: both (kernels.o) -> helper (helper.o)" in message
-    misspelt = project.link(kernels, helper, "--barrier-slots=typo=2", "--barrier-slots=1", warns=True)
-    assert "names 'typo'" in misspelt.warnings
+    misspelt = project.error(kernels, helper, "--barrier-slots=typo=2", "--barrier-slots=1")
+    assert "names 'typo', which is not a named barrier" in misspelt and ARRAY in misspelt
 
 
 def older_form(project, gpu):

@@ -135,6 +135,13 @@ def test_any_yields_to_a_set_feature(project):
     assert linked.metadata_notes[0]["amdhsa.target"].endswith("gfx90a:xnack-")
 
 
-def test_stripping_warns_because_the_loader_needs_the_symbol_table(project):
-    finished = project.attempt("-shared", "-s", project.hip("k", PLAIN.format(name="k")))
-    assert finished.returncode == 0 and "AMD's loader will find no kernels" in finished.stderr
+def test_stripping_keeps_the_symbols_that_the_loader_needs(project):
+    source = "__device__ int counter;" + PLAIN.format(name="k")
+    linked = project.link("-s", project.hip("k", source, flags=["-g"]))
+    assert "k" in linked.loaded.kernels and "counter" in linked.symbols
+    assert ".debug_info" not in linked.section_names
+
+
+def test_without_shared_the_link_says_that_the_loader_will_refuse_it(project):
+    linked = project.link(project.hip("k", PLAIN.format(name="k")), shared=False, warns=True)
+    assert "AMD's loader will refuse; add -shared" in linked.warnings

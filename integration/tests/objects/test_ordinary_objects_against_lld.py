@@ -102,7 +102,7 @@ class Meaning:
 def test_the_same_meaning(project, lld, options):
     a, b, unused = (project.hip(name, text, flags=["-g"], whole_program=True) for name, text in SOURCES.items())
     inputs = [a, project.archive("libb.a", b, unused)]
-    ours = Meaning(project.link(*options, *inputs, shared=False).path, [a, b]).whole()
+    ours = Meaning(project.link(*options, *inputs, shared=False, warns="-shared" not in options).path, [a, b]).whole()
     run(*lld, *options, *inputs, "-o", project.folder / "lld.hsaco")
     assert ours == Meaning(project.folder / "lld.hsaco", [a, b]).whole()
     assert ours["symbols"]["first"][1] and ours["symbols"]["pointers"][1] and "never_pulled_in" not in ours["symbols"]

@@ -16,14 +16,14 @@ pub fn wrap<'data>(
     entries: impl Iterator<Item = &'data [u8]>,
 ) -> Result<Vec<&'data [u8]>> {
     let mut others = BTreeMap::new();
-    for &(key, value) in objects.summaries.iter().flat_map(|it| &it.metadata.others) {
+    for &(key, value) in objects.summaries.iter().flat_map(|summary| &summary.metadata.others) {
         others.entry(key).or_insert(value);
     }
     let printf = join_printf(objects)?;
     let target = objects
         .summaries
         .iter()
-        .find_map(|it| it.metadata.target)
+        .find_map(|summary| summary.metadata.target)
         .map(|stated| merged_target(objects, stated));
 
     let mut head = Vec::new();
@@ -66,13 +66,15 @@ pub fn wrap<'data>(
 /// Keeps the compiler's spelling of the triple, and puts the link's features after it.
 fn merged_target(objects: &Objects, stated: &[u8]) -> String {
     let stated = text(stated);
-    let triple = stated.split(':').next().and_then(|it| it.strip_suffix(objects.target.name));
+    let triple = stated.split(':').next().and_then(|id| id.strip_suffix(objects.target.name));
     format!("{}{}", triple.unwrap_or("amdgcn-amd-amdhsa--"), objects.target.id())
 }
 
 /// A format starts with its id and a colon. HIP's all have id 0, and are told apart by a hash.
 fn join_printf<'data>(objects: &Objects<'_, 'data>) -> Result<Vec<&'data [u8]>> {
-    let (mut joined, mut seen, mut by_id) = (Vec::new(), HashSet::new(), HashMap::new());
+    let mut joined = Vec::new();
+    let mut seen = HashSet::new();
+    let mut by_id = HashMap::new();
     for (object, summary) in objects.summaries.with_ids() {
         for &format in summary.metadata.printf.iter().filter(|&&format| seen.insert(format)) {
             joined.push(format);

@@ -12,7 +12,7 @@ const SGPRS_WITH_INIT_BUG: u32 = 96;
 
 pub struct Resources {
     pub mode: Mode,
-    /// What the call graph adds up to. Absent for a whole-program kernel, whose registers and LDS stay as they are.
+    /// What the call graph adds up to. Absent if the compiler has counted the registers and laid out the LDS.
     pub needs: Option<Needs>,
     pub lds: u64,
     pub uses_dynamic_lds: bool,
@@ -33,7 +33,8 @@ pub struct Resources {
 impl Resources {
     /// What a descriptor and its metadata say, with nothing added.
     pub fn as_stated(target: &Target, incoming: &Descriptor, entry: Option<&Entry>) -> Self {
-        let (mode, stated) = (incoming.mode(target), |key: Key| entry.and_then(|it| it.number(key)));
+        let mode = incoming.mode(target);
+        let stated = |key: Key| entry?.number(key);
         let barrier_blocks = if target.gpu.named_barriers { incoming.get(kd::BARRIER_BLOCKS) } else { 0 };
         Self {
             mode,
@@ -48,7 +49,9 @@ impl Resources {
             highest_barrier: (barrier_blocks * kd::BARRIERS_PER_BLOCK).into(),
             stated_workgroup_size: stated(Key::MaxWorkgroupSize),
             max_workgroup_size: stated(Key::MaxWorkgroupSize).unwrap_or(occupancy::MAX_WORKGROUP_SIZE),
-            required_workgroup_size: entry.map(|it| it.required_workgroup_size).filter(|&size| size != 0),
+            required_workgroup_size: entry
+                .map(|entry| entry.required_workgroup_size)
+                .filter(|&size| size != 0),
         }
     }
 
@@ -73,7 +76,8 @@ impl Resources {
 
 /// What the compiler states that a kernel without records needs, as if it were one function.
 pub fn stated_needs(objects: &Objects, kernel: &Kernel) -> Needs {
-    let (target, incoming) = (&objects.target, kernel.descriptor(objects));
+    let target = &objects.target;
+    let incoming = kernel.descriptor(objects);
     let Resources { vgprs, agprs, sgprs, .. } =
         Resources::as_stated(target, &incoming, kernel.metadata(objects));
     let mut traits = Traits::VCC | Traits::FLAT_SCRATCH;
@@ -115,15 +119,15 @@ pub fn total_sgprs(target: &Target, needs: &Needs) -> u32 {
         return SGPRS_WITH_INIT_BUG;
     }
     let extra = target.gpu.extra_sgprs;
-    let applicable = [
-        (needs.traits.contains(Traits::FLAT_SCRATCH), extra.flat_scratch),
-        (target.may_use_xnack(), extra.xnack),
-        (needs.traits.contains(Traits::VCC), extra.vcc),
-    ];
-    let extra = applicable
-        .iter()
-        .filter(|(applies, _)| *applies)
-        .map(|(_, count)| *count)
-        .fold(extra.always, u32::max);
-    needs.sgprs.saturating_add(extra)
+    let mut most = extra.always;
+    if needs.traits.contains(Traits::FLAT_SCRATCH) {
+        most = most.max(extra.flat_scratch);
+    }
+    if target.may_use_xnack() {
+        most = most.max(extra.xnack);
+    }
+    if needs.traits.contains(Traits::VCC) {
+        most = most.max(extra.vcc);
+    }
+    needs.sgprs.saturating_add(most)
 }

@@ -24,18 +24,19 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-/// How many metadata entries an object contributes, and their encoding.
-type Entries<'data> = (u32, Vec<&'data [u8]>);
+/// The metadata entries that an object contributes.
+struct Entries<'data> {
+    count: u32,
+    encoded: Vec<&'data [u8]>,
+}
 
 pub fn make<'data>(analysis: &Analysis<'_, 'data>) -> Result<Edits<'data>> {
-    let (program, objects) = (analysis.graph.program, analysis.graph.program.objects);
+    let program = analysis.graph.program;
+    let objects = program.objects;
+    // Only dynamic LDS needs this.
     let kernel_at = LazyLock::new(|| {
-        analysis
-            .graph
-            .object_linked
-            .with_ids()
-            .filter_map(|(id, root)| Some(((*root)?, id)))
-            .collect::<HashMap<_, _>>()
+        let roots = analysis.graph.object_linked.with_ids();
+        roots.filter_map(|(kernel, root)| Some(((*root)?, kernel))).collect::<HashMap<_, _>>()
     });
     let (edits, entries): (Vec<_>, Vec<_>) = {
         phase!("Patch descriptors and metadata");
@@ -58,14 +59,15 @@ pub fn make<'data>(analysis: &Analysis<'_, 'data>) -> Result<Edits<'data>> {
             let entries = editor.write_entries();
             (editor.edits, entries)
         };
-        objects.summaries.par_with_ids().map(|(id, it)| edit(id, it)).unzip()
+        objects.summaries.par_with_ids().map(|(object, summary)| edit(object, summary)).unzip()
     };
 
     phase!("Merge notes");
     let mut edits = IdVec::from(edits);
     replace_notes(objects, &entries, &mut edits)?;
-    undefined::weak_only(program)
-        .for_each(|name| edits[name.object].symbols.push((name.index, SymbolEdit::Null)));
+    for name in undefined::weak_only(program) {
+        edits[name.object].symbols.push((name.index, SymbolEdit::Null));
+    }
     align_commons(program, &mut edits);
     Ok(Edits { header: objects.target.header, objects: edits })
 }
@@ -83,12 +85,13 @@ struct Editor<'a, 'data> {
 
 impl<'data> Editor<'_, 'data> {
     fn give_variables_values(&mut self) {
-        let (definitions, layout) = (&self.program.definitions, &self.analysis.layout);
+        let definitions = &self.program.definitions;
+        let layout = &self.analysis.layout;
         let hidden = self.objects.options.kind == OutputKind::Shared;
         for id in definitions.variable_ids.of(self.object) {
             let variable = &definitions.variables[id];
             let value = layout.value(id, variable.kind);
-            match self.objects.link.winner(variable.symbol).filter(|it| *it != variable.symbol) {
+            match self.objects.link.winner(variable.symbol).filter(|winner| *winner != variable.symbol) {
                 None => {
                     let size = if variable.kind == VariableKind::Lds { variable.size } else { 0 };
                     self.edits
@@ -103,15 +106,15 @@ impl<'data> Editor<'_, 'data> {
     /// Wild resolves a file-local variable to another file's of the same name. The addends make up for that.
     fn separate(&mut self, own: SymbolRef, value: u64, namesake: SymbolRef) {
         let definitions = &self.program.definitions;
-        let other = definitions
-            .variable_ids
-            .of(namesake.object)
-            .find(|&it| definitions.variables[it].symbol == namesake);
+        let mut candidates = definitions.variable_ids.of(namesake.object);
+        let other = candidates.find(|&id| definitions.variables[id].symbol == namesake);
         let distance =
-            value.wrapping_sub(other.map_or(0, |it| self.analysis.layout.value(it, VariableKind::Lds)));
+            value.wrapping_sub(other.map_or(0, |id| self.analysis.layout.value(id, VariableKind::Lds)));
         for (section, relocations) in &self.summary.file.relocations {
-            for (position, _) in relocations.iter().enumerate().filter(|(_, it)| it.symbol() == own.index) {
-                self.add_to_addend(*section, position, distance);
+            for (position, relocation) in relocations.iter().enumerate() {
+                if relocation.symbol() == own.index {
+                    self.add_to_addend(*section, position, distance);
+                }
             }
         }
     }
@@ -127,18 +130,19 @@ impl<'data> Editor<'_, 'data> {
 
     /// Wild knows the linker's own sections by name, and not all of them.
     fn discard_sections(&mut self) {
-        let leftovers = self
-            .summary
-            .linker_sections
-            .iter()
-            .filter(|&&it| !self.objects.link.is_discarded(self.object, it));
-        let discarded = self.objects.dropped[self.object].iter().chain(leftovers);
-        self.edits.sections.extend(discarded.map(|&section| (section, SectionEdit::Discard)));
+        for &section in &self.objects.dropped[self.object] {
+            self.edits.sections.push((section, SectionEdit::Discard));
+        }
+        for &section in &self.summary.linker_sections {
+            if !self.objects.link.is_discarded(self.object, section) {
+                self.edits.sections.push((section, SectionEdit::Discard));
+            }
+        }
     }
 
     fn retain_sections(&mut self) {
         if !self.objects.options.wild.gc_sections
-            || !self.objects.unit(self.object).is_some_and(|it| it.is_retained)
+            || !self.objects.unit(self.object).is_some_and(|unit| unit.is_retained)
         {
             return;
         }
@@ -151,41 +155,44 @@ impl<'data> Editor<'_, 'data> {
     }
 
     fn patch_descriptors(&mut self) {
-        let (program, objects, link) = (self.program, self.objects, self.objects.link);
+        let program = self.program;
+        let objects = self.objects;
         let kernels: Vec<KernelId> = program.definitions.kernel_ids.of(self.object).collect();
         let place = |id: KernelId| program.kernel(id).symbol(objects).address;
-        for in_section in kernels.chunk_by(|&a, &b| place(a).section == place(b).section) {
+        for in_section in kernels.chunk_by(|&first, &second| place(first).section == place(second).section) {
             let section = place(in_section[0]).section;
             let contents = self.summary.file.contents(section);
-            let (mut pieces, mut done) = (Pieces::default(), 0);
+            let mut pieces = Pieces::default();
+            let mut done = 0;
             for &id in in_section {
-                let (kernel, offset) = (program.kernel(id), place(id).offset as usize);
+                let offset = place(id).offset as usize;
                 // One descriptor can have two names.
                 if offset >= done {
+                    let incoming = program.kernel(id).descriptor(objects);
+                    let patched =
+                        kernel::patch_descriptor(incoming, &self.analysis.resources[id], &objects.target);
                     pieces.copy(&contents[done..offset]);
-                    pieces.new.extend(
-                        kernel::patch_descriptor(
-                            kernel.descriptor(objects),
-                            &self.analysis.resources[id],
-                            &objects.target,
-                        )
-                        .0,
-                    );
+                    pieces.new.extend(patched.0);
                     done = offset + descriptor::SIZE;
                 }
-                // The loader finds a kernel by its descriptor, which a version script rarely lists.
-                let symbol = SymbolRef { object: self.object, index: kernel.symbol(objects).symbol };
-                if link.is_made_local(symbol) && kernel.code_symbol.is_some_and(|code| link.is_exported(code))
-                {
-                    self.edits.symbols.push((symbol.index, SymbolEdit::Export));
-                }
+                self.export_descriptor(id);
             }
             pieces.copy(&contents[done..]);
             // The note lists every kernel, so none may be collected.
-            let pieces = pieces.finish(|bytes| link.keep(bytes));
+            self.edits.sections.push((section, SectionEdit::Keep));
             self.edits
                 .sections
-                .extend([(section, SectionEdit::Keep), (section, SectionEdit::Contents(pieces))]);
+                .push((section, SectionEdit::Contents(pieces.finish(|bytes| objects.link.keep(bytes)))));
+        }
+    }
+
+    /// The loader finds a kernel by its descriptor, which a version script rarely lists.
+    fn export_descriptor(&mut self, id: KernelId) {
+        let link = self.objects.link;
+        let kernel = self.program.kernel(id);
+        let symbol = SymbolRef { object: self.object, index: kernel.symbol(self.objects).symbol };
+        if link.is_made_local(symbol) && kernel.code_symbol.is_some_and(|code| link.is_exported(code)) {
+            self.edits.symbols.push((symbol.index, SymbolEdit::Export));
         }
     }
 
@@ -206,17 +213,19 @@ impl<'data> Editor<'_, 'data> {
 
     /// Gives wild the changed tables, and those in forms that it can't read itself.
     fn hand_over_relocations(&mut self) {
-        for (section, converted) in
-            self.summary.file.relocations.iter().filter(|(_, it)| matches!(it, Cow::Owned(_)))
-        {
-            self.relocations.entry(*section).or_insert_with(|| converted.to_vec());
+        for (section, table) in &self.summary.file.relocations {
+            if let Cow::Owned(converted) = table {
+                self.relocations.entry(*section).or_insert_with(|| converted.clone());
+            }
         }
-        let tables = std::mem::take(&mut self.relocations).into_iter();
-        self.edits.sections.extend(tables.map(|(section, it)| (section, SectionEdit::Relocations(it))));
+        for (section, table) in std::mem::take(&mut self.relocations) {
+            self.edits.sections.push((section, SectionEdit::Relocations(table)));
+        }
     }
 
     fn write_entries(&self) -> Entries<'data> {
-        let (mut pieces, mut count) = (Pieces::default(), 0);
+        let mut pieces = Pieces::default();
+        let mut count = 0;
         for (position, entry) in (0..).zip(&self.summary.metadata.entries) {
             if let Some(id) = self.program.kernel_of_entry(self.object, position) {
                 entry.write(
@@ -226,7 +235,7 @@ impl<'data> Editor<'_, 'data> {
                 count += 1;
             }
         }
-        (count, pieces.finish(|bytes| self.objects.link.keep(bytes)))
+        Entries { count, encoded: pieces.finish(|bytes| self.objects.link.keep(bytes)) }
     }
 }
 
@@ -236,13 +245,14 @@ fn replace_notes<'data>(
     entries: &[Entries<'data>],
     edits: &mut IdVec<ObjectId, ObjectEdits<'data>>,
 ) -> Result {
-    let count = entries.iter().map(|(count, _)| count).sum();
+    let count = entries.iter().map(|of_object| of_object.count).sum();
     let mut merged =
-        merged_note::wrap(objects, count, entries.iter().flat_map(|(_, pieces)| pieces).copied())?;
+        merged_note::wrap(objects, count, entries.iter().flat_map(|of_object| &of_object.encoded).copied())?;
     for (object, summary) in objects.summaries.with_ids() {
-        for (section, other_notes) in
-            summary.metadata.sections.iter().filter(|(it, _)| objects.is_linked(object, *it))
-        {
+        for (section, other_notes) in &summary.metadata.sections {
+            if !objects.is_linked(object, *section) {
+                continue;
+            }
             let mut pieces = std::mem::take(&mut merged);
             pieces.extend(other_notes);
             let edit = if pieces.is_empty() { SectionEdit::Discard } else { SectionEdit::Contents(pieces) };
@@ -254,7 +264,8 @@ fn replace_notes<'data>(
 
 /// Wild takes a common symbol's alignment from the largest declaration only.
 fn align_commons(program: &Program, edits: &mut IdVec<ObjectId, ObjectEdits>) {
-    let (link, mut alignments) = (program.objects.link, BTreeMap::new());
+    let link = program.objects.link;
+    let mut alignments = BTreeMap::new();
     for (object, found) in program.references.with_ids() {
         for &(winner, index) in
             found.larger_declarations.iter().filter(|(winner, _)| link.symbol(*winner).is_common())

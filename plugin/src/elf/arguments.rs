@@ -49,29 +49,39 @@ pub fn optional_hidden(encoded: Option<&[u8]>) -> Vec<String> {
     const GEOMETRY: [&[u8]; 6] =
         [b"block_count", b"group_size", b"remainder", b"global_offset", b"grid_dims", b"none"];
     let is_optional = |kind: &&[u8]| {
-        kind.strip_prefix(b"hidden_").is_some_and(|name| !GEOMETRY.iter().any(|it| name.starts_with(it)))
+        kind.strip_prefix(b"hidden_")
+            .is_some_and(|name| !GEOMETRY.iter().any(|prefix| name.starts_with(prefix)))
     };
-    let arguments = encoded.and_then(|it| read(it).ok()).unwrap_or_default();
-    arguments.iter().map(|it| it.kind).filter(is_optional).map(|it| super::text(it).into_owned()).collect()
+    let arguments = encoded.and_then(|list| read(list).ok()).unwrap_or_default();
+    arguments
+        .iter()
+        .map(|argument| argument.kind)
+        .filter(is_optional)
+        .map(|kind| super::text(kind).into_owned())
+        .collect()
 }
 
 /// The list with one more argument in its place. `None` if it has that already, or has no hidden
 /// arguments at all, in which case neither the kernel nor its callees can read any.
 pub fn with_added(encoded: &[u8], hidden: &Hidden) -> Option<Vec<u8>> {
     let arguments = read(encoded).ok()?;
-    let find = |kind: &[u8]| arguments.iter().find(|it| it.kind == kind);
-    let (first, distance) =
-        FIRST_HIDDEN.iter().zip(hidden.distances).find_map(|(first, it)| Some((find(first)?, it)))?;
+    let find = |kind: &[u8]| arguments.iter().find(|argument| argument.kind == kind);
+    let (first, distance) = FIRST_HIDDEN
+        .iter()
+        .zip(hidden.distances)
+        .find_map(|(kind, distance)| Some((find(kind)?, distance)))?;
     let offset = first.offset.checked_add(distance?)?;
     if find(hidden.kind).is_some() {
         return None;
     }
-    let (before, after) =
-        (arguments.iter().filter(|it| it.offset < offset), arguments.iter().filter(|it| it.offset > offset));
+    let before = arguments.iter().filter(|argument| argument.offset < offset);
+    let after = arguments.iter().filter(|argument| argument.offset > offset);
     let mut encoded = Vec::new();
     let mut writer = Writer(&mut encoded);
     writer.array((before.clone().count() + 1 + after.clone().count()) as u32);
-    before.for_each(|it| writer.0.extend_from_slice(it.encoded));
+    for argument in before {
+        writer.0.extend_from_slice(argument.encoded);
+    }
     writer.map(3);
     for (key, number) in [(&b".offset"[..], offset), (b".size", hidden.size)] {
         writer.string(key);
@@ -79,6 +89,8 @@ pub fn with_added(encoded: &[u8], hidden: &Hidden) -> Option<Vec<u8>> {
     }
     writer.string(b".value_kind");
     writer.string(hidden.kind);
-    after.for_each(|it| writer.0.extend_from_slice(it.encoded));
+    for argument in after {
+        writer.0.extend_from_slice(argument.encoded);
+    }
     Some(encoded)
 }

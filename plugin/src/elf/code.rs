@@ -46,8 +46,8 @@ impl Code<'_> {
         let is_get_pc = |back| {
             offset
                 .checked_sub(back)
-                .and_then(|it| self.words(it).next())
-                .is_some_and(|it| matches!(self.decode(it), Instruction::GetPc(_)))
+                .and_then(|start| self.words(start).next())
+                .is_some_and(|word| matches!(self.decode(word), Instruction::GetPc(_)))
         };
         // On gfx12, an instruction that extends the address comes in between.
         if !is_get_pc(8) && is_get_pc(12) { 8 } else { 4 }
@@ -63,7 +63,7 @@ impl Code<'_> {
         let Some(pair) = pair else { return false };
         let next_use = words
             .map(|word| self.decode(word))
-            .find(|it| [Instruction::GetPc(pair), Instruction::Call(pair)].contains(it));
+            .find(|instruction| [Instruction::GetPc(pair), Instruction::Call(pair)].contains(instruction));
         next_use == Some(Instruction::Call(pair))
     }
 
@@ -77,8 +77,8 @@ impl Code<'_> {
                     |word: u32| word & SOP2_MASK == SOP2 | register << 16 | LITERAL << 8 | register;
                 (position + 1..words.len() - 1)
                     .take(FARTHEST_ADDITION_WORDS)
-                    .find(|&it| is_addition(words[it]))
-                    .map(|it| it + 1)
+                    .find(|&addition| is_addition(words[addition]))
+                    .map(|addition| addition + 1)
             };
             let (Some(low), Some(high)) = (literal_added_to(pair), literal_added_to(pair + 1)) else {
                 continue;
@@ -111,7 +111,8 @@ impl Code<'_> {
             11.. => 0x47,
             _ => 0x1f,
         };
-        let (destination, source) = (word >> 16 & 0x7f, word & 0xff);
+        let destination = word >> 16 & 0x7f;
+        let source = word & 0xff;
         match (word >> 8 & 0xff).wrapping_sub(get_pc) {
             _ if word & SOP1_MASK != SOP1 => Instruction::Other,
             0 => Instruction::GetPc(destination),

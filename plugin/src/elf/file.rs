@@ -106,8 +106,10 @@ impl<'data> ObjectFile<'data> {
         }
         // Records are matched with their relocations in one pass.
         for (target, relocations) in &mut file.relocations {
-            if file.record_sections.contains(target) && !relocations.is_sorted_by_key(|it| it.offset()) {
-                relocations.to_mut().sort_by_key(|it| it.offset());
+            if file.record_sections.contains(target)
+                && !relocations.is_sorted_by_key(|relocation| relocation.offset())
+            {
+                relocations.to_mut().sort_by_key(|relocation| relocation.offset());
             }
         }
         Ok(file)
@@ -242,7 +244,9 @@ fn read_relocations<'data>(
     let unreadable = |error: object::Error| error.to_string();
     let size = file.uncompressed_size(target)?;
     let check = |relocation: &Relocation| -> Parsed<u64> {
-        let (offset, symbol, kind) = (relocation.offset(), relocation.symbol().index(), relocation.kind());
+        let offset = relocation.offset();
+        let symbol = relocation.symbol().index();
+        let kind = relocation.kind();
         require!(
             symbol < file.symbols.len(),
             "the one at {offset:#x} names symbol {symbol}, which does not exist"

@@ -146,14 +146,16 @@ impl<'data> Entry<'data> {
         let position = |reader: &Reader| (start.len() - reader.rest.len()) as u32;
         let mut spans = [(0, 0); KEY_NAMES.len()];
         let mut numbers = [0; KEY_NAMES.len()];
-        let (mut symbol, mut required_workgroup_size) = (None, 0);
+        let mut symbol = None;
+        let mut required_workgroup_size = 0;
         for _ in 0..pair_count {
             let name = reader.string()?;
             let in_key = |problem: String| format!("{}: {problem}", text(name));
             if let Some(key) = KEY_NAMES.iter().position(|known| *known == name) {
                 require!(spans[key].0 == 0, "a kernel has {} twice", text(name));
                 spans[key].0 = position(reader);
-                let is_repeat = |it: &&[u8]| key == Key::Arguments as usize && reader.rest.starts_with(it);
+                let is_repeat =
+                    |earlier: &&[u8]| key == Key::Arguments as usize && reader.rest.starts_with(earlier);
                 if let Some(repeated) = earlier_arguments.filter(is_repeat) {
                     reader.rest = &reader.rest[repeated.len()..];
                 } else if key == Key::DynamicStack as usize || key == Key::Arguments as usize {

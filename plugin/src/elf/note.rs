@@ -16,9 +16,12 @@ pub struct Note<'data> {
 pub fn take<'data>(rest: &mut &'data [u8]) -> Parsed<Note<'data>> {
     let mut split = || {
         let word = |index: usize| Some(u32::from_le_bytes(*rest.get(index * 4..)?.first_chunk()?));
-        let (name_size, size, kind) = (word(0)? as usize, word(1)? as usize, word(2)?);
+        let name_size = word(0)? as usize;
+        let size = word(1)? as usize;
+        let kind = word(2)?;
         let start = 12 + name_size.next_multiple_of(4);
-        let (name, payload) = (rest.get(12..12 + name_size)?, rest.get(start..start + size)?);
+        let name = rest.get(12..12 + name_size)?;
+        let payload = rest.get(start..start + size)?;
         // The last note may lack its padding.
         let bytes = rest.split_off(..(start + size).next_multiple_of(4).min(rest.len()))?;
         let metadata = (name == METADATA_NAME && kind == METADATA_TYPE).then_some(payload);

@@ -100,9 +100,11 @@ impl<'file, 'data> Reader<'file, 'data> {
         let rest = &self.data[offset..];
         let bytes =
             (rest.get(1)).and_then(|&length| rest.get(..2 + usize::from(length))).ok_or("it is cut short")?;
-        let (kind, payload) = (bytes[0], &bytes[2..]);
+        let kind = bytes[0];
+        let payload = &bytes[2..];
         self.offset += bytes.len();
-        let count = self.relocations.iter().take_while(|it| it.offset() < self.offset as u64).count();
+        let count =
+            self.relocations.iter().take_while(|relocation| relocation.offset() < self.offset as u64).count();
         let relocations;
         (relocations, self.relocations) = self.relocations.split_at(count);
 
@@ -115,11 +117,12 @@ impl<'file, 'data> Reader<'file, 'data> {
         let reference = || -> Parsed<Reference> {
             require!(payload.len() == 8, "kind {kind} has {} bytes, not 8", payload.len());
             match relocations {
-                [it] if it.offset() == offset as u64 + 2
-                    && it.kind() == ABS64
-                    && it.symbol().index() != 0 =>
+                [relocation]
+                    if relocation.offset() == offset as u64 + 2
+                        && relocation.kind() == ABS64
+                        && relocation.symbol().index() != 0 =>
                 {
-                    Ok(Reference { symbol: it.symbol(), addend: it.addend() })
+                    Ok(Reference { symbol: relocation.symbol(), addend: relocation.addend() })
                 }
                 _ => Err(format!("kind {kind} names no symbol{IF_PRELINKED}")),
             }

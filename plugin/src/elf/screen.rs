@@ -60,7 +60,7 @@ fn is_archive(data: &[u8]) -> bool {
 /// Whether this can only be a script. Names and comments in one can be in any encoding.
 fn is_text(data: &[u8]) -> bool {
     let has_word = data.iter().any(u8::is_ascii_graphic) || data.iter().all(u8::is_ascii_whitespace);
-    has_word && data.iter().all(|it| !it.is_ascii_control() || it.is_ascii_whitespace())
+    has_word && data.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
 }
 
 /// Whether a member of an archive is code of some kind, as opposed to a file that was stored with it.
@@ -109,7 +109,8 @@ fn check_tables<'data>(header: &FileHeader, data: &'data [u8]) -> Parsed<Format<
 }
 
 fn check_section(file: &ObjectFile, index: SectionId, section: &Section, name: &[u8]) -> Parsed<()> {
-    let (kind, size) = (section.sh_type(LE), section.sh_size(LE));
+    let kind = section.sh_type(LE);
+    let size = section.sh_size(LE);
     require!(section.data(LE, file.data).is_ok(), "it extends past the end of the file");
     require!(
         !has_misleading_name(file, index, name, kind),
@@ -150,7 +151,7 @@ fn check_section(file: &ObjectFile, index: SectionId, section: &Section, name: &
                 "it does not use the symbol table"
             );
             let target = file.sections.get(section.sh_info(LE) as usize).filter(|_| section.sh_info(LE) != 0);
-            require!(target.is_some_and(|it| !is_relocation_section(it)), "it applies to no section");
+            require!(target.is_some_and(|target| !is_relocation_section(target)), "it applies to no section");
         }
         _ => {}
     }

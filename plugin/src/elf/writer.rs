@@ -32,8 +32,8 @@ impl<'data> NewSection<'data> {
 
     /// For the section of this name, which has the index `target`.
     pub fn relocations(target_name: &[u8], target: u32, relocations: &[Relocation]) -> Self {
-        let (name, contents) =
-            ([b".rela", target_name].concat(), object::bytes_of_slice(relocations).to_vec());
+        let name = [b".rela", target_name].concat();
+        let contents = object::bytes_of_slice(relocations).to_vec();
         Self::new(name, elf::SHT_RELA, 8, contents).table(size_of::<Relocation>(), SYMBOL_TABLE, target)
     }
 

@@ -6,7 +6,7 @@
 //! takes time linear in the sets.
 
 use super::groups::Groups;
-use super::place::{Placement, Shapes};
+use super::place::{Placement, Shape, Shapes};
 use super::rows::Rows;
 use super::usage::{SetId, Usage};
 use super::{KernelId, Slot};
@@ -18,7 +18,7 @@ use crate::base::options::LdsLayout;
 /// Under `Packed`, an array's address is right for the kernels that reach it through a call. Code
 /// in a kernel's own body must use that kernel's end instead.
 pub fn place_dynamic(shapes: &Shapes, usage: &Usage, layout: LdsLayout, placement: &mut Placement) {
-    if shapes.iter().all(|shape| shape.size != 0) {
+    if !shapes.iter().any(Shape::is_dynamic) {
         return;
     }
     let dynamic = Usage {
@@ -34,7 +34,9 @@ pub fn place_dynamic(shapes: &Shapes, usage: &Usage, layout: LdsLayout, placemen
 
 fn only_dynamic<Row: Id>(rows: &Rows<Row, Slot>, shapes: &Shapes) -> Rows<Row, Slot> {
     let mut dynamic = Rows::default();
-    rows.iter().for_each(|(_, row)| _ = dynamic.push(row.iter().copied().filter(|&it| shapes[it].size == 0)));
+    for (_, row) in rows.iter() {
+        dynamic.push(row.iter().copied().filter(|&variable| shapes[variable].is_dynamic()));
+    }
     dynamic
 }
 
@@ -45,12 +47,20 @@ fn at_the_frontier(shapes: &Shapes, usage: &Usage, Placement { addresses, ends }
         }
     }
     for (kernel, end) in ends.with_ids_mut() {
-        *end = usage.of_kernel(kernel).map(|it| addresses[it]).fold(*end, u64::max);
+        *end = usage.of_kernel(kernel).map(|variable| addresses[variable]).fold(*end, u64::max);
     }
 }
 
+/// What the kernels of a group ask of their common base.
+#[derive(Clone, Copy)]
+struct Base {
+    highest_end: u64,
+    alignment: u64,
+}
+
 fn at_one_base(shapes: &Shapes, usage: &Usage, Placement { addresses, ends }: &mut Placement) {
-    let strictest = |variables: &[Slot]| variables.iter().map(|&it| shapes[it].alignment).max().unwrap_or(1);
+    let strictest =
+        |variables: &[Slot]| variables.iter().map(|&variable| shapes[variable].alignment).max().unwrap_or(1);
 
     // Sets that have an array in common form a group, whose kernels all get one base.
     let mut groups = Groups::new(usage.sets.len());
@@ -68,7 +78,8 @@ fn at_one_base(shapes: &Shapes, usage: &Usage, Placement { addresses, ends }: &m
         }
     }
 
-    let mut bases = IdVec::<SetId, _>::filled(usage.sets.len(), (0u64, 1u64));
+    // A kernel with arrays only in its own body keeps its end. The others raise their group's base.
+    let mut bases = IdVec::<SetId, _>::filled(usage.sets.len(), Base { highest_end: 0, alignment: 1 });
     for (kernel, end) in ends.with_ids_mut() {
         let set = usage.set_of_kernel[kernel];
         let alignment = strictest(usage.own.row(kernel)).max(set_alignments[set]);
@@ -76,11 +87,12 @@ fn at_one_base(shapes: &Shapes, usage: &Usage, Placement { addresses, ends }: &m
             *end = end.next_multiple_of(alignment);
         } else {
             let base = &mut bases[groups.leader(set)];
-            *base = (base.0.max(*end), base.1.max(alignment));
+            base.highest_end = base.highest_end.max(*end);
+            base.alignment = base.alignment.max(alignment);
         }
     }
     let mut base_of_set = |set: SetId| {
-        let (highest_end, alignment) = bases[groups.leader(set)];
+        let Base { highest_end, alignment } = bases[groups.leader(set)];
         highest_end.next_multiple_of(alignment)
     };
 

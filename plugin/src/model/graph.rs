@@ -35,6 +35,7 @@ impl<Node: Id> Components<Node> {
         for root in roots {
             let mut entering = (position[root] == 0).then_some(root);
             loop {
+                // Enter a node, or go on with the next callee of the innermost one.
                 if let Some(node) = entering.take() {
                     open.push(node);
                     position[node] = open.len() as u32;
@@ -50,11 +51,16 @@ impl<Node: Id> Components<Node> {
                     }
                     continue;
                 }
-                let (node, lowest) = (frame.node, frame.lowest);
+
+                // Leave the node. If nothing below it calls back above it, it closes a component.
+                let node = frame.node;
+                let lowest = frame.lowest;
                 frames.pop();
                 if lowest == position[node] {
                     let component = members.push(open.drain(lowest as usize - 1..));
-                    members.row(component).iter().for_each(|&member| of_node[member] = Some(component));
+                    for &member in members.row(component) {
+                        of_node[member] = Some(component);
+                    }
                 } else if let Some(caller) = frames.last_mut() {
                     caller.lowest = caller.lowest.min(lowest);
                 }

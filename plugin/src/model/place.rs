@@ -28,6 +28,8 @@ ids! {
     struct ClassId;
 }
 
+const KERNELS_IN_TASK: usize = 256;
+
 pub type Shapes<'a> = IdVec<Slot, Shape<'a>>;
 
 #[derive(Debug, Clone, Copy)]
@@ -71,28 +73,22 @@ pub fn place(
     let (mut classes, class_of_kernel) = classify(usage, reserved);
     let mut users = IdVec::<Slot, u32>::filled(shapes.len(), 0);
     for class in classes.iter() {
-        usage.sets.row(class.set).iter().for_each(|&it| users[it] += class.kernels);
+        for &variable in usage.sets.row(class.set) {
+            users[variable] += class.kernels;
+        }
     }
-    for (_, own) in usage.own.iter() {
-        own.iter().for_each(|&it| users[it] += 1);
+    for &variable in usage.own.iter().flat_map(|(_, own)| own) {
+        users[variable] += 1;
     }
-    let is_sized = |variable: Slot| shapes[variable].size != 0;
-    let rank = |&variable: &Slot| {
-        let shape = &shapes[variable];
-        (Reverse((users[variable], shape.alignment, shape.size)), shape.name, variable)
-    };
-    let in_order = |wanted: fn(u32) -> bool| {
-        let all = shapes.ids();
-        let mut chosen: Vec<_> = all.filter(|&it| is_sized(it) && wanted(users[it])).collect();
-        chosen.par_sort_unstable_by_key(rank);
-        chosen
-    };
+    let order = Order { shapes, users };
     let mut addresses = IdVec::filled(shapes.len(), origin);
 
-    let memberships =
-        classes.with_ids().flat_map(|(id, class)| usage.sets.row(class.set).iter().map(move |&it| (it, id)));
+    // Place what several kernels use.
+    let memberships = classes
+        .with_ids()
+        .flat_map(|(id, class)| usage.sets.row(class.set).iter().map(move |&variable| (variable, id)));
     let classes_of_variable = Rows::from_pairs(shapes.len(), memberships);
-    for variable in in_order(|users| users > 1) {
+    for variable in order.sorted(|users| users > 1) {
         let shape = &shapes[variable];
         let sharers = classes_of_variable.row(variable);
         let address = lowest_common_fit(&mut classes, sharers, shape, layout);
@@ -104,44 +100,77 @@ pub fn place(
 
     // Variables with one user come last in the order, and concern no other kernel.
     let mut ends = IdVec::filled(reserved.len(), 0);
-    let lone: Vec<Vec<(Slot, u64)>> = (ends.par_iter_mut().enumerate().with_min_len(256))
-        .fold(
-            || (Vec::new(), Vec::new(), Occupied::default()),
-            |(mut placed, mut mine, mut occupied), (kernel, end)| {
-                let kernel = KernelId::new(kernel);
-                let class = &classes[class_of_kernel[kernel]];
-                let shared = if class.kernels == 1 { usage.sets.row(class.set) } else { &[] };
-                let candidates = shared.iter().chain(usage.own.row(kernel)).copied();
-                mine.extend(candidates.filter(|&it| is_sized(it) && users[it] == 1));
-                mine.sort_unstable_by_key(rank);
-                occupied.reset_to(&class.occupied);
-                for variable in mine.drain(..) {
-                    let shape = &shapes[variable];
-                    let address = occupied.lowest_fit(0, shape, layout);
-                    occupied.take(address, shape.size);
-                    placed.push((variable, address));
-                }
-                *end = occupied.end();
-                (placed, mine, occupied)
-            },
-        )
-        .map(|(placed, ..)| placed)
-        .collect();
-    for (variable, address) in lone.into_iter().flatten() {
+    let place_lone = |(task, ends): (usize, &mut [u64])| {
+        let mut placed = Vec::new();
+        let mut lone = Vec::new();
+        let mut occupied = Occupied::default();
+        for (position, end) in ends.iter_mut().enumerate() {
+            let kernel = KernelId::new(task * KERNELS_IN_TASK + position);
+            let class = &classes[class_of_kernel[kernel]];
+            let shared = if class.kernels == 1 { usage.sets.row(class.set) } else { &[] };
+            let candidates = shared.iter().chain(usage.own.row(kernel)).copied();
+            lone.extend(
+                candidates.filter(|&variable| !shapes[variable].is_dynamic() && order.users[variable] == 1),
+            );
+            lone.sort_unstable_by_key(|&variable| order.rank(variable));
+            occupied.reset_to(&class.occupied);
+            for variable in lone.drain(..) {
+                let address = occupied.lowest_fit(0, &shapes[variable], layout);
+                occupied.take(address, shapes[variable].size);
+                placed.push((variable, address));
+            }
+            *end = occupied.end();
+        }
+        placed
+    };
+    let placed: Vec<_> = ends.par_chunks_mut(KERNELS_IN_TASK).enumerate().map(place_lone).collect();
+    for (variable, address) in placed.into_iter().flatten() {
         addresses[variable] = address;
     }
 
-    let mut next = origin;
-    for variable in in_order(|users| users == 0) {
-        let shape = &shapes[variable];
-        addresses[variable] = next.next_multiple_of(shape.alignment);
-        next = addresses[variable] + shape.size;
-    }
-    let unused_dynamic = || shapes.ids().filter(|&it| shapes[it].size == 0 && users[it] == 0);
-    let alignment = unused_dynamic().map(|it| shapes[it].alignment).max().unwrap_or(1);
-    unused_dynamic().for_each(|it| addresses[it] = next.next_multiple_of(alignment));
-
+    place_unused(&order, origin, &mut addresses);
     Placement { addresses, ends }
+}
+
+/// The order in which variables are placed.
+struct Order<'a> {
+    shapes: &'a Shapes<'a>,
+    /// The number of kernels that use each.
+    users: IdVec<Slot, u32>,
+}
+
+impl Order<'_> {
+    fn rank(&self, variable: Slot) -> impl Ord {
+        let shape = &self.shapes[variable];
+        (Reverse((self.users[variable], shape.alignment, shape.size)), shape.name, variable)
+    }
+
+    /// The variables that have a size, and a number of users that is wanted.
+    fn sorted(&self, is_wanted: fn(u32) -> bool) -> Vec<Slot> {
+        let is_chosen =
+            |&variable: &Slot| !self.shapes[variable].is_dynamic() && is_wanted(self.users[variable]);
+        let mut chosen: Vec<Slot> = self.shapes.ids().filter(is_chosen).collect();
+        chosen.par_sort_unstable_by_key(|&variable| self.rank(variable));
+        chosen
+    }
+}
+
+/// They follow each other, and the dynamic ones share the address after them.
+fn place_unused(order: &Order, origin: u64, addresses: &mut IdVec<Slot, u64>) {
+    let shapes = order.shapes;
+    let mut next = origin;
+    for variable in order.sorted(|users| users == 0) {
+        addresses[variable] = next.next_multiple_of(shapes[variable].alignment);
+        next = addresses[variable] + shapes[variable].size;
+    }
+    let dynamic: Vec<Slot> = shapes
+        .ids()
+        .filter(|&variable| shapes[variable].is_dynamic() && order.users[variable] == 0)
+        .collect();
+    let alignment = dynamic.iter().map(|&variable| shapes[variable].alignment).max().unwrap_or(1);
+    for variable in dynamic {
+        addresses[variable] = next.next_multiple_of(alignment);
+    }
 }
 
 fn classify(
@@ -149,18 +178,17 @@ fn classify(
     reserved: &IdVec<KernelId, u64>,
 ) -> (IdVec<ClassId, Class>, IdVec<KernelId, ClassId>) {
     let mut classes = IdVec::default();
-    let mut numbers = HashMap::with_capacity(reserved.len().min(usage.sets.len()));
-    let class_of_kernel = (usage.set_of_kernel.iter().zip(reserved.iter()))
-        .map(|(&set, &reserved)| {
-            let number = *numbers.entry((set, reserved)).or_insert_with(|| {
-                let mut occupied = Occupied::default();
-                occupied.take(0, reserved);
-                classes.push(Class { set, kernels: 0, occupied })
-            });
-            classes[number].kernels += 1;
-            number
-        })
-        .collect();
+    let mut class_of_kernel = IdVec::from(Vec::with_capacity(reserved.len()));
+    let mut known = HashMap::with_capacity(reserved.len().min(usage.sets.len()));
+    for (&set, &reserved) in usage.set_of_kernel.iter().zip(reserved.iter()) {
+        let class = *known.entry((set, reserved)).or_insert_with(|| {
+            let mut occupied = Occupied::default();
+            occupied.take(0, reserved);
+            classes.push(Class { set, kernels: 0, occupied })
+        });
+        classes[class].kernels += 1;
+        class_of_kernel.push(class);
+    }
     (classes, class_of_kernel)
 }
 
@@ -171,7 +199,8 @@ fn lowest_common_fit(
     shape: &Shape,
     layout: LdsLayout,
 ) -> u64 {
-    let (mut address, mut accepted) = (0, 0);
+    let mut address = 0;
+    let mut accepted = 0;
     for &class in sharers.iter().cycle() {
         let fit = classes[class].occupied.lowest_fit(address, shape, layout);
         accepted = if fit == address { accepted + 1 } else { 1 };

@@ -31,14 +31,15 @@ struct Program {
 
 fn rows<Item: Id>(sets: &[Set]) -> Rows<Node, Item> {
     let mut rows = Rows::default();
-    sets.iter().for_each(|set| _ = rows.push(set.iter().map(|&it| Item::new(it))));
+    sets.iter().for_each(|set| _ = rows.push(set.iter().map(|&member| Item::new(member))));
     rows
 }
 
 impl Program {
     fn random(seed: u64, dynamic_percent: u32) -> Self {
         let rng = &mut Rng::with_seed(seed);
-        let (functions, variables) = (rng.usize(1..20), rng.usize(1..=NAMES.len()));
+        let functions = rng.usize(1..20);
+        let variables = rng.usize(1..=NAMES.len());
         let kernels = rng.usize(1..=functions.min(6));
         let subset = |rng: &mut Rng, from: usize, to: usize| -> Set {
             (0..rng.usize(0..3)).filter(|_| from < to).map(|_| rng.usize(from..to)).collect()
@@ -76,7 +77,8 @@ impl Program {
     fn called_from(&self, function: usize) -> Set {
         let mut reached = self.callees[function].clone();
         for _ in 0..self.callees.len() {
-            reached = reached.iter().flat_map(|&it| &self.callees[it]).chain(&reached).copied().collect();
+            reached =
+                reached.iter().flat_map(|&caller| &self.callees[caller]).chain(&reached).copied().collect();
         }
         reached
     }
@@ -86,15 +88,18 @@ impl Program {
     }
 
     fn stack(&self, function: usize) -> u64 {
-        let (cycle, below): (Set, Set) =
-            self.reached_from(function).iter().partition(|&&it| self.reached_from(it).contains(&function));
-        let direct = cycle.iter().flat_map(|&it| &self.callees[it]).filter(|it| below.contains(it));
-        cycle.iter().map(|&it| self.own[it].stack).max().unwrap()
-            + direct.map(|&it| self.stack(it)).max().unwrap_or(0)
+        let (cycle, below): (Set, Set) = self
+            .reached_from(function)
+            .iter()
+            .partition(|&&other| self.reached_from(other).contains(&function));
+        let direct =
+            cycle.iter().flat_map(|&caller| &self.callees[caller]).filter(|callee| below.contains(callee));
+        cycle.iter().map(|&member| self.own[member].stack).max().unwrap()
+            + direct.map(|&callee| self.stack(callee)).max().unwrap_or(0)
     }
 
     fn used_by(&self, functions: &Set) -> Set {
-        functions.iter().flat_map(|&it| &self.uses[it]).chain(&self.everywhere).copied().collect()
+        functions.iter().flat_map(|&function| &self.uses[function]).chain(&self.everywhere).copied().collect()
     }
 
     fn variables_by_kernel(&self) -> Vec<Set> {
@@ -104,8 +109,10 @@ impl Program {
     /// Tries each address in turn. Returns the sized variables' addresses, and the kernels' ends.
     fn model_placement(&self, layout: LdsLayout) -> (Vec<(usize, u64)>, Vec<u64>) {
         let used = self.variables_by_kernel();
-        let users = |variable: usize| (0..used.len()).filter(|&it| used[it].contains(&variable)).collect();
-        let mut order: Vec<(usize, Vec<usize>)> = (0..self.shapes.len()).map(|it| (it, users(it))).collect();
+        let users =
+            |variable: usize| (0..used.len()).filter(|&kernel| used[kernel].contains(&variable)).collect();
+        let mut order: Vec<(usize, Vec<usize>)> =
+            (0..self.shapes.len()).map(|variable| (variable, users(variable))).collect();
         order.retain(|(variable, users)| self.shapes[*variable].size != 0 && !users.is_empty());
         order.sort_by_key(|(variable, users)| {
             let shape = self.shapes[*variable];
@@ -125,12 +132,12 @@ impl Program {
             users.iter().for_each(|&kernel| taken[kernel].push((address, address + size)));
             addresses.push((variable, address));
         }
-        (addresses, taken.iter().map(|ranges| ranges.iter().map(|it| it.1).max().unwrap()).collect())
+        (addresses, taken.iter().map(|ranges| ranges.iter().map(|range| range.1).max().unwrap()).collect())
     }
 
     fn graph(&self) -> (Callees, Components<Node>) {
         let callees = rows(&self.callees);
-        let components = Components::find(&callees, self.kernels.iter().map(|&it| Node::new(it)));
+        let components = Components::find(&callees, self.kernels.iter().map(|&kernel| Node::new(kernel)));
         (callees, components)
     }
 
@@ -139,10 +146,10 @@ impl Program {
         let graph = UseGraph {
             callees: &callees,
             components: &components,
-            roots: &self.kernels.iter().map(|&it| Some(Node::new(it))).collect(),
+            roots: &self.kernels.iter().map(|&kernel| Some(Node::new(kernel))).collect(),
             uses: &rows(&self.uses),
-            everywhere: &self.everywhere.iter().map(|&it| Slot::new(it)).collect::<Vec<_>>(),
-            is_per_kernel: &self.shapes.iter().map(|it| it.size == 0).collect(),
+            everywhere: &self.everywhere.iter().map(|&variable| Slot::new(variable)).collect::<Vec<_>>(),
+            is_per_kernel: &self.shapes.iter().map(|shape| shape.size == 0).collect(),
         };
         Usage::find(&graph).unwrap()
     }
@@ -164,15 +171,17 @@ fn needs_add_up_over_everything_that_a_kernel_reaches() {
         let totals = propagate(&program.own.clone().into(), &callees, &components, &|_| Doubt::None);
         for &kernel in &program.kernels {
             let reached = program.reached_from(kernel);
-            let most = |count: fn(&Needs) -> u32| reached.iter().map(|&it| count(&program.own[it])).max();
-            let mut traits: Traits = reached.iter().map(|&it| program.own[it].traits).collect();
-            if reached.iter().any(|it| program.called_from(*it).contains(it)) {
+            let most = |count: fn(&Needs) -> u32| {
+                reached.iter().map(|&function| count(&program.own[function])).max()
+            };
+            let mut traits: Traits = reached.iter().map(|&function| program.own[function].traits).collect();
+            if reached.iter().any(|function| program.called_from(*function).contains(function)) {
                 traits |= Traits::CYCLE;
             }
             let expected = Needs {
-                sgprs: most(|it| it.sgprs).unwrap(),
-                vgprs: most(|it| it.vgprs).unwrap(),
-                agprs: most(|it| it.agprs).unwrap(),
+                sgprs: most(|needs| needs.sgprs).unwrap(),
+                vgprs: most(|needs| needs.vgprs).unwrap(),
+                agprs: most(|needs| needs.agprs).unwrap(),
                 traits,
                 stack: program.stack(kernel),
             };
@@ -254,7 +263,7 @@ fn packing_never_makes_a_kernel_larger() {
     for seed in 0..SEEDS {
         let program = Program::random(seed, 0);
         let [packed, frontier] =
-            [LdsLayout::Packed, LdsLayout::Frontier].map(|it| program.placement(it).ends.raw);
+            [LdsLayout::Packed, LdsLayout::Frontier].map(|layout| program.placement(layout).ends.raw);
         assert!(packed.iter().zip(&frontier).all(|(packed, frontier)| packed <= frontier), "seed {seed}");
         smaller += u64::from(packed != frontier);
     }
@@ -265,14 +274,16 @@ fn packing_never_makes_a_kernel_larger() {
 fn dynamic_arrays_start_at_the_lowest_base_that_their_kernels_can_share() {
     for seed in 0..SEEDS {
         let program = Program::random(seed, 30);
-        let dynamic =
-            |set: Set| -> Set { set.into_iter().filter(|&it| program.shapes[it].size == 0).collect() };
+        let dynamic = |set: Set| -> Set {
+            set.into_iter().filter(|&variable| program.shapes[variable].size == 0).collect()
+        };
         let all: Vec<_> = program.variables_by_kernel().into_iter().map(dynamic).collect();
         // A kernel that something calls is a device function too.
-        let is_called =
-            |it: usize| program.kernels.iter().any(|&from| program.called_from(from).contains(&it));
+        let is_called = |function: usize| {
+            program.kernels.iter().any(|&from| program.called_from(from).contains(&function))
+        };
         let tying = program.kernels.iter().map(|&kernel| {
-            let functions = program.reached_from(kernel).into_iter().filter(|&it| is_called(it));
+            let functions = program.reached_from(kernel).into_iter().filter(|&function| is_called(function));
             dynamic(program.used_by(&functions.collect()))
         });
         let tying: Vec<_> = tying.collect();
@@ -282,12 +293,16 @@ fn dynamic_arrays_start_at_the_lowest_base_that_their_kernels_can_share() {
         for &kernel in &program.kernels {
             let mut group = Set::from([kernel]);
             for _ in &program.kernels {
-                let is_tied = |other: &usize| group.iter().any(|&it| !tying[it].is_disjoint(&tying[*other]));
+                let is_tied =
+                    |other: &usize| group.iter().any(|&member| !tying[member].is_disjoint(&tying[*other]));
                 group = &group | &program.kernels.iter().copied().filter(is_tied).collect();
             }
-            let alignment =
-                group.iter().flat_map(|&it| &all[it]).map(|&it| program.shapes[it].alignment).max();
-            let end = group.iter().map(|&it| fixed_ends[it]).max().unwrap();
+            let alignment = group
+                .iter()
+                .flat_map(|&member| &all[member])
+                .map(|&array| program.shapes[array].alignment)
+                .max();
+            let end = group.iter().map(|&member| fixed_ends[member]).max().unwrap();
             let base = end.next_multiple_of(alignment.unwrap_or(1));
             assert_eq!(placement.ends.raw[kernel], base, "seed {seed}");
             assert!(tying[kernel].iter().all(|&array| placement.addresses.raw[array] == base), "seed {seed}");

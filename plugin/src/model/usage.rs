@@ -50,6 +50,8 @@ impl Usage {
         let mut set_of_component = IdVec::<ComponentId, _>::filled(graph.components.members.len(), None);
         let mut pending = Vec::new();
 
+        // Build a set for each component where paths meet or a kernel starts. It takes in the components
+        // that only it calls, which form a tree, so nothing needs marking as visited.
         for (component, _) in graph.components.members.iter() {
             if entrances.is_inside_one_caller(component) {
                 continue;
@@ -65,16 +67,18 @@ impl Usage {
                         builder.add(graph.uses.row(node));
                     }
                 }
-                (graph.components.called_by(part, graph.callees)).filter(|&callee| callee != part).for_each(
-                    |callee| match set_of_component[callee] {
+                for callee in graph.components.called_by(part, graph.callees) {
+                    match set_of_component[callee] {
+                        _ if callee == part => {}
                         None => pending.push(callee),
                         Some(set) => builder.add_set(set),
-                    },
-                );
+                    }
+                }
             }
             set_of_component[component] = Some(builder.finish()?);
         }
 
+        // Add what all kernels use to each kernel's set.
         let mut with_everywhere = IdVec::<SetId, _>::filled(builder.sets.len(), None);
         let mut set_of_kernel = IdVec::default();
         for root in graph.roots.iter() {
@@ -114,11 +118,14 @@ struct Entrances {
 impl Entrances {
     fn count(graph: &UseGraph) -> Self {
         let count = graph.components.members.len();
-        let (mut calls, mut kernels, mut last_kernel) =
-            (IdVec::filled(count, 0), IdVec::filled(count, 0), IdVec::filled(count, None));
+        let mut calls = IdVec::filled(count, 0);
+        let mut kernels = IdVec::filled(count, 0);
+        let mut last_kernel = IdVec::filled(count, None);
         for component in ComponentId::up_to(count) {
             // A call within a component counts too: it makes a kernel's body a callee.
-            (graph.components.called_by(component, graph.callees)).for_each(|callee| calls[callee] += 1);
+            for callee in graph.components.called_by(component, graph.callees) {
+                calls[callee] += 1;
+            }
         }
         for (kernel, root) in graph.roots.with_ids() {
             if let Some(root) = root {
@@ -150,7 +157,9 @@ fn own_variables(graph: &UseGraph, entrances: &Entrances) -> Rows<KernelId, Slot
     for root in graph.roots.iter() {
         let body = root.filter(|&root| entrances.sole_kernel(graph.components.of(root)).is_some());
         let uses = body.map_or(&[][..], |body| graph.uses.row(body));
-        own.push(uses.iter().copied().filter(|&it| users[it] == 1 || graph.is_per_kernel[it]));
+        own.push(
+            uses.iter().copied().filter(|&variable| users[variable] == 1 || graph.is_per_kernel[variable]),
+        );
     }
     own
 }
@@ -216,6 +225,7 @@ impl SetBuilder {
     }
 
     fn finish(&mut self) -> Result<SetId, TooManyUses> {
+        // The union is its largest part, followed by what that lacks.
         let largest = self.parts.iter().copied().max_by_key(|&set| self.sets.row(set).len());
         let largest = largest.unwrap_or(SetId::new(0));
         if self.variables.is_empty() && self.parts.len() <= 1 {
@@ -224,11 +234,17 @@ impl SetBuilder {
         for &set in self.parts.iter().filter(|&&set| set != largest) {
             add_new(self.sets.row(set), &mut self.variable_stamps, self.stamp, &mut self.variables);
         }
+
+        // Leave out what the largest part has.
         if self.marked_set != Some(largest) {
-            (self.marked_set, self.mark) = (Some(largest), self.stamp);
-            self.sets.row(largest).iter().for_each(|&it| self.marks[it] = self.mark);
+            self.marked_set = Some(largest);
+            self.mark = self.stamp;
+            for &variable in self.sets.row(largest) {
+                self.marks[variable] = self.mark;
+            }
         }
-        self.variables.retain(|&it| std::mem::replace(&mut self.marks[it], self.mark) != self.mark);
+        self.variables
+            .retain(|&variable| std::mem::replace(&mut self.marks[variable], self.mark) != self.mark);
         if self.variables.is_empty() {
             return Ok(largest);
         }

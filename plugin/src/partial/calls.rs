@@ -23,20 +23,21 @@ pub fn check(objects: &Objects) -> Result {
 
 fn uncounted_call(objects: &Objects, object: ObjectId) -> Option<(ObjectId, SymbolRef)> {
     let summary = &objects.summaries[object];
-    let mut mentions = summary.mentions.iter().filter(|it| {
-        objects.is_linked(object, it.section)
-            && it.user.is_some_and(|user| !summary.functions[user].has_records)
-    });
-    mentions.find_map(|mention| {
-        let winner = objects
-            .link
-            .winner(SymbolRef { object, index: mention.symbol })
-            .filter(|it| it.object != object)?;
+    for mention in &summary.mentions {
+        let is_in_unrecorded_code = mention.user.is_some_and(|user| !summary.functions[user].has_records);
+        if !is_in_unrecorded_code || !objects.is_linked(object, mention.section) {
+            continue;
+        }
+        let Some(winner) = objects.link.winner(SymbolRef { object, index: mention.symbol }) else { continue };
         let home = &objects.summaries[winner.object];
-        let callee = home.symbols[winner.index].function?;
+        let Some(callee) = home.symbols[winner.index].function.filter(|_| winner.object != object) else {
+            continue;
+        };
         let own_copy = summary.symbols[mention.symbol].function;
         let is_twin = own_copy.is_some_and(|own| summary.code(own).bytes == home.code(callee).bytes);
-        let callee = &home.functions[callee];
-        (!callee.has_records && !callee.is_kernel && !is_twin).then_some((object, winner))
-    })
+        if !home.functions[callee].has_records && !home.functions[callee].is_kernel && !is_twin {
+            return Some((object, winner));
+        }
+    }
+    None
 }

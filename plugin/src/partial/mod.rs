@@ -13,12 +13,14 @@ use crate::analysis::objects::Objects;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::{Id as _, IdVec, ObjectId, SectionId, SymbolId};
 use crate::base::phase;
-use crate::elf::file::TYPE_IDS_SECTION;
+use crate::elf::file::{ObjectFile, TYPE_IDS_SECTION};
 use crate::elf::metadata::Values;
 use crate::elf::pieces::Pieces;
 use crate::elf::records::Writer;
 use crate::elf::relocation::{self, RelocationExt as _};
 use crate::elf::writer::{self, FIRST_FREE_SECTION, NewSection, SYMBOL_TABLE};
+use crate::elf::{Parsed, require, text};
+use libwild::hook::Relocation;
 use object::read::elf::SectionHeader as _;
 use object::{LittleEndian as LE, elf};
 use symbols::Symbols;
@@ -36,15 +38,14 @@ pub fn link(objects: &Objects) -> Result<Vec<u8>> {
     let mut sections = Vec::new();
     let mut joined = Writer::default();
     for (object, numbers) in numbers.with_ids() {
-        let kept = numbers.with_ids().filter(|(_, number)| number.is_some());
-        sections.extend(
-            kept.map(|(section, _)| {
-                copy_section(objects, object, section, numbers, &symbols.numbers[object])
-            }),
-        );
         let in_file = |problem| {
             Error::new(ErrorKind::InvalidInput, format!("{}: {problem}", objects.file_name(object)))
         };
+        for (section, _) in numbers.with_ids().filter(|(_, number)| number.is_some()) {
+            sections.push(
+                copy_section(objects, object, section, numbers, &symbols.numbers[object]).map_err(in_file)?,
+            );
+        }
         records::join(&mut joined, objects, &symbols, object).map_err(in_file)?;
     }
     sections.extend(note_section(objects, &owners)?);
@@ -58,19 +59,23 @@ fn number_sections(objects: &Objects) -> SectionNumbers {
     let number = |object: ObjectId| {
         let file = objects.file(object);
         let is_content = |section: SectionId| {
-            let (header, name) = (file.section(section), file.section_name(section));
+            let header = file.section(section);
+            let name = file.section_name(section);
             let notes = &objects.summaries[object].metadata.sections;
             let is_rewritten = file.record_sections.contains(&section)
                 || name == TYPE_IDS_SECTION
-                || notes.iter().any(|(it, others)| *it == section && others.is_empty());
+                || notes.iter().any(|(note, others)| *note == section && others.is_empty());
             // Whatever else links to the symbol table holds indexes into it, which are about to change.
             let is_table = matches!(header.sh_type(LE), elf::SHT_NULL | elf::SHT_SYMTAB | elf::SHT_STRTAB)
                 || header.sh_link(LE) != 0 && header.sh_link(LE) as usize == file.symbol_table.section().0;
             let is_stripped = objects.options.wild.strip_debug && name.starts_with(b".debug_");
             !is_rewritten && !is_table && !is_stripped && !objects.is_dropped(object, section)
         };
-        let mut stays: IdVec<SectionId, _> = file.all_sections().map(|(it, _)| is_content(it)).collect();
-        for (section, header) in file.all_sections().filter(|(_, it)| relocation::is_relocation_section(it)) {
+        let mut stays: IdVec<SectionId, _> =
+            file.all_sections().map(|(section, _)| is_content(section)).collect();
+        for (section, header) in
+            file.all_sections().filter(|(_, header)| relocation::is_relocation_section(header))
+        {
             stays[section] = stays[SectionId::new(header.sh_info(LE) as usize)];
         }
         for group in &file.groups {
@@ -88,7 +93,7 @@ fn copy_section<'data>(
     section: SectionId,
     sections: &IdVec<SectionId, Option<u32>>,
     symbols: &IdVec<SymbolId, Option<SymbolId>>,
-) -> NewSection<'data> {
+) -> Parsed<NewSection<'data>> {
     let file = objects.file(object);
     let header = *file.section(section);
     let renumber = |old: u32| sections.get(SectionId::new(old as usize)).copied().flatten().unwrap_or(0);
@@ -100,54 +105,68 @@ fn copy_section<'data>(
 
     if relocation::is_relocation_section(&header) {
         let target = SectionId::new(header.sh_info(LE) as usize);
-        // Only debug information can refer to what was dropped. Without the relocation it reads zero.
-        let relocations = file.relocations_of(target).iter();
-        let relocations: Vec<_> = relocations
-            .filter_map(|old| {
-                Some(relocation::new(old.offset(), symbols[old.symbol()]?, old.kind(), old.addend()))
-            })
-            .collect();
-        return NewSection::relocations(
-            file.section_name(target),
-            renumber(header.sh_info(LE)),
-            &relocations,
-        )
-        .flags(header.sh_flags(LE));
+        let relocations = copy_relocations(file, target, symbols)?;
+        let table =
+            NewSection::relocations(file.section_name(target), renumber(header.sh_info(LE)), &relocations);
+        return Ok(table.flags(header.sh_flags(LE)));
     }
     if let Ok(position) = file.groups.binary_search_by_key(&section, |group| group.section) {
         let group = &file.groups[position];
         let words = std::iter::once(group.is_comdat.into())
             .chain(group.members().filter_map(|member| sections[member]));
         new.contents = words.flat_map(u32::to_le_bytes).collect();
-        return new.table(4, SYMBOL_TABLE, symbols[group.signature_symbol].map_or(0, |it| it.index() as u32));
+        return Ok(new.table(
+            4,
+            SYMBOL_TABLE,
+            symbols[group.signature_symbol].map_or(0, |symbol| symbol.index() as u32),
+        ));
     }
     if let Some((_, other_notes)) =
-        objects.summaries[object].metadata.sections.iter().find(|(it, _)| *it == section)
+        objects.summaries[object].metadata.sections.iter().find(|(note, _)| *note == section)
     {
         new.contents = other_notes.concat().into();
     }
     new.header.sh_link.set(LE, renumber(header.sh_link(LE)));
-    new
+    Ok(new)
+}
+
+fn copy_relocations(
+    file: &ObjectFile,
+    section: SectionId,
+    symbols: &IdVec<SymbolId, Option<SymbolId>>,
+) -> Parsed<Vec<Relocation>> {
+    let name = file.section_name(section);
+    let mut copies = Vec::new();
+    for old in file.relocations_of(section) {
+        match symbols[old.symbol()] {
+            Some(symbol) => copies.push(relocation::new(old.offset(), symbol, old.kind(), old.addend())),
+            // Debug information may refer to what was dropped. Without the relocation it reads zero.
+            None => require!(
+                !file.has_flag(section, elf::SHF_ALLOC) || name == b".eh_frame",
+                "section {} refers to '{}', whose own section is not part of the output",
+                text(name),
+                text(file.symbol_name(old.symbol()))
+            ),
+        }
+    }
+    Ok(copies)
 }
 
 fn note_section<'data>(
     objects: &Objects<'_, 'data>,
     owners: &IdVec<ObjectId, Vec<Owner>>,
 ) -> Result<Option<NewSection<'data>>> {
-    if objects.summaries.iter().all(|it| it.metadata.note_count == 0) {
+    if objects.summaries.iter().all(|summary| summary.metadata.note_count == 0) {
         return Ok(None);
     }
-    let (mut entries, mut count) = (Pieces::default(), 0);
+    let mut entries = Pieces::default();
+    let mut count = 0;
     for (object, summary) in objects.summaries.with_ids() {
-        for (entry, _) in summary
-            .metadata
-            .entries
-            .iter()
-            .zip(&owners[object])
-            .filter(|(_, owner)| **owner != Owner::Superseded)
-        {
-            entry.write(&Values::default(), &mut entries);
-            count += 1;
+        for (entry, &owner) in summary.metadata.entries.iter().zip(&owners[object]) {
+            if owner != Owner::Superseded {
+                entry.write(&Values::default(), &mut entries);
+                count += 1;
+            }
         }
     }
     let note =

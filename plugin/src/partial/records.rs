@@ -11,8 +11,11 @@ use crate::elf::records::{self, Record, Reference, Writer};
 /// That the address is taken stays true of the name.
 pub fn join(joined: &mut Writer, objects: &Objects, symbols: &Symbols, object: ObjectId) -> Parsed<()> {
     let summary = &objects.summaries[object];
-    let (file, numbers) = (&summary.file, &symbols.numbers[object]);
-    let (mut keeps_records, mut keeps_type_id, mut other_name) = (false, false, None);
+    let file = &summary.file;
+    let numbers = &symbols.numbers[object];
+    let mut keeps_records = false;
+    let mut keeps_type_id = false;
+    let mut other_name = None;
     let renumber = |symbol| numbers[symbol].unwrap_or(SymbolId::new(0));
     let mut taken_by_name = Vec::new();
     records::for_each(file, |encoded| {
@@ -24,17 +27,19 @@ pub fn join(joined: &mut Writer, objects: &Objects, symbols: &Symbols, object: O
                     .filter(|address| !objects.is_dropped(object, address.section))
                     .and_then(|address| summary.function_at(address));
                 let stand_in = symbols.stand_ins.get(&SymbolRef { object, index: symbol });
-                let code = function.and_then(|it| {
-                    stand_in
-                        .map(|&symbol| Reference {
-                            symbol,
-                            addend: summary.functions[it].address.offset as i64,
-                        })
-                        .or(by_name)
-                });
-                keeps_records = code.inspect(|&code| joined.add(Record::Function(code))).is_some();
+                let code = match (function, stand_in) {
+                    (None, _) => None,
+                    (Some(_), None) => by_name,
+                    (Some(id), Some(&symbol)) => {
+                        Some(Reference { symbol, addend: summary.functions[id].address.offset as i64 })
+                    }
+                };
+                if let Some(code) = code {
+                    joined.add(Record::Function(code));
+                }
+                keeps_records = code.is_some();
                 keeps_type_id =
-                    keeps_records && function.is_some_and(|it| objects.function_prevails(object, it));
+                    keeps_records && function.is_some_and(|id| objects.function_prevails(object, id));
                 other_name = by_name.filter(|_| code != by_name);
             }
             Record::AddressTaken(_) => {

@@ -21,14 +21,17 @@ pub struct Symbols<'data> {
 
 impl<'data> Symbols<'data> {
     pub fn merge(objects: &Objects<'_, 'data>, sections: &SectionNumbers) -> Result<Self> {
-        let numbers =
-            objects.summaries.iter().map(|it| IdVec::filled(it.symbols.len().max(1), None)).collect();
+        let numbers = objects
+            .summaries
+            .iter()
+            .map(|summary| IdVec::filled(summary.symbols.len().max(1), None))
+            .collect();
         let mut table =
             Self { list: vec![NewSymbol::default()], local_count: 0, numbers, stand_ins: HashMap::new() };
         table.numbers.iter_mut().for_each(|numbers| numbers.raw[0] = Some(SymbolId::new(0)));
         let all = || {
-            objects.summaries.with_ids().flat_map(|(object, it)| {
-                it.file.all_symbols().map(move |(index, _)| SymbolRef { object, index })
+            objects.summaries.with_ids().flat_map(|(object, summary)| {
+                summary.file.all_symbols().map(move |(index, _)| SymbolRef { object, index })
             })
         };
         let is_local = |symbol: SymbolRef| {
@@ -36,8 +39,8 @@ impl<'data> Symbols<'data> {
             entry.is_local() || entry.is_lds() && is_file_local_lds(objects.symbol_name(symbol))
         };
         let copy = |symbol: SymbolRef| {
-            let (entry, old_section) =
-                (*objects.link.symbol(symbol), objects.file(symbol.object).section_of(symbol.index));
+            let entry = *objects.link.symbol(symbol);
+            let old_section = objects.file(symbol.object).section_of(symbol.index);
             let section = match old_section {
                 Some(old) => Some(sections[symbol.object][old]?),
                 None => None,
@@ -49,6 +52,7 @@ impl<'data> Symbols<'data> {
             })
         };
 
+        // ELF wants the locals first.
         for (symbol, mut new) in all().filter_map(|symbol| Some((symbol, copy(symbol)?))) {
             if is_local(symbol) {
                 new.entry.st_info = elf::SymbolInfo::new(elf::STB_LOCAL, new.entry.st_type());
@@ -64,9 +68,11 @@ impl<'data> Symbols<'data> {
         }
         table.local_count = table.list.len() as u32;
 
+        // Each global name gets the entry of its winner.
         let mut by_name = HashMap::new();
         for symbol in all().filter(|&symbol| !is_local(symbol)) {
-            let (entry, definition) = (objects.link.symbol(symbol), objects.link.definition(symbol));
+            let entry = objects.link.symbol(symbol);
+            let definition = objects.link.definition(symbol);
             let winner = match definition {
                 Definition::Object(winner) => winner,
                 Definition::Undefined(_) | Definition::Elsewhere => symbol,
@@ -105,7 +111,9 @@ impl<'data> Symbols<'data> {
 /// Keeps what the final link would have learnt from another entry for the same name.
 fn absorb(merged: &mut Symbol, other: &Symbol) {
     let visibilities = [merged.st_visibility().0, other.st_visibility().0];
-    if let Some(strictest) = visibilities.into_iter().filter(|&it| it != elf::STV_DEFAULT.0).min() {
+    if let Some(strictest) =
+        visibilities.into_iter().filter(|&visibility| visibility != elf::STV_DEFAULT.0).min()
+    {
         merged.st_other.0 = merged.st_other.0 & !3 | strictest;
     }
     if merged.is_undefined() && !other.is_weak() {

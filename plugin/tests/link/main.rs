@@ -4,6 +4,7 @@ mod bad_input;
 mod builder;
 mod command_line;
 mod mutation;
+mod pointers;
 mod reader;
 mod records;
 mod relocations;

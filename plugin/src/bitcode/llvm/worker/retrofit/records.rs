@@ -13,6 +13,7 @@ use crate::elf::descriptor::{self, Descriptor};
 use crate::elf::file::ObjectFile;
 use crate::elf::metadata::{Entry, Metadata};
 use crate::elf::records::{Flags, Record, Reference, Writer};
+use crate::elf::require;
 use crate::gpu::{Agprs, Target};
 use crate::model::needs::{Needs, Traits};
 use hashbrown::HashMap;
@@ -92,7 +93,10 @@ pub fn add(
     for function in functions {
         let reference = |name: &[u8]| Some(Reference { symbol: object.symbol(name)?, addend: 0 });
         // Code generation can drop a function, or the last use of one.
-        let Some(subject) = reference(&function.name) else { continue };
+        let Some(subject) = reference(&function.name) else {
+            require!(frames.of(&function.name).is_err(), "it gives '{}' no symbol", text(&function.name));
+            continue;
+        };
         if function.is_defined || function.type_id.is_some() {
             writer.add(Record::Function(subject));
         }
