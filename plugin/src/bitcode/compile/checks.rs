@@ -6,17 +6,7 @@ use crate::base::options::Options;
 use crate::bitcode::llvm::protocol::FunctionFacts;
 use hashbrown::{HashMap, HashSet};
 
-const REPORT_IT: &str = "please report it, with the inputs; -mllvm -amdgpu-function-calls=false avoids it, by keeping all units closed";
-
-/// Whether no call can enter or leave a unit.
-pub fn is_self_contained(functions: &[FunctionFacts]) -> bool {
-    functions.iter().filter(|it| it.is_defined).all(|function| {
-        let is_entered = !function.is_kernel && (function.is_address_taken || !function.is_local);
-        !is_entered
-            && !function.calls_by_pointer
-            && function.callees.iter().all(|&it| functions[it as usize].is_defined)
-    })
-}
+const REPORT_IT: &str = "please report it, with the inputs; --split=none avoids it";
 
 /// No call through a pointer may be able to enter or leave a closed unit. Each unit comes with whether it is open.
 pub fn pointers_stay_in_closed_units(

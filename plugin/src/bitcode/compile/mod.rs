@@ -1,31 +1,33 @@
 //! From a resolved graph to the objects that take the modules' places: plan the units, build them, and say
 //! what was done.
 
+mod briefings;
 mod causes;
 mod checks;
 mod history;
 mod origins;
+mod planning;
 mod progress;
 mod promises;
 mod reach;
 mod schedule;
 mod whole;
 
-use super::llvm::protocol::ObjectLinking;
-use super::llvm::{Llvm, options as llvm_options};
+use super::llvm::Llvm;
 use super::messages;
-use super::plan::{self, Cutting, Linking, NOTICEABLE_WORK, Policy, Unit};
-use super::program::graph::{Graph, Module, NodeId};
-use super::program::summary::{ClosedOnly, Kind};
+use super::plan::{self, Cutting, Linking, NOTICEABLE_WORK, Unit};
+use super::program::graph::Graph;
+use super::program::summary::Kind;
 use super::program::target;
 use crate::analysis::input::CompiledUnit;
-use crate::base::codegen::{Codegen, Emit, Imports, Split};
+use crate::base::codegen::{Emit, Imports};
 use crate::base::diagnostics::{self, Diagnostics};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::InputId;
 use crate::base::jobs::Jobs;
 use crate::base::options::Options;
 use crate::base::{files, phase};
+use planning::{Plan, matches_source};
 use schedule::{Builder, Built};
 use std::cmp::Reverse;
 use std::path::Path;
@@ -51,21 +53,17 @@ pub fn run(
 ) -> Result<Option<Vec<UnitObject>>> {
     let (codegen, target) = (&options.codegen, &target::agree(&graph.modules.raw, &options.codegen)?);
     messages::warn_of_unsupported_options(diagnostics, codegen);
-    let (policy, restriction) = policy(graph, llvm, codegen);
-    let units = {
-        phase!("Plan units");
-        plan::make(graph, &policy)
-    };
+    let (policy, restriction) = planning::policy(graph, llvm, codegen);
+    let builder = Builder { graph, llvm, options, target, is_whole: policy.cutting == Cutting::Nowhere };
+    let Plan { units, restriction } = planning::settle(&builder, policy, restriction, jobs)?;
     let write = |extension: &str, contents: &[u8]| {
         files::write_whole(&options.output.with_added_extension(extension), contents)
     };
     if codegen.save_temps {
         write("plan.txt", plan::dump(graph, &units, options).as_bytes())?;
     }
-    check_closed_only(graph, &units, llvm, options)?;
 
     phase!("Compile units");
-    let builder = Builder { graph, llvm, options, target, is_whole: policy.cutting == Cutting::Nowhere };
     let failed = |unit: &Unit, failure| Error::new(ErrorKind::Codegen, builder.describe(unit, &failure));
     if codegen.emit == Emit::Bitcode {
         let whole = units.first().map(|it| {
@@ -106,74 +104,6 @@ pub fn run(
     Ok((codegen.emit == Emit::Objects).then(|| objects.collect()))
 }
 
-/// What a definition uses that this LLVM cannot compile in an open unit.
-fn closed_only(graph: &Graph, node: NodeId, llvm: &Llvm) -> Option<&'static str> {
-    match graph.nodes[node].symbol.body.as_ref()?.closed_only? {
-        ClosedOnly::LdsSize => Some("asks for the size of its LDS"),
-        ClosedOnly::PlacedLds => Some("has its LDS laid out already"),
-        ClosedOnly::NamedBarrier if llvm.object_linking == ObjectLinking::Native => None,
-        ClosedOnly::NamedBarrier => Some("uses a named barrier, with an LLVM before 23"),
-    }
-}
-
-/// With the reason, if the program cannot be cut wherever that pays.
-fn policy(graph: &Graph, llvm: &Llvm, codegen: &Codegen) -> (Policy, Option<String>) {
-    let whole_by_option = llvm_options::whole_program_switch(&codegen.arguments)
-        .map(|it| format!("-{it} assumes the whole program"));
-    let inlines_all = llvm_options::switch(&codegen.arguments, "amdgpu-function-calls") == Some(false);
-    let closed = graph
-        .nodes
-        .ids()
-        .find_map(|it| Some(format!("{} {}", graph.source(it), closed_only(graph, it, llvm)?)));
-    let (cutting, restriction) = if let Some(reason) = graph.needs_whole_program.clone().or(whole_by_option) {
-        (Cutting::Nowhere, Some(reason))
-    } else if codegen.emit == Emit::Bitcode || codegen.split == Split::None {
-        (Cutting::Nowhere, None)
-    } else if codegen.split == Split::Kernels {
-        (Cutting::IntoClosedUnits, None)
-    } else if let Some(reason) =
-        closed.or(inlines_all.then(|| "-amdgpu-function-calls=false inlines all calls".into()))
-    {
-        (Cutting::IntoClosedUnits, Some(reason))
-    } else {
-        (if codegen.cuts_everywhere { Cutting::Everywhere } else { Cutting::WhereItPays }, None)
-    };
-    let is_never_imported = |module: &&Module| {
-        matches!(cutting, Cutting::WhereItPays | Cutting::Everywhere)
-            && (codegen.imports == Imports::None
-                || codegen.no_imports_from.iter().any(|it| matches_source(it, module)))
-    };
-    (
-        Policy {
-            cutting,
-            is_never_imported: graph.modules.iter().map(is_never_imported).collect(),
-            inlines_all,
-            mislays_lds: !llvm.probed.abilities.finds_lds_behind_pointers,
-        },
-        restriction,
-    )
-}
-
-/// A unit that shares code with an object is open whatever the policy.
-fn check_closed_only(graph: &Graph, units: &[Unit], llvm: &Llvm, options: &Options) -> Result {
-    for unit in units {
-        let Some(reason) = unit.linking.reason() else { continue };
-        if let Some((node, need)) =
-            unit.definitions().find_map(|it| Some((it, closed_only(graph, it, llvm)?)))
-        {
-            let message = format!(
-                "'{}' ({}) {need}, which is right only if the compiler sees all the code of its kernel, but {}; \
-                 link bitcode for all the device code, and without -r",
-                options.readable(&graph.nodes[node].symbol.name),
-                graph.source(node),
-                reason.describe(graph, options)
-            );
-            return Err(Error::new(ErrorKind::Codegen, message));
-        }
-    }
-    Ok(())
-}
-
 /// Passes on what LLVM said, and says what was compiled and why.
 fn explain(
     builder: &Builder,
@@ -195,7 +125,7 @@ fn explain(
             diagnostics::Kind::UnitCompiled,
             format!("compiled {}: {reasons}", unit.label(graph, builder.options)),
         );
-        if unit.linking != Linking::Closed && unit.work >= NOTICEABLE_WORK {
+        if (builder.is_whole || unit.linking == Linking::Merged) && unit.work >= NOTICEABLE_WORK {
             let kernels = unit.roots.iter().filter(|(root, _)| graph.kind(*root) == Kind::Kernel);
             merged_files.extend(kernels.map(|(root, _)| graph.nodes[*root].module));
         }
@@ -217,12 +147,6 @@ fn explain(
         }
         _ => {}
     }
-}
-
-/// A pattern can match the path that the compiler was given, or just the file's name.
-fn matches_source(pattern: &glob::Pattern, module: &Module) -> bool {
-    pattern.matches(module.source())
-        || pattern.matches(module.source().rsplit('/').next().unwrap_or_default())
 }
 
 /// For `--time`. A kernel's time is its share of its unit's, by its instructions.

@@ -2,8 +2,10 @@
 //!
 //! A closed unit is compiled in one step. Its key is on the recipe and on the hash of each definition, so an edit
 //! misses only the units that hold what it changed. An open unit is optimised under such a key, and has to wait
-//! for what the others promise. Its code has a second key, on the optimised bitcode and those promises.
+//! for what the others turn out to do. So does a unit of definitions that the others may no longer need. Its code
+//! has a second key, on the optimised bitcode and on what it was told.
 
+use super::briefings::{self, OptimisedUnit};
 use super::progress::Progress;
 use super::{checks, promises, reach, whole};
 use crate::base::codegen::Emit;
@@ -14,11 +16,16 @@ use crate::bitcode::llvm::protocol::{
     Optimise, Optimised, Optimiser, Promise, Request, Source, UnitText,
 };
 use crate::bitcode::llvm::{Done, Failure, Llvm, launched_workers};
-use crate::bitcode::plan::{Linking, Unit};
+use crate::bitcode::plan::Unit;
 use crate::bitcode::program::graph::Graph;
+use crate::bitcode::program::recipe::Role;
+use crate::bitcode::program::summary::Kind;
 use crate::bitcode::program::target::CommonTarget;
+use crate::bitcode::program::uses::{Briefing, SymbolUses};
 use crate::bitcode::text;
 use crate::bitcode::text::restore::RealValues;
+use crate::gpu;
+use hashbrown::HashSet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -54,10 +61,11 @@ pub struct Built {
 struct OptimisedEntry {
     bitcode_hash: [u8; blake3::OUT_LEN],
     functions: Vec<FunctionFacts>,
+    symbols: Vec<SymbolUses>,
     diagnostics: String,
 }
 
-/// An open unit between optimisation and code generation.
+/// A unit between optimisation and code generation.
 struct Waiting {
     entry: OptimisedEntry,
     /// Present if this link did the optimising.
@@ -67,16 +75,16 @@ struct Waiting {
 
 /// A unit after the first round.
 enum Started {
-    Closed { optimised_functions: Vec<FunctionFacts>, built: Built },
-    Open(Waiting),
+    Finished { optimised_functions: Vec<FunctionFacts>, symbols: Vec<SymbolUses>, built: Built },
+    Waiting(Waiting),
 }
 
 impl Started {
-    /// Whether it is open, and its functions as the optimiser left them.
-    fn facts(&self) -> (bool, &[FunctionFacts]) {
+    /// Its functions and symbols, as the optimiser left them.
+    fn facts(&self) -> (&[FunctionFacts], &[SymbolUses]) {
         match self {
-            Self::Closed { optimised_functions, .. } => (false, optimised_functions),
-            Self::Open(waiting) => (true, &waiting.entry.functions),
+            Self::Finished { optimised_functions, symbols, .. } => (optimised_functions, symbols),
+            Self::Waiting(waiting) => (&waiting.entry.functions, &waiting.entry.symbols),
         }
     }
 }
@@ -86,29 +94,44 @@ impl Builder<'_> {
     pub fn build_all(&self, units: &[Unit], jobs: &Jobs) -> Result<Vec<Built>, Vec<String>> {
         let progress = Progress::new(units.len(), self.options.codegen.show_progress);
 
-        // A closed unit is finished at once. An open one is only optimised.
+        // Most closed units are finished at once. The others are only optimised.
         let all = (0..units.len()).collect();
         let started =
             self.in_parallel(jobs, units, all, |position| self.start(&units[position], &progress))?;
 
-        let facts: Vec<_> = started.iter().map(Started::facts).collect();
+        let (mut facts, mut optimised) = (Vec::new(), Vec::new());
+        for (unit, started) in units.iter().zip(&started) {
+            let (functions, symbols) = started.facts();
+            facts.push((unit.linking.is_open(), functions));
+            optimised.push(OptimisedUnit {
+                unit,
+                symbols,
+                is_waiting: matches!(started, Started::Waiting(_)),
+            });
+        }
         // In any unit, OpenMP's runtime may still call that unit's own regions through pointers.
         if !self.graph.uses_openmp() {
             checks::pointers_stay_in_closed_units(&facts, self.options).map_err(|problem| vec![problem])?;
         }
-        let promises = promises::derive(&facts);
+        let briefings = briefings::derive(&optimised, self.lds_limit());
+        let mut promises = promises::derive(&facts);
+        let dead: HashSet<_> = briefings.iter().flat_map(|briefing| &briefing.dead).collect();
+        for promises in &mut promises {
+            promises.retain(|(callee, _)| !dead.contains(callee));
+        }
 
-        // Now that the promises are known, the open units get their code.
+        // Now the waiting units get their code.
         let mut built = BTreeMap::new();
         let mut waiting = BTreeMap::new();
         for (position, unit) in started.into_iter().enumerate() {
             match unit {
-                Started::Closed { built: unit, .. } => _ = built.insert(position, unit),
-                Started::Open(unit) => _ = waiting.insert(position, unit),
+                Started::Finished { built: unit, .. } => _ = built.insert(position, unit),
+                Started::Waiting(unit) => _ = waiting.insert(position, unit),
             }
         }
         let generated = self.in_parallel(jobs, units, waiting.keys().copied().collect(), |position| {
-            self.generate(&units[position], &waiting[&position], promises[position].clone(), &progress)
+            let promises = promises[position].clone();
+            self.generate(&units[position], &waiting[&position], promises, &briefings[position], &progress)
         })?;
         built.extend(waiting.into_keys().zip(generated));
 
@@ -118,6 +141,25 @@ impl Builder<'_> {
             self.restore_placeholders(unit, built);
         }
         Ok(built)
+    }
+
+    /// Optimises some units, and gives each one's position with what is left of its symbols.
+    pub fn try_out(
+        &self,
+        units: &[Unit],
+        positions: Vec<usize>,
+        jobs: &Jobs,
+    ) -> Result<Vec<(usize, Vec<SymbolUses>)>, Vec<String>> {
+        let progress = Progress::new(positions.len(), self.options.codegen.show_progress);
+        self.in_parallel(jobs, units, positions, |position| {
+            progress.start_one();
+            Ok((position, self.optimise_and_wait(&units[position], &progress)?.entry.symbols))
+        })
+    }
+
+    /// The most LDS that a kernel can have on this GPU. LLVM's limit for a GPU that it doesn't know is the lowest.
+    pub fn lds_limit(&self) -> u64 {
+        gpu::by_name(&self.target.gpu).map_or(32 << 10, |gpu| gpu.full_mode.lds_addressable)
     }
 
     /// The results come in the order of the units.
@@ -270,17 +312,14 @@ impl Builder<'_> {
 
     fn start(&self, unit: &Unit, progress: &Progress) -> Result<Started, Failure> {
         progress.start_one();
-        if unit.linking.reason().is_none() {
-            return self.compile_closed(unit, progress);
+        let has_kernels = unit.roots.iter().any(|&(root, _)| self.graph.kind(root) == Kind::Kernel)
+            || !unit.recipe.structors.is_empty();
+        let may_be_unneeded =
+            !has_kernels && unit.recipe.symbols.iter().any(|symbol| symbol.role == Role::Hidden);
+        if unit.linking.is_open() || may_be_unneeded {
+            return Ok(Started::Waiting(self.optimise_and_wait(unit, progress)?));
         }
-        let open = self.optimise_open(unit, progress)?;
-        if matches!(unit.linking, Linking::Tentative(_)) && checks::is_self_contained(&open.entry.functions) {
-            let closed = self.compile_closed(unit, progress)?;
-            if checks::is_self_contained(closed.facts().1) {
-                return Ok(closed);
-            }
-        }
-        Ok(Started::Open(open))
+        self.compile_closed(unit, progress)
     }
 
     fn compile_closed(&self, unit: &Unit, progress: &Progress) -> Result<Started, Failure> {
@@ -295,21 +334,27 @@ impl Builder<'_> {
                 self.run(unit, Compile { source, optimiser, rereads_bitcode, as_assembly })
             })
         })?;
-        let Compiled { optimised_functions, generated: Generated { code, functions } } = answer;
+        let Compiled { optimised_functions, symbols, generated: Generated { code, functions } } = answer;
         let built = Built { code, is_open: false, functions, diagnostics, promises: Vec::new(), time };
-        Ok(Started::Closed { optimised_functions, built })
+        Ok(Started::Finished { optimised_functions, symbols, built })
     }
 
-    fn optimise_open(&self, unit: &Unit, progress: &Progress) -> Result<Waiting, Failure> {
-        let key = self.llvm.key("optimised", &(self.source_key(unit, true), self.optimiser(true)));
+    fn optimise_and_wait(&self, unit: &Unit, progress: &Progress) -> Result<Waiting, Failure> {
+        let is_open = unit.linking.is_open();
+        let key = self.llvm.key("optimised", &(self.source_key(unit, is_open), self.optimiser(is_open)));
         let mut bitcode = None;
         let (entry, time) = self.cached(&key, unit, progress, || {
-            let Done { answer, diagnostics } = self.optimise(unit, true)?;
+            let Done { answer, diagnostics } = self.optimise(unit, is_open)?;
             let bitcode_hash = *blake3::hash(&answer.bitcode).as_bytes();
             // Its code can be wanted again, under other promises.
             self.llvm.store.put(&self.llvm.key("bitcode", &bitcode_hash), &answer.bitcode);
             bitcode = Some(answer.bitcode);
-            Ok(OptimisedEntry { bitcode_hash, functions: answer.functions, diagnostics })
+            Ok(OptimisedEntry {
+                bitcode_hash,
+                functions: answer.functions,
+                symbols: answer.symbols,
+                diagnostics,
+            })
         })?;
         Ok(Waiting { entry, bitcode, time })
     }
@@ -320,7 +365,7 @@ impl Builder<'_> {
         }
         match self.llvm.store.get(&self.llvm.key("bitcode", &waiting.entry.bitcode_hash)) {
             Some(bitcode) => Ok(bitcode.into()),
-            None => Ok(self.optimise(unit, true)?.answer.bitcode.into()),
+            None => Ok(self.optimise(unit, unit.linking.is_open())?.answer.bitcode.into()),
         }
     }
 
@@ -329,18 +374,29 @@ impl Builder<'_> {
         unit: &Unit,
         waiting: &Waiting,
         promises: Vec<Promise>,
+        briefing: &Briefing,
         progress: &Progress,
     ) -> Result<Built, Failure> {
-        let machine = self.machine(true);
+        let machine = self.machine(unit.linking.is_open());
         let as_assembly = self.emits_assembly();
-        let key = self.llvm.key("code", &(waiting.entry.bitcode_hash, &machine, &promises, as_assembly));
+        let key =
+            self.llvm.key("code", &(waiting.entry.bitcode_hash, &machine, &promises, briefing, as_assembly));
         let (Done { answer, diagnostics }, time) = self.cached(&key, unit, progress, || {
             let bitcode = &self.optimised_bitcode(unit, waiting)?;
-            self.run(unit, Generate { bitcode, machine, promises: promises.clone(), as_assembly })
+            self.run(
+                unit,
+                Generate {
+                    bitcode,
+                    machine,
+                    promises: promises.clone(),
+                    briefing: briefing.clone(),
+                    as_assembly,
+                },
+            )
         })?;
         Ok(Built {
             code: answer.code,
-            is_open: true,
+            is_open: unit.linking.is_open(),
             functions: answer.functions,
             diagnostics: waiting.entry.diagnostics.clone() + &diagnostics,
             promises,

@@ -6,6 +6,7 @@
 pub use crate::analysis::facts::{Attributes, FunctionFacts, LdsField};
 use crate::bitcode::program::recipe::Recipe;
 use crate::bitcode::program::summary::ModuleSummary;
+use crate::bitcode::program::uses::{Briefing, SymbolUses};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Read, Write};
@@ -207,7 +208,7 @@ pub struct Optimiser {
     pub vectorises: bool,
 }
 
-/// The first step for an open unit, whose code has to wait for what other units promise.
+/// The first step for a unit whose code has to wait for what the others turn out to do.
 #[derive(Serialize, Deserialize)]
 pub struct Optimise<'a> {
     #[serde(borrow)]
@@ -220,15 +221,17 @@ pub struct Optimised {
     #[serde(with = "serde_bytes")]
     pub bitcode: Vec<u8>,
     pub functions: Vec<FunctionFacts>,
+    pub symbols: Vec<SymbolUses>,
 }
 
-/// The second step for an open unit.
+/// The second step for such a unit.
 #[derive(Serialize, Deserialize)]
 pub struct Generate<'a> {
     #[serde(with = "serde_bytes")]
     pub bitcode: &'a [u8],
     pub machine: Machine,
     pub promises: Vec<Promise>,
+    pub briefing: Briefing,
     pub as_assembly: bool,
 }
 
@@ -256,6 +259,7 @@ pub struct Compile<'a> {
 pub struct Compiled {
     /// As the optimiser left them.
     pub optimised_functions: Vec<FunctionFacts>,
+    pub symbols: Vec<SymbolUses>,
     pub generated: Generated,
 }
 

@@ -1,22 +1,27 @@
-//! Gathers roots into units, in a way that an edit doesn't upset.
+//! Gathers roots into units, in a way that an edit doesn't upset and that keeps clones cheap.
 //!
-//! Each root has a key: the hash of its file, and then that of its name. The roots of one kind are sorted
-//! into a binary trie by their keys, and a branch is split only while it is too heavy. Each leaf is a unit.
-//! So small files share a unit, a large file is cut up, and an edit can split or join only its own leaf.
+//! Each root has a key: the hash of its file, and then that of its name. The roots of one kind are sorted into a
+//! binary trie by their keys, and each leaf is a unit. A heavy branch is split, unless its halves would clone so
+//! much of the same code that the split adds much work. So small files share a unit, a large file is divided,
+//! kernels stay beside a large callee that they share, and an edit can split or join only its own leaf.
 
-use super::cuts::{Access, Cuts};
-use super::estimate::Estimates;
-use super::policy::{Cutting, Policy};
+use super::members::{self, Members, Mode};
+use super::policy::Cutting;
+use super::required::Roots;
+use super::survey::Survey;
 use super::unit::{Linking, Reason};
+use super::work::LONG_WORK;
 use crate::base::ids::{IdVec, ids};
-use crate::bitcode::program::graph::{Graph, NodeId, stable_hash};
+use crate::bitcode::program::graph::{NodeId, stable_hash};
 use crate::bitcode::program::summary::Kind;
+use std::collections::BTreeMap;
 
-/// LLVM emits this much data, or this many nodes of debug information, in the time of one instruction.
-const BYTES_PER_INSTRUCTION: u64 = 256;
-const DEBUG_NODES_PER_INSTRUCTION: u64 = 8;
-/// What a variable costs whatever its size. Each may also bring another file's text to the unit.
-const WORK_OF_ANY_VARIABLE: u64 = 8;
+/// A batch with less is never split. Each unit costs LLVM several milliseconds before it compiles anything.
+const LIGHT_BATCH: u64 = 2500;
+/// A split may add one part in this many to a batch's work.
+const SHARE_FOR_CLONES: u64 = 10;
+/// The same, for a batch that is twice a long wait.
+const SHARE_FOR_CLONES_WHEN_SLOW: u64 = 4;
 
 ids! {
     pub struct UnitId;
@@ -24,8 +29,9 @@ ids! {
 
 pub struct Batch {
     pub linking: Linking,
-    /// The definitions that are at home in it, each with its work.
-    pub roots: Vec<(NodeId, u64)>,
+    /// The definitions that are at home in it.
+    pub at_home: Vec<NodeId>,
+    pub members: Members,
     /// Whether it has the arrays of constructors and destructors. LLVM makes one kernel that calls each.
     pub has_structors: bool,
 }
@@ -36,149 +42,124 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub fn of_code(graph: &Graph, estimates: &Estimates, cuts: &Cuts, policy: &Policy) -> Self {
+    pub fn of_code(survey: &Survey, roots: &Roots) -> Self {
+        let graph = survey.graph;
         let mut batches = Self { units: IdVec::default(), home: IdVec::filled(graph.nodes.len(), None) };
-        let work = closure_work(graph, estimates, cuts);
-        let weighed =
-            |root: NodeId, linking| (root, work[root][usize::from(matches!(linking, Linking::Open(_)))]);
-        let roots_where = |is_wanted: &dyn Fn(NodeId, Linking) -> bool| -> Vec<_> {
-            cuts.roots()
-                .filter(|&(root, it)| is_wanted(root, it))
-                .map(|(root, it)| weighed(root, it))
-                .collect()
-        };
-
-        let structors: Vec<_> =
-            estimates.structors.iter().filter_map(|it| graph.nodes[it.function].referent.node()).collect();
-        let is_structor = |root| structors.iter().any(|&it| graph.base(it) == root);
-        let is_whole = policy.cutting == Cutting::Nowhere;
-        let are_structors_merged = cuts.roots().any(|(root, it)| it == Linking::Merged && is_structor(root));
-        if is_whole || !estimates.structors.is_empty() {
-            let roots = roots_where(&|root, it| {
-                is_whole || is_structor(root) || are_structors_merged && it == Linking::Merged
-            });
-            let shares_structors = graph.objects.have_structors || graph.is_partial;
-            let with_objects = estimates
-                .structors
-                .first()
-                .filter(|_| shares_structors)
-                .map(|it| Reason::UsesObject(it.function));
-            let reason = roots.iter().find_map(|(root, _)| cuts.linking[*root]?.reason()).or(with_objects);
-            let unit = batches.add(reason.map_or(Linking::Merged, Linking::Open), roots);
-            batches.units[unit].has_structors = true;
+        if survey.policy.cutting == Cutting::Nowhere || !survey.live.structors.is_empty() {
+            batches.add_structors(survey, roots);
         }
 
-        let mut by_linking = [Vec::new(), Vec::new(), Vec::new()];
-        for (root, linking) in cuts.roots() {
-            match linking {
-                _ if batches.home[root].is_some() || cuts.host[root].is_some() => {}
-                Linking::Closed => by_linking[0].push(weighed(root, linking)),
-                Linking::Open(_) => by_linking[1].push(weighed(root, linking)),
-                Linking::Merged => by_linking[2].push(weighed(root, linking)),
-                // Alone, it can be closed whatever becomes of other kernels.
-                Linking::Tentative(_) => _ = batches.add(linking, vec![weighed(root, linking)]),
+        let mut merged = Vec::new();
+        let mut by_kind = BTreeMap::<_, Vec<_>>::new();
+        for (root, linking) in roots.all() {
+            let mode = Mode::of_root(roots, root);
+            let is_open_kernel = mode.is_open && graph.kind(root) == Kind::Kernel;
+            if batches.home[root].is_some() {
+                continue;
+            } else if linking == Linking::Merged {
+                merged.push(root);
+            } else if is_open_kernel && survey.closures[root].has_lds {
+                // Alone, it can have its own copy of each LDS variable that it doesn't share with a function.
+                batches.add_code(survey, roots, linking, mode, vec![root]);
+            } else {
+                by_kind.entry((mode, is_open_kernel)).or_default().push(root);
             }
         }
-        let [closed, open, merged] = by_linking;
-        for roots in [closed, open] {
-            for leaf in leaves(graph, roots, policy) {
-                batches.add(cuts.linking[leaf[0].0].expect("it is a root"), leaf);
+        for ((mode, _), alike) in by_kind {
+            for leaf in leaves(survey, alike, |part| members::work(survey, roots, mode, part)) {
+                let linking = roots.linking[leaf[0]].expect("it is a root");
+                batches.add_code(survey, roots, linking, mode, leaf);
             }
         }
         if !merged.is_empty() {
-            batches.add(Linking::Merged, merged);
-        }
-        for (root, linking) in cuts.roots() {
-            if let Some(unit) = cuts.host[root].and_then(|it| batches.home[it]) {
-                batches.settle(unit, weighed(root, linking));
-            }
-        }
-        // With no other unit to share code with, one has no reason to be open.
-        let mut open: Vec<_> = batches.units.iter_mut().filter(|it| it.linking.reason().is_some()).collect();
-        if let [only] = &mut open[..]
-            && !cuts.must_be_open
-            && policy.cutting != Cutting::Everywhere
-        {
-            only.linking = Linking::Merged;
+            batches.add_code(survey, roots, Linking::Merged, Mode::CLOSED, merged);
         }
         batches
     }
 
-    /// Gives homes to variables that are exported, or that several units use.
-    pub fn add_data(&mut self, graph: &Graph, variables: Vec<NodeId>, policy: &Policy) {
-        let weighed = |node: NodeId| {
-            let per_instruction = if graph.kind(node) == Kind::DebugInfo {
-                DEBUG_NODES_PER_INSTRUCTION
-            } else {
-                BYTES_PER_INSTRUCTION
-            };
-            (node, WORK_OF_ANY_VARIABLE + graph.body(node).size / per_instruction)
-        };
-        // What is in a section of the user's keeps the order of the link.
-        let (in_sections, others): (Vec<_>, Vec<_>) = variables
-            .into_iter()
-            .map(weighed)
-            .partition(|(node, _)| graph.nodes[*node].symbol.section.is_some());
-        for leaf in leaves(graph, others, policy).into_iter().chain([in_sections]).filter(|it| !it.is_empty())
-        {
-            self.add(Linking::Closed, leaf);
-        }
-    }
-
-    pub fn settle(&mut self, unit: UnitId, root: (NodeId, u64)) {
-        self.home[root.0] = Some(unit);
-        self.units[unit].roots.push(root);
-    }
-
-    fn add(&mut self, linking: Linking, roots: Vec<(NodeId, u64)>) -> UnitId {
-        let unit = self.units.push(Batch { linking, roots: Vec::new(), has_structors: false });
-        roots.into_iter().for_each(|root| self.settle(unit, root));
-        unit
-    }
-}
-
-/// By function: its work with all that it brings along, in a closed unit and in an open one. A callee
-/// counts once for each path to it, which only makes batches smaller.
-fn closure_work(graph: &Graph, estimates: &Estimates, cuts: &Cuts) -> IdVec<NodeId, [u64; 2]> {
-    let mut work = IdVec::filled(graph.nodes.len(), [0u64; 2]);
-    for &function in estimates.components.members.iter().flat_map(|(_, members)| members) {
-        for (position, linking) in
-            [Linking::Closed, Linking::Open(Reason::Waits(function))].into_iter().enumerate()
-        {
-            let mut sum = estimates.cost(function);
-            for (call, callee) in graph.used_nodes(function).filter(|(it, _)| it.reference.calls != 0) {
-                if cuts.access(linking, function, call, callee) == Access::Clone {
-                    // The function's own work has that of the callees which are inlined into it.
-                    let counted = if estimates.nodes[callee].is_inlined { estimates.cost(callee) } else { 0 };
-                    sum = sum.saturating_add(work[callee][position].saturating_sub(counted));
-                }
+    /// Adds the unit of the constructors and destructors, with all the roots that cannot be apart from them.
+    fn add_structors(&mut self, survey: &Survey, roots: &Roots) {
+        let graph = survey.graph;
+        let mut together: Vec<_> = survey.live.structor_functions(graph).collect();
+        let has_merged = together.iter().any(|&function| roots.linking[function] == Some(Linking::Merged));
+        for (root, linking) in roots.all() {
+            if survey.policy.cutting == Cutting::Nowhere || has_merged && linking == Linking::Merged {
+                together.push(root);
             }
-            work[function][position] = sum.min(estimates.total_work.max(estimates.cost(function)));
         }
+        together.sort_unstable();
+        together.dedup();
+
+        let mut reason = together.iter().find_map(|&root| roots.linking[root]?.reason());
+        if graph.objects.have_structors || graph.is_partial {
+            reason = reason.or(survey.live.structors.first().map(|entry| Reason::UsesObject(entry.function)));
+        }
+        let mode = Mode { is_open: reason.is_some(), ..Mode::CLOSED };
+        let unit =
+            self.add_code(survey, roots, reason.map_or(Linking::Merged, Linking::Open), mode, together);
+        self.units[unit].has_structors = true;
     }
-    work
+
+    fn add_code(
+        &mut self,
+        survey: &Survey,
+        roots: &Roots,
+        linking: Linking,
+        mode: Mode,
+        at_home: Vec<NodeId>,
+    ) -> UnitId {
+        let members = members::collect(survey, roots, mode, &at_home);
+        self.add(linking, at_home, members)
+    }
+
+    pub fn add(&mut self, linking: Linking, at_home: Vec<NodeId>, members: Members) -> UnitId {
+        for &node in &at_home {
+            self.home[node] = Some(self.units.next_id());
+        }
+        self.units.push(Batch { linking, at_home, members, has_structors: false })
+    }
+
+    pub fn give_home(&mut self, node: NodeId, unit: UnitId) {
+        self.home[node] = Some(unit);
+        self.units[unit].members.remove(&node);
+        self.units[unit].at_home.push(node);
+    }
 }
 
-/// The roots of each leaf of the trie.
-fn leaves(graph: &Graph, roots: Vec<(NodeId, u64)>, policy: &Policy) -> Vec<Vec<(NodeId, u64)>> {
+/// The definitions in each leaf of the trie. `work_of` gives the work of a unit with some of them.
+pub fn leaves(
+    survey: &Survey,
+    mut nodes: Vec<NodeId>,
+    work_of: impl Fn(&[NodeId]) -> u64,
+) -> Vec<Vec<NodeId>> {
+    let graph = survey.graph;
     let key = |node: NodeId| {
         u128::from(graph.tag(graph.nodes[node].module)) << 64
             | u128::from(stable_hash(&[&graph.portable_name(node)]))
     };
-    let mut keyed: Vec<_> = roots.into_iter().map(|root| (key(root.0), root)).collect();
-    keyed.sort_unstable();
-    let (mut leaves, mut branches) = (Vec::new(), vec![&keyed[..]]);
-    while let Some(branch) = branches.pop() {
-        let (Some((lowest, _)), Some((highest, _))) = (branch.first(), branch.last()) else { continue };
-        if lowest == highest
-            || branch.iter().map(|(_, (_, work))| work).sum::<u64>() <= policy.most_work_in_batch()
-        {
-            leaves.push(branch.iter().map(|(_, root)| *root).collect());
-            continue;
+    nodes.sort_by_cached_key(|&node| (key(node), node));
+    if survey.policy.cutting == Cutting::Everywhere {
+        return nodes.chunk_by(|&first, &second| key(first) == key(second)).map(<[_]>::to_vec).collect();
+    }
+
+    let mut leaves = Vec::new();
+    let mut branches = vec![(&nodes[..], work_of(&nodes))];
+    while let Some((branch, work)) = branches.pop() {
+        let (Some(&first), Some(&last)) = (branch.first(), branch.last()) else { continue };
+        let differing_bits = key(first) ^ key(last);
+        if differing_bits != 0 && work > LIGHT_BATCH {
+            let first_difference = 1 << differing_bits.ilog2();
+            let (zeros, ones) =
+                branch.split_at(branch.partition_point(|&node| key(node) & first_difference == 0));
+            let halves = [(ones, work_of(ones)), (zeros, work_of(zeros))];
+            let added = (halves[0].1 + halves[1].1).saturating_sub(work);
+            let share = if work > 2 * LONG_WORK { SHARE_FOR_CLONES_WHEN_SLOW } else { SHARE_FOR_CLONES };
+            if added <= work / share {
+                branches.extend(halves);
+                continue;
+            }
         }
-        let first_difference = 1 << (lowest ^ highest).ilog2();
-        let (zeros, ones) = branch.split_at(branch.partition_point(|(key, _)| key & first_difference == 0));
-        branches.extend([ones, zeros]);
+        leaves.push(branch.to_vec());
     }
     leaves
 }

@@ -1,6 +1,6 @@
 //! Units in words: their names for messages, and the whole plan for `--save-temps`.
 
-use super::estimate::is_code;
+use super::live::is_code;
 use super::unit::{Linking, Reason, Unit};
 use crate::base::options::Options;
 use crate::base::text::printable;
@@ -56,13 +56,15 @@ impl Reason {
             Self::IsCalled(node) => format!("other units call '{}'", name(node)),
             Self::IsCalledByObject(node) => format!("an object can call '{}'", name(node)),
             Self::IsPointedTo(node) => format!("'{}' can be called through a pointer", name(node)),
-            Self::Calls(node) => format!("it calls '{}', which is in another unit", name(node)),
+            Self::Calls(node) => format!("it calls '{}', which may not be imported", name(node)),
             Self::CallsByPointer(node) => format!("'{}' calls through a pointer", name(node)),
             Self::UsesObject(node) => format!("it shares '{}' with an object", name(node)),
             Self::UsesDynamicLds(node) => {
                 format!("this LLVM may not find the dynamic LDS of '{}'", name(node))
             }
-            Self::Waits(node) => format!("the noinline callees of '{}' are much work", name(node)),
+            Self::LargeCallees(node) => {
+                format!("'{}' calls large functions that take seconds to compile", name(node))
+            }
         }
     }
 }
@@ -72,14 +74,8 @@ pub fn dump(graph: &Graph, units: &[Unit], options: &Options) -> String {
     for (number, unit) in units.iter().enumerate() {
         lines.push(format!("unit {number}: {}", unit.label(graph, options)));
         lines.push(match unit.linking {
-            Linking::Closed | Linking::Merged => "  closed".into(),
+            Linking::Closed | Linking::Merged | Linking::Trial => "  closed".into(),
             Linking::Open(reason) => format!("  open, because {}", reason.describe(graph, options)),
-            Linking::Tentative(reason) => {
-                format!(
-                    "  open unless the optimiser removes the call, because {}",
-                    reason.describe(graph, options)
-                )
-            }
         });
         lines.push(format!("  about {} instructions", unit.work));
         for (entry, symbol) in unit.entries.iter().zip(&unit.recipe.symbols) {

@@ -11,7 +11,8 @@ use std::collections::BTreeSet;
 const SMALL: u64 = 10;
 const HUGE: u64 = 50_000;
 
-/// `uses` names symbols. One that starts with `&` has its address taken, and `*` is a call through a pointer.
+/// `uses` names symbols. One that starts with `&` has its address taken, one that ends in `(1)` is
+/// called with a constant, and `*` is a call through a pointer.
 #[derive(Clone)]
 struct Definition {
     file: usize,
@@ -35,16 +36,33 @@ fn define(file: usize, name: &str, kind: Kind, size: u64, uses: &str) -> Definit
     }
 }
 
+fn name_in(used: &str) -> &str {
+    used.trim_start_matches('&').trim_end_matches("(1)")
+}
+
+fn noinline(file: usize, name: &str, size: u64, uses: &str) -> Definition {
+    Definition { inlining: Inlining::Never, ..define(file, name, Kind::Function, size, uses) }
+}
+
 /// Every module declares every name.
 fn modules(definitions: &[Definition]) -> Vec<Module> {
-    let used =
-        definitions.iter().flat_map(|it| it.uses.split_whitespace()).map(|it| it.trim_start_matches('&'));
+    let used = definitions.iter().flat_map(|it| it.uses.split_whitespace()).map(name_in);
     let names: BTreeSet<_> =
         definitions.iter().map(|it| it.name.as_str()).chain(used).filter(|it| *it != "*").collect();
     let reference = |used: &str| {
-        let (name, takes_address) = (used.trim_start_matches('&'), used.starts_with('&'));
+        let (name, takes_address) = (name_in(used), used.starts_with('&'));
         let symbol = names.iter().position(|it| *it == name)? as u32;
-        Some(Reference { symbol, calls: (!takes_address).into(), takes_address, ..Reference::default() })
+        let passes_constant = used.ends_with("(1)");
+        let known_arguments = passes_constant.into();
+        let calls = (!takes_address).into();
+        Some(Reference {
+            symbol,
+            calls,
+            takes_address,
+            known_arguments,
+            passes_constant,
+            ..Reference::default()
+        })
     };
     let module = |file: usize| {
         let symbol = |name: &&str| {
@@ -104,14 +122,17 @@ fn resolved(modules: &[Module]) -> Graph<'_> {
     graph
 }
 
+/// Every trial fails, since nothing here is optimised.
 fn plan(graph: &Graph, cutting: Cutting, imports: bool) -> Vec<Unit> {
     make(
         graph,
         &Policy {
             cutting,
             is_never_imported: graph.modules.iter().map(|_| !imports).collect(),
-            inlines_all: false,
             mislays_lds: false,
+            relocates_barriers: true,
+            failed_trials: graph.nodes.ids().collect(),
+            better_closed: Default::default(),
         },
     )
 }
@@ -158,13 +179,68 @@ fn a_small_callee_is_cloned_and_a_huge_one_is_shared() {
 }
 
 #[test]
+fn a_kernel_is_opened_only_for_a_long_wait() {
+    check(&with_two_kernels("f", &[noinline(2, "f", 5000, "")]), &["closed: a@0 f@2", "closed: b@1 f@2"]);
+    let callees = [noinline(2, "f", 10 * HUGE, "small"), noinline(2, "small", SMALL, "")];
+    check(
+        &with_two_kernels("f small", &callees),
+        &["open: a@0 small@2", "open: b@1 small@2", "open: f@2 small@2"],
+    );
+}
+
+#[test]
+fn kernels_stay_together_beside_a_callee_that_would_be_costly_to_clone() {
+    let kernel = |file, name| define(file, name, Kind::Kernel, 2000, "f");
+    check(&[kernel(0, "a"), kernel(1, "b"), noinline(2, "f", 5000, "")], &["closed: a@0 b@1 f@2"]);
+    check(
+        &[kernel(0, "a"), kernel(1, "b"), noinline(2, "f", SMALL, "")],
+        &["closed: a@0 f@2", "closed: b@1 f@2"],
+    );
+}
+
+#[test]
+fn a_callee_that_always_gets_a_constant_stays_with_its_callers() {
+    let kernel = |file, name, uses| define(file, name, Kind::Kernel, 10 * HUGE, uses);
+    let callee = noinline(2, "f", HUGE, "");
+    check(
+        &[kernel(0, "a", "f(1)"), kernel(1, "b", "f(1)"), callee.clone()],
+        &["closed: a@0 f@2", "closed: b@1 f@2"],
+    );
+    check(&[kernel(0, "a", "f(1)"), kernel(1, "b", "f"), callee], &["open: a@0", "open: b@1", "open: f@2"]);
+}
+
+#[test]
+fn a_kernel_that_would_share_dynamic_lds_with_a_larger_one_stays_closed() {
+    let program = [
+        define(0, "a", Kind::Kernel, 2 * HUGE, "f &tile"),
+        define(1, "b", Kind::Kernel, HUGE, "f"),
+        noinline(2, "f", HUGE, "&pool"),
+        define(2, "pool", Kind::Lds, 0, ""),
+        define(0, "tile", Kind::Lds, 48_000, ""),
+    ];
+    check(&program, &["open: a@0 tile@0", "closed: b@1 f@2 pool@2", "open: f@2 pool@2"]);
+}
+
+#[test]
+fn a_large_table_of_functions_is_cut_off_from_its_kernels() {
+    let program = [
+        define(0, "a", Kind::Kernel, SMALL, "* &table"),
+        define(1, "table", Kind::Variable, 16, "&f &g"),
+        define(1, "f", Kind::Function, HUGE, ""),
+        define(1, "g", Kind::Function, HUGE, ""),
+    ];
+    check(&program, &["open: a@0 table@1", "open: f@1", "open: g@1"]);
+}
+
+#[test]
 fn small_kernels_share_a_unit_and_their_pointers_keep_it_closed() {
     let program = [
         define(0, "a", Kind::Kernel, SMALL, "*"),
-        define(1, "b", Kind::Kernel, SMALL, "*  &f"),
+        define(1, "b", Kind::Kernel, SMALL, "* &v"),
+        define(1, "v", Kind::Variable, SMALL, "&f"),
         define(2, "f", Kind::Function, SMALL, ""),
     ];
-    check(&program, &["closed: a@0 b@1 f@2"]);
+    check(&program, &["closed: a@0 b@1 f@2 v@1"]);
 }
 
 #[test]
@@ -295,7 +371,7 @@ fn units_hold_what_is_live_and_closed_ones_hold_all_that_they_can_run() {
         let taken: BTreeSet<_> = uses.map(|(_, it)| it).filter(|&it| graph.is_function(it)).collect();
 
         for (cutting, imports) in [
-            (Cutting::IntoClosedUnits, true),
+            (Cutting::WhereRequired, true),
             (Cutting::WhereItPays, true),
             (Cutting::WhereItPays, false),
             (Cutting::Everywhere, true),
@@ -319,7 +395,7 @@ fn units_hold_what_is_live_and_closed_ones_hold_all_that_they_can_run() {
             }
             for unit in &units {
                 let is_closed = matches!(unit.linking, Linking::Closed | Linking::Merged);
-                assert!(is_closed || cutting != Cutting::IntoClosedUnits, "seed {seed}");
+                assert!(is_closed || cutting != Cutting::WhereRequired, "seed {seed}");
                 *(if is_closed { &mut closed } else { &mut open }) += 1;
                 let follows =
                     |reference: Reference, node| reference.calls != 0 || graph.kind(node) == Kind::Lds;

@@ -9,6 +9,8 @@ pub struct Unit {
     /// Its object takes the place of this module.
     pub position: ModuleId,
     pub linking: Linking,
+    /// Why each root is open, if it is.
+    pub reasons: Vec<(NodeId, Reason)>,
     pub recipe: Recipe,
     /// Where each of the recipe's symbols comes from.
     pub entries: Vec<Entry>,
@@ -36,10 +38,10 @@ pub struct Binding {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Linking {
     Closed,
-    /// Closed, because all that would have been open is in it.
+    /// Closed, with roots that cannot be apart, such as all that call through pointers and all that they can reach.
     Merged,
-    /// Closed if the optimiser removes all calls that could leave it, and otherwise open.
-    Tentative(Reason),
+    /// Closed, if the optimiser leaves its kernels self-contained. Otherwise the plan has to be made again.
+    Trial,
     Open(Reason),
 }
 
@@ -52,7 +54,7 @@ pub enum Reason {
     IsCalledByObject(NodeId),
     /// Another unit or an object may call this function of it through a pointer.
     IsPointedTo(NodeId),
-    /// It calls this function of another unit.
+    /// It calls this function, of which it may not have a clone.
     Calls(NodeId),
     /// This function of it calls through a pointer.
     CallsByPointer(NodeId),
@@ -60,21 +62,25 @@ pub enum Reason {
     UsesObject(NodeId),
     /// This function of it uses dynamic LDS, which this LLVM may not find.
     UsesDynamicLds(NodeId),
-    /// This kernel's `noinline` callees are a wait.
-    Waits(NodeId),
+    /// This root calls large functions that cannot be inlined, and that take seconds to compile.
+    LargeCallees(NodeId),
 }
 
 impl Linking {
     pub fn reason(self) -> Option<Reason> {
         match self {
-            Self::Closed | Self::Merged => None,
-            Self::Tentative(reason) | Self::Open(reason) => Some(reason),
+            Self::Closed | Self::Merged | Self::Trial => None,
+            Self::Open(reason) => Some(reason),
         }
+    }
+
+    pub fn is_open(self) -> bool {
+        self.reason().is_some()
     }
 }
 
 impl Unit {
     pub fn definitions(&self) -> impl Iterator<Item = NodeId> + '_ {
-        self.entries.iter().filter(|it| it.bindings.is_some()).map(|it| it.node)
+        self.entries.iter().filter(|entry| entry.bindings.is_some()).map(|entry| entry.node)
     }
 }

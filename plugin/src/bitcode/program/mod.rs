@@ -8,3 +8,4 @@ pub mod resolve;
 pub mod stub;
 pub mod summary;
 pub mod target;
+pub mod uses;

@@ -135,10 +135,12 @@ pub struct Body {
     /// It uses something that only the compiler of a closed unit knows.
     pub closed_only: Option<ClosedOnly>,
     pub inlining: Inlining,
-    /// The parameters that decide some branch by themselves, as bits. The last bit stands for the rest.
-    pub branch_parameters: u64,
-    /// The instructions that no constant argument can make unreachable.
-    pub unconditional_size: u64,
+    /// LTO would rewrite its signature, or fold its result into its callers.
+    pub changes_its_callers: bool,
+    /// It copies from memory straight into LDS, as `global_load_lds` does.
+    pub copies_to_lds: bool,
+    /// Those of its target features that not every GPU has, as bits.
+    pub instruction_sets: u32,
     /// The bytes of its local variables.
     pub local_bytes: u64,
     pub bounds: Bounds,
@@ -151,12 +153,13 @@ pub struct Reference {
     pub calls: u32,
     /// Whether there is any other use.
     pub takes_address: bool,
-    /// The arguments that are constants in some call, or could become so, as bits.
-    pub constant_arguments: u64,
-    /// Whether some call could pass the address of a local variable, which makes LLVM keener to inline it.
-    pub passes_local: bool,
-    /// Whether it is an array that is indexed by something known only at run time.
-    pub is_indexed: bool,
+    /// As bits, of which the last stands for all the rest: the arguments that in every call are constants, addresses
+    /// of local variables, or computed from those and the caller's parameters.
+    pub known_arguments: u64,
+    /// The arguments that depend on the caller's parameters in that way, in some call.
+    pub forwarded_arguments: u64,
+    /// Whether some call has a known argument that depends on no parameter.
+    pub passes_constant: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -201,6 +204,12 @@ pub struct Structor {
 impl Default for Bounds {
     fn default() -> Self {
         Self { workgroup_size: crate::gpu::occupancy::MAX_WORKGROUP_SIZE, waves_per_eu: 1 }
+    }
+}
+
+impl Inlining {
+    pub fn is_forbidden(self) -> bool {
+        matches!(self, Self::Never | Self::Unoptimised)
     }
 }
 

@@ -1,14 +1,13 @@
 //! Optimises a unit, and generates its code.
 
-use super::ffi::{Function, Module, Outcome, TargetMachine, linkage};
+use super::ffi::{Function, Module, Outcome, TargetMachine};
 use super::printed::Printed;
 use super::switches::{Step, Switches};
-use super::{assemble, closed, facts, lds_blocks, link, retrofit};
+use super::{assemble, briefing, closed, facts, lds_blocks, link, open_lds, retrofit, uses};
 use crate::bitcode::llvm::protocol::{
     Assemble, Assembled, Attributes, Compile, Compiled, FunctionFacts, Generate, Generated, Machine,
     ObjectLinking, Optimise, Optimised, Optimiser, Promise, Source,
 };
-use crate::bitcode::program::summary::Visibility;
 use hashbrown::HashMap;
 
 /// Every LLVM that we support knows it.
@@ -40,27 +39,31 @@ impl Compiler {
         let (mut module, target) = self.load_and_optimise(&request.source, &request.optimiser)?;
         let bitcode = module.to_bitcode();
         let mut functions = facts::describe(&module);
+        let symbols = uses::describe(&module);
         let is_open = machine.object_linking != ObjectLinking::Off;
         if is_open && machine.backend_level != 0 && module.functions().any(is_callable) {
             infer_own_needs(&mut module, &target, machine)?;
             note_attributes(&module, &mut functions);
         }
-        Ok(Optimised { bitcode, functions })
+        Ok(Optimised { bitcode, functions, symbols })
     }
 
     pub fn generate(&mut self, request: Generate) -> Outcome<Generated> {
-        let module = Module::read(request.bitcode)?;
+        let mut module = Module::read(request.bitcode)?;
+        let target = self.target(&module, &request.machine, Step::Generate)?;
+        briefing::apply(&mut module, &target, &request.briefing)?;
         self.generate_from(module, &request.machine, &request.promises, request.as_assembly)
     }
 
     pub fn compile(&mut self, request: Compile) -> Outcome<Compiled> {
         let (mut module, _) = self.load_and_optimise(&request.source, &request.optimiser)?;
         let optimised_functions = facts::describe(&module);
+        let symbols = uses::describe(&module);
         if request.rereads_bitcode {
             module = reread(module)?;
         }
         let generated = self.generate_from(module, &request.optimiser.machine, &[], request.as_assembly)?;
-        Ok(Compiled { optimised_functions, generated })
+        Ok(Compiled { optimised_functions, symbols, generated })
     }
 
     fn load_and_optimise(
@@ -104,11 +107,7 @@ impl Compiler {
         machine: &Machine,
         as_assembly: bool,
     ) -> Outcome<Generated> {
-        // The optimiser has had the LDS that no other unit uses to itself, and may have split it up.
-        for variable in module.variables().filter(|variable| variable.is_lds() && variable.is_local()) {
-            variable.set_linkage(linkage::EXTERNAL);
-            variable.set_visibility(Visibility::Hidden);
-        }
+        open_lds::prepare(module, target, machine.backend_level != 0)?;
         if machine.backend_level != 0 {
             target.run_passes(module, ATTRIBUTOR, false)?;
         }

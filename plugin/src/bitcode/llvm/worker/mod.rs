@@ -7,6 +7,7 @@
 #![deny(unsafe_code)]
 
 mod assemble;
+mod briefing;
 mod closed;
 mod compile;
 mod facts;
@@ -14,12 +15,14 @@ mod ffi;
 mod frames;
 mod lds_blocks;
 mod link;
+mod open_lds;
 mod printed;
 mod probe;
 mod registers;
 mod retrofit;
 mod summarise;
 mod switches;
+mod uses;
 mod walk;
 
 pub use ffi::process::is_in_executable;

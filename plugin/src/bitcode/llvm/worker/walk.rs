@@ -1,15 +1,47 @@
 //! Summarises one definition, in one walk over its instructions or its initialiser.
 //!
-//! The planner has to know which calls LLVM might inline, and the inliner folds constant arguments before
-//! it counts a callee. So the walk follows which values are *foldable*: computed from constants and
-//! parameters alone. A branch on such a value may vanish, and with it most of the function.
+//! The planner keeps a callee with its callers if LTO would fit it to their arguments. So the walk follows which
+//! values are *known*: constants, addresses of local variables, and what is computed from those and from
+//! parameters alone. Whether a parameter is known depends on the callers, which only the planner sees.
 
-use super::ffi::{Function, Instruction, Module, Value};
+use super::ffi::{Call, Function, Instruction, Module, Value};
 use crate::bitcode::program::summary::{Body, Bounds, ClosedOnly, Inlining, Reference, SymbolIndex};
 use hashbrown::{HashMap, HashSet};
 
 pub const WORKGROUP_SIZE: &str = "amdgpu-flat-work-group-size";
 pub const WAVES_PER_EU: &str = "amdgpu-waves-per-eu";
+/// `AMDGPURemoveIncompatibleFunctions` removes a function that asks for one of these on a GPU without it.
+const INSTRUCTION_SETS: [&str; 20] = [
+    "+16-bit-insts",
+    "+dot1-insts",
+    "+dot2-insts",
+    "+dot3-insts",
+    "+dot4-insts",
+    "+dot5-insts",
+    "+dot6-insts",
+    "+dot7-insts",
+    "+dot8-insts",
+    "+dpp",
+    "+extended-image-insts",
+    "+gfx8-insts",
+    "+gfx9-insts",
+    "+gfx10-insts",
+    "+gfx11-insts",
+    "+gfx12-insts",
+    "+gws",
+    "+s-memrealtime",
+    "+s-memtime-inst",
+    "+wavefrontsize32",
+];
+/// The address spaces of the buffer pointers that the code generator rewrites in all of a module's signatures.
+const FAT_POINTER_SPACES: [u32; 2] = [7, 9];
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Known {
+    Always,
+    /// It is computed from the function's parameters.
+    IfForwarded,
+}
 
 pub struct Walk<'a, 'module> {
     module: &'module Module,
@@ -20,14 +52,15 @@ pub struct Walk<'a, 'module> {
     /// Where each symbol is in `body.references`.
     positions: HashMap<SymbolIndex, usize>,
     seen_constants: HashSet<Value<'module>>,
-    /// The foldable parameters and instructions, each with the parameters that it depends on, as bits.
-    foldable: HashMap<Value<'module>, u64>,
-    /// The pointers that may point to a local variable, of this function or of a caller.
-    local_pointers: HashSet<Value<'module>>,
+    /// The parameters and instructions that are known.
+    known: HashMap<Value<'module>, Known>,
 }
 
-fn bit(position: usize) -> u64 {
-    1 << position.min(63)
+/// Whether an intrinsic copies from memory straight into LDS, such as `llvm.amdgcn.global.load.lds`.
+pub fn copies_to_lds(intrinsic: &[u8]) -> bool {
+    let Some(name) = intrinsic.strip_prefix(b"llvm.amdgcn.") else { return false };
+    let has_word = |word: &[u8]| name.split(|&byte| byte == b'.').any(|part| part == word);
+    has_word(b"load") && has_word(b"lds")
 }
 
 impl<'a, 'module> Walk<'a, 'module> {
@@ -36,114 +69,102 @@ impl<'a, 'module> Walk<'a, 'module> {
         indexes: &'a HashMap<Value<'module>, SymbolIndex>,
         assembly: &'a mut HashSet<Value<'module>>,
     ) -> Self {
-        let (body, positions, seen_constants, foldable, local_pointers) = Default::default();
-        Self { module, indexes, assembly, body, positions, seen_constants, foldable, local_pointers }
+        Self {
+            module,
+            indexes,
+            assembly,
+            body: Body::default(),
+            positions: HashMap::new(),
+            seen_constants: HashSet::new(),
+            known: HashMap::new(),
+        }
     }
 
     pub fn function(&mut self, function: Function<'module>) {
         if !function.is_kernel() {
-            self.foldable.extend(function.parameters().enumerate().map(|(position, it)| (it, bit(position))));
-            self.local_pointers.extend(function.parameters().filter(|it| it.is_pointer()));
+            self.known.extend(function.parameters().map(|parameter| (parameter, Known::IfForwarded)));
         }
-        // By block: its size, and its successors unless a foldable value chooses among them.
-        let mut blocks = HashMap::new();
-        for block in function.blocks() {
-            let (size_before, mut last) = (self.body.size, None);
-            for instruction in block.instructions() {
-                self.instruction(instruction);
-                last = Some(instruction.value());
-            }
-            let (mut successors, conditions): (Vec<_>, Vec<_>) =
-                last.into_iter().flat_map(Value::operands).partition(|it| it.is_block());
-            if successors.len() > 1
-                && let Some(parameters) = conditions.first().and_then(|&it| self.parameters_behind(it))
-            {
-                self.body.branch_parameters |= parameters;
-                successors.clear();
-            }
-            blocks.insert(block.value(), (self.body.size - size_before, successors));
+        for instruction in function.instructions() {
+            self.instruction(instruction);
         }
-        let mut pending: Vec<_> = function.blocks().take(1).map(|block| block.value()).collect();
-        while let Some(block) = pending.pop() {
-            let (size, successors) = blocks.remove(&block).unwrap_or_default();
-            self.body.unconditional_size += size;
-            pending.extend(successors);
+        if let Some(personality) = function.personality() {
+            self.constant(personality);
         }
-        function.personality().into_iter().for_each(|it| self.constant(it));
+        self.body.changes_its_callers = changes_its_callers(function);
         self.attributes(function);
     }
 
-    /// `None` unless the value is foldable.
-    fn parameters_behind(&self, value: Value<'module>) -> Option<u64> {
+    fn known(&self, value: Value<'module>) -> Option<Known> {
         if value.is_instruction() || value.is_argument() {
-            self.foldable.get(&value).copied()
+            self.known.get(&value).copied()
         } else {
-            Some(0)
+            Some(Known::Always)
         }
     }
 
+    /// Of a value that is computed from these.
+    fn all_known(&self, operands: impl Iterator<Item = Value<'module>>) -> Option<Known> {
+        let mut all = None;
+        for operand in operands {
+            all = all.max(Some(self.known(operand)?));
+        }
+        all
+    }
+
     fn instruction(&mut self, instruction: Instruction<'module>) {
-        let callee = instruction.as_call().map(|call| call.callee());
-        let mut operands: Vec<_> = instruction.operands().collect();
-        let mut may_fold = !instruction.is_load() && !instruction.is_alloca();
-        if let Some(callee) = callee {
-            operands.pop();
-            let name = if self.indexes.contains_key(&callee) || !callee.is_function() {
-                Vec::new()
-            } else {
-                callee.name()
-            };
+        let known = if let Some(call) = instruction.as_call() {
+            let callee = call.callee();
+            let is_intrinsic = callee.is_function() && !self.indexes.contains_key(&callee);
+            let intrinsic = if is_intrinsic { callee.name() } else { Vec::new() };
             // These generate no code.
-            if name.starts_with(b"llvm.dbg.") || name.starts_with(b"llvm.lifetime.") {
+            if intrinsic.starts_with(b"llvm.dbg.") || intrinsic.starts_with(b"llvm.lifetime.") {
                 return;
             }
-            if name == b"llvm.amdgcn.groupstaticsize" {
+            if intrinsic == b"llvm.amdgcn.groupstaticsize" {
                 self.body.closed_only = Some(ClosedOnly::LdsSize);
             }
-            may_fold = !name.is_empty() && !operands.is_empty();
-            if name.is_empty() {
-                self.call(callee, &operands);
+            self.body.copies_to_lds |= copies_to_lds(&intrinsic);
+            if !is_intrinsic {
+                self.call(call);
             }
-        }
+            call.arguments().for_each(|argument| self.constant(argument));
+            self.all_known(call.arguments()).filter(|_| is_intrinsic)
+        } else {
+            instruction.operands().for_each(|operand| self.constant(operand));
+            self.all_known(instruction.operands()).filter(|_| !instruction.is_load())
+        };
         self.body.size += 1;
-        operands.iter().for_each(|&operand| self.constant(operand));
-
-        let mut parameters = operands.iter().map(|&it| self.parameters_behind(it));
-        if may_fold && let Some(all) = parameters.try_fold(0, |all, more| Some(all | more?)) {
-            self.foldable.insert(instruction.value(), all);
+        if let Some(known) = known {
+            self.known.insert(instruction.value(), known);
         }
         if let Some(alloca) = instruction.as_alloca() {
             let bytes =
                 self.module.size_of_type(alloca.allocated_type()).saturating_mul(alloca.count().unwrap_or(0));
             self.body.local_bytes = self.body.local_bytes.saturating_add(bytes);
-            self.local_pointers.insert(instruction.value());
-        } else if instruction.is_pointer()
-            && !instruction.is_load()
-            && operands.iter().any(|it| self.local_pointers.contains(it))
-        {
-            self.local_pointers.insert(instruction.value());
-        }
-        if instruction.is_element_pointer()
-            && operands[0].is_constant_value()
-            && !self.foldable.contains_key(&instruction.value())
-            && let Some(array) = operands[0].base().and_then(|(base, _)| self.reference(base.value()))
-        {
-            array.is_indexed = true;
         }
     }
 
-    fn call(&mut self, callee: Value<'module>, arguments: &[Value<'module>]) {
-        let passes_local = arguments.iter().any(|it| self.local_pointers.contains(it));
-        let foldable = arguments.iter().enumerate().filter(|(_, it)| self.parameters_behind(**it).is_some());
-        let constant_arguments = foldable.fold(0, |all, (position, _)| all | bit(position));
+    fn call(&mut self, call: Call<'module>) {
+        let callee = call.callee();
+        let (mut constant, mut forwarded) = (0, 0);
+        for (position, argument) in call.arguments().enumerate() {
+            let bit = 1u64 << position.min(63);
+            match self.known(argument) {
+                Some(Known::Always) => constant |= bit,
+                Some(Known::IfForwarded) => forwarded |= bit,
+                None => {}
+            }
+        }
         if callee.is_inline_assembly() {
             self.assembly.insert(callee);
         } else if callee.as_global().is_some_and(|global| global.has_function_type())
             && let Some(reference) = self.reference(callee)
         {
+            let known_so_far = if reference.calls == 0 { u64::MAX } else { reference.known_arguments };
             reference.calls += 1;
-            reference.passes_local |= passes_local;
-            reference.constant_arguments |= constant_arguments;
+            reference.known_arguments = known_so_far & (constant | forwarded);
+            reference.forwarded_arguments |= forwarded;
+            reference.passes_constant |= constant != 0;
         } else {
             self.body.calls_by_pointer = true;
             self.constant(callee);
@@ -151,21 +172,28 @@ impl<'a, 'module> Walk<'a, 'module> {
     }
 
     fn attributes(&mut self, function: Function) {
-        let choices = [
-            ("optnone", Inlining::Unoptimised),
-            ("noinline", Inlining::Never),
-            ("alwaysinline", Inlining::Always),
-        ];
-        self.body.inlining = choices
-            .iter()
-            .find(|(name, _)| function.has_attribute(name))
-            .map_or(Inlining::Allowed, |it| it.1);
+        self.body.inlining = if function.has_attribute("optnone") {
+            Inlining::Unoptimised
+        } else if function.has_attribute("noinline") {
+            Inlining::Never
+        } else if function.has_attribute("alwaysinline") {
+            Inlining::Always
+        } else {
+            Inlining::Allowed
+        };
         let Bounds { workgroup_size, waves_per_eu } = &mut self.body.bounds;
         for (key, value) in function.string_attributes() {
             let end = |position: usize| value.split(',').nth(position)?.trim().parse().ok();
             match key.as_str() {
                 WORKGROUP_SIZE => *workgroup_size = end(1).unwrap_or(*workgroup_size),
                 WAVES_PER_EU => *waves_per_eu = end(0).unwrap_or(*waves_per_eu),
+                "target-features" => {
+                    for feature in value.split(',') {
+                        if let Some(bit) = INSTRUCTION_SETS.iter().position(|&set| set == feature) {
+                            self.body.instruction_sets |= 1 << bit;
+                        }
+                    }
+                }
                 _ => {}
             }
         }
@@ -184,19 +212,34 @@ impl<'a, 'module> Walk<'a, 'module> {
                     self.body.closed_only.get_or_insert(ClosedOnly::NamedBarrier);
                 }
             } else if !value.is_global() {
-                pending.extend(
-                    value.operands().filter(|it| it.is_constant_value() && self.seen_constants.insert(*it)),
-                );
+                let parts = value.operands().filter(|part| part.is_constant_value());
+                pending.extend(parts.filter(|&part| self.seen_constants.insert(part)));
             }
         }
     }
 
     fn reference(&mut self, value: Value<'module>) -> Option<&mut Reference> {
-        let (symbol, references) = (*self.indexes.get(&value)?, &mut self.body.references);
+        let symbol = *self.indexes.get(&value)?;
+        let references = &mut self.body.references;
         let position = *self.positions.entry(symbol).or_insert_with(|| {
             references.push(Reference { symbol, ..Reference::default() });
             references.len() - 1
         });
         Some(&mut references[position])
     }
+}
+
+/// Whether LTO would rewrite the function's signature, or fold its result into its callers.
+fn changes_its_callers(function: Function) -> bool {
+    let signature = function.function_type();
+    let mut types = signature.parameters();
+    types.push(signature.result());
+    let has_fat_pointer =
+        types.iter().filter_map(|kind| kind.address_space()).any(|space| FAT_POINTER_SPACES.contains(&space));
+
+    let ends = function.blocks().filter_map(|block| block.terminator());
+    let mut results = ends.filter(|end| end.is_return()).flat_map(|end| end.operands());
+    let first_result = results.next().filter(|result| result.is_constant_value());
+    let returns_constant = first_result.is_some_and(|first| results.all(|result| result == first));
+    signature.is_variadic() || has_fat_pointer || returns_constant
 }

@@ -6,7 +6,7 @@
 use super::pointers::Pointers;
 use super::runtime::{Runtime, kernel_described_by, used_by};
 use crate::base::ids::{IdVec, ids};
-use crate::bitcode::plan::estimate::Estimates;
+use crate::bitcode::plan::live::Live;
 use crate::bitcode::program::graph::{Graph, ModuleId, NodeId};
 use crate::bitcode::program::summary::{Kind, UnnamedAddr};
 use crate::model::walk::reachable;
@@ -58,17 +58,17 @@ pub struct Homes {
 }
 
 impl Homes {
-    pub fn choose(graph: &Graph, estimates: &Estimates, runtime: &Runtime, pointers: &Pointers) -> Self {
+    pub fn choose(graph: &Graph, live: &Live, runtime: &Runtime, pointers: &Pointers) -> Self {
         let mut homes = Self {
             groups: IdVec::default(),
             home: IdVec::filled(graph.nodes.len(), None),
             is_shared: IdVec::filled(graph.nodes.len(), false),
             by_purpose: HashMap::new(),
         };
-        homes.place_kernels(graph, estimates, runtime, pointers);
-        homes.place_structors(graph, estimates, pointers);
-        homes.place_sections(graph, estimates, pointers);
-        homes.place_exports(graph, estimates, pointers);
+        homes.place_kernels(graph, live, runtime, pointers);
+        homes.place_structors(graph, live, pointers);
+        homes.place_sections(graph, live, pointers);
+        homes.place_exports(graph, live, pointers);
         homes.place_shared_data(graph);
         homes
     }
@@ -88,20 +88,14 @@ impl Homes {
         id
     }
 
-    fn place_kernels(
-        &mut self,
-        graph: &Graph,
-        estimates: &Estimates,
-        runtime: &Runtime,
-        pointers: &Pointers,
-    ) {
+    fn place_kernels(&mut self, graph: &Graph, live: &Live, runtime: &Runtime, pointers: &Pointers) {
         let mut environments = HashMap::<&[u8], Vec<NodeId>>::new();
-        for &node in &estimates.live {
+        for &node in &live.nodes {
             if let Some(kernel) = kernel_described_by(graph, node) {
                 environments.entry(kernel).or_default().push(node);
             }
         }
-        for &kernel in estimates.live.iter().filter(|&&node| graph.kind(node) == Kind::Kernel) {
+        for &kernel in live.nodes.iter().filter(|&&node| graph.kind(node) == Kind::Kernel) {
             let mut roots = vec![kernel];
             roots.extend(environments.remove(graph.nodes[kernel].symbol.name.as_slice()).unwrap_or_default());
             let group = self.place(&roots, Purpose::Kernel(kernel), pointers.cause(kernel));
@@ -109,12 +103,12 @@ impl Homes {
         }
     }
 
-    fn place_structors(&mut self, graph: &Graph, estimates: &Estimates, pointers: &Pointers) {
-        if estimates.structors.is_empty() {
+    fn place_structors(&mut self, graph: &Graph, live: &Live, pointers: &Pointers) {
+        if live.structors.is_empty() {
             return;
         }
         let mut functions = Vec::new();
-        for entry in &estimates.structors {
+        for entry in &live.structors {
             functions.extend(graph.nodes[entry.function].referent.node());
         }
         let cause = functions.iter().find_map(|&function| pointers.cause(function));
@@ -122,8 +116,8 @@ impl Homes {
         self.groups[group].has_structors = true;
     }
 
-    fn place_sections(&mut self, graph: &Graph, estimates: &Estimates, pointers: &Pointers) {
-        let mut variables = estimates.live.clone();
+    fn place_sections(&mut self, graph: &Graph, live: &Live, pointers: &Pointers) {
+        let mut variables = live.nodes.clone();
         variables.retain(|&node| is_data(graph, node) && graph.nodes[node].symbol.section.is_some());
         if !variables.is_empty() {
             let cause = variables.iter().find_map(|&variable| pointers.cause(variable));
@@ -131,9 +125,9 @@ impl Homes {
         }
     }
 
-    fn place_exports(&mut self, graph: &Graph, estimates: &Estimates, pointers: &Pointers) {
-        let aliases = estimates.live.iter().filter(|&&node| graph.base(node) != node);
-        for &node in estimates.demanded.iter().chain(aliases) {
+    fn place_exports(&mut self, graph: &Graph, live: &Live, pointers: &Pointers) {
+        let aliases = live.nodes.iter().filter(|&&node| graph.base(node) != node);
+        for &node in live.demanded.iter().chain(aliases) {
             // An alias has to be where its body is.
             let base = graph.base(node);
             let module = graph.nodes[base].module;

@@ -23,7 +23,7 @@ mod runtime;
 pub use names::{RegionNumbers, lasting_name};
 pub use obstacles::obstacle;
 
-use super::estimate::Estimates;
+use super::live::Live;
 use super::unit::Unit;
 use crate::bitcode::program::graph::Graph;
 use homes::Homes;
@@ -32,11 +32,11 @@ use rayon::prelude::*;
 use runtime::Runtime;
 
 /// The units come in the order of their positions.
-pub fn make(graph: &Graph, estimates: &Estimates) -> Vec<Unit> {
+pub fn make(graph: &Graph, live: &Live) -> Vec<Unit> {
     let runtime = Runtime::find(graph);
-    let pointers = Pointers::find(graph, &estimates.live, &runtime);
-    let homes = Homes::choose(graph, estimates, &runtime, &pointers);
-    let write = |(group, _)| recipe::write(graph, estimates, &homes, group);
+    let pointers = Pointers::find(graph, &live.nodes, &runtime);
+    let homes = Homes::choose(graph, live, &runtime, &pointers);
+    let write = |(group, _)| recipe::write(graph, live, &homes, group);
     let mut units: Vec<Unit> = homes.groups.par_with_ids().map(write).collect();
     for unit in &mut units {
         names::hide_region_numbers(graph, unit);

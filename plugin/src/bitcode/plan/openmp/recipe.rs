@@ -5,7 +5,8 @@
 
 use super::homes::{GroupId, Homes};
 use super::runtime::used_by;
-use crate::bitcode::plan::estimate::{Estimates, is_code, is_importable_constant};
+use crate::bitcode::plan::live::{Live, is_code};
+use crate::bitcode::plan::members::is_importable_constant;
 use crate::bitcode::plan::unit::{Binding, Entry, Linking, Unit};
 use crate::bitcode::program::graph::{Demand, Graph, NodeId, Referent};
 use crate::bitcode::program::recipe::{Recipe, Role, UnitStructor, UnitSymbol};
@@ -22,7 +23,7 @@ struct Writer<'a> {
     positions: HashMap<Referent, u32>,
 }
 
-pub fn write(graph: &Graph, estimates: &Estimates, homes: &Homes, id: GroupId) -> Unit {
+pub fn write(graph: &Graph, live: &Live, homes: &Homes, id: GroupId) -> Unit {
     let group = &homes.groups[id];
     let (symbols, entries, positions) = Default::default();
     let mut writer = Writer { graph, homes, group: id, symbols, entries, positions };
@@ -43,7 +44,7 @@ pub fn write(graph: &Graph, estimates: &Estimates, homes: &Homes, id: GroupId) -
         writer.entries[position].bindings = Some(bindings);
     }
     let mut structors = Vec::new();
-    for entry in estimates.structors.iter().filter(|_| group.has_structors) {
+    for entry in live.structors.iter().filter(|_| group.has_structors) {
         let function = writer.position_of(graph.nodes[entry.function].referent, entry.function);
         structors.push(UnitStructor {
             is_destructor: entry.is_destructor,
@@ -69,6 +70,7 @@ pub fn write(graph: &Graph, estimates: &Estimates, homes: &Homes, id: GroupId) -
         position: group.roots.iter().map(|&root| graph.nodes[root].module).min().unwrap_or(modules[0]),
         roots,
         linking: if group.pointer_cause.is_some() { Linking::Merged } else { Linking::Closed },
+        reasons: Vec::new(),
         recipe: Recipe { symbols, structors, ..Recipe::default() },
         entries,
         modules,

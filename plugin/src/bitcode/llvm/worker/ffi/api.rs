@@ -102,6 +102,7 @@ api! {
     fn MDNodeInContext2(context: Ref, operands: *const Ref, count: usize) -> Ref;
     fn GetMDKindIDInContext(context: Ref, name: Text, size: c_uint) -> c_uint;
     fn SetMetadata(instruction: Ref, kind: c_uint, node: Ref);
+    fn GetMetadata(instruction: Ref, kind: c_uint) -> Ref;
     fn ValueAsMetadata(value: Ref) -> Ref;
     fn GetFirstFunction(module: Ref) -> Ref;
     fn GetNextFunction(function: Ref) -> Ref;
@@ -150,7 +151,6 @@ api! {
     fn IsAArgument(value: Ref) -> Ref;
     fn IsAInstruction(value: Ref) -> Ref;
     fn IsAAllocaInst(value: Ref) -> Ref;
-    fn IsAGetElementPtrInst(value: Ref) -> Ref;
     fn IsALoadInst(value: Ref) -> Ref;
     fn IsAPHINode(value: Ref) -> Ref;
     fn IsABasicBlock(value: Ref) -> Ref;
@@ -209,6 +209,7 @@ api! {
     fn AddAttributeAtIndex(function: Ref, index: c_uint, attribute: Ref);
     fn GetEnumAttributeAtIndex(function: Ref, index: c_uint, kind: c_uint) -> Ref;
     fn GetEnumAttributeKindForName(name: Text, size: usize) -> c_uint;
+    fn GetEnumAttributeValue(attribute: Ref) -> u64;
     fn IsStringAttribute(attribute: Ref) -> Bool;
     fn GetStringAttributeKind(attribute: Ref, size: *mut c_uint) -> Text;
     fn GetStringAttributeValue(attribute: Ref, size: *mut c_uint) -> Text;

@@ -1,6 +1,7 @@
 //! Adds instructions to functions.
 
 use super::api::{self as llvm, Ref};
+use super::value::{ADDRESS_SPACE_CAST, GET_ELEMENT_PTR};
 use super::{Call, Function, Global, Instruction, Type, Value};
 use std::ffi::{c_char, c_int, c_uint};
 use std::marker::PhantomData;
@@ -12,8 +13,7 @@ const RELOCATION_INTRINSIC: &str = "llvm.amdgcn.reloc.constant";
 
 // `LLVMOpcode`
 const BINARY: RangeInclusive<c_int> = 8..=25;
-const GET_ELEMENT_PTR: c_int = 29;
-const CASTS: [c_int; 7] = [30, 31, 32, 39, INT_TO_PTR, 41, 60];
+const CASTS: [c_int; 7] = [30, 31, 32, 39, INT_TO_PTR, 41, ADDRESS_SPACE_CAST];
 const INT_TO_PTR: c_int = 40;
 const COMPARISON: c_int = 42;
 
@@ -61,6 +61,18 @@ impl<'module> Builder<'module> {
 
     pub fn return_void(self) {
         unsafe { llvm::BuildRetVoid(self.raw) };
+    }
+
+    /// `space` must be another than the pointer's own.
+    pub fn cast_to_space(&self, pointer: Value<'module>, space: u32) -> Value<'module> {
+        assert!(
+            pointer.context() == self.context
+                && pointer.type_of().address_space().is_some_and(|own| own != space)
+        );
+        unsafe {
+            let result = llvm::PointerTypeInContext(self.context, space);
+            Value::new(llvm::BuildCast(self.raw, ADDRESS_SPACE_CAST, pointer.raw, result, NO_NAME))
+        }
     }
 
     /// Calls a function, with poison for each argument.

@@ -1,7 +1,7 @@
 //! Functions and their attributes.
 
 use super::api::{self as llvm, Ref};
-use super::{Block, FunctionType, Global, Instruction, Value, kind, list, sized};
+use super::{Block, FunctionType, Global, Instruction, Value, kind, list, non_null, sized};
 use std::ffi::{c_char, c_uint};
 
 /// The index of the attributes of a function itself, as opposed to its result or a parameter.
@@ -51,6 +51,26 @@ impl<'module> Function<'module> {
     pub fn add_attribute(self, name: &str) {
         unsafe {
             llvm::AddAttributeAtIndex(self.raw, FUNCTION_ATTRIBUTES, named_attribute(self.value(), name))
+        }
+    }
+
+    /// That of an attribute that LLVM knows by name, and that holds a number or nothing, which gives zero.
+    pub fn attribute_value(self, name: &str) -> Option<u64> {
+        let attribute =
+            unsafe { llvm::GetEnumAttributeAtIndex(self.raw, FUNCTION_ATTRIBUTES, attribute_kind(name)) };
+        non_null(attribute).map(|attribute| unsafe { llvm::GetEnumAttributeValue(attribute) })
+    }
+
+    /// Adds or replaces such an attribute.
+    pub fn set_attribute_value(self, name: &str, value: u64) {
+        let kind = attribute_kind(name);
+        assert!(kind != 0, "LLVM has no attribute '{name}'");
+        unsafe {
+            llvm::AddAttributeAtIndex(
+                self.raw,
+                FUNCTION_ATTRIBUTES,
+                llvm::CreateEnumAttribute(self.context(), kind, value),
+            )
         }
     }
 

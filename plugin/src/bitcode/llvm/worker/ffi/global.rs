@@ -169,6 +169,11 @@ impl<'module> Variable<'module> {
     pub fn alignment(self) -> u64 {
         unsafe { llvm::GetAlignment(self.raw) }.into()
     }
+
+    pub fn set_alignment(self, bytes: u64) {
+        assert!(bytes.is_power_of_two());
+        unsafe { llvm::SetAlignment(self.raw, bytes.try_into().unwrap_or(1 << 31)) }
+    }
 }
 
 impl<'module> Alias<'module> {

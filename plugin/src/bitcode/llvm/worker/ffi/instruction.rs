@@ -7,6 +7,10 @@ use std::ffi::{c_int, c_uint};
 
 /// The `LLVMOpcode` of `invoke`, `call` and `callbr`.
 const CALL_OPCODES: [c_int; 3] = [5, 45, 67];
+const RETURN: c_int = 1;
+const STORE: c_int = 28;
+/// Those of `load`, `cmpxchg` and `atomicrmw`, whose first operand is the pointer.
+const READING_OPCODES: [c_int; 3] = [27, 56, 57];
 
 kind! {
     /// A block's reference is also that of the block as a value.
@@ -42,6 +46,18 @@ impl<'module> Instruction<'module> {
         CALL_OPCODES.contains(&unsafe { llvm::GetInstructionOpcode(self.raw) })
     }
 
+    pub fn is_return(self) -> bool {
+        self.opcode() == Some(RETURN)
+    }
+
+    /// The pointer of a load, a store or an atomic operation.
+    pub fn accessed_pointer(self) -> Option<Value<'module>> {
+        match self.opcode()? {
+            STORE => self.operands().nth(1),
+            opcode => self.operands().next().filter(|_| READING_OPCODES.contains(&opcode)),
+        }
+    }
+
     /// The new operand must have the old one's type.
     pub fn set_operand(self, index: usize, value: Value<'module>) {
         assert!(self.operands().nth(index).is_some_and(|old| old.type_of() == value.type_of()));
@@ -51,6 +67,28 @@ impl<'module> Instruction<'module> {
     /// `kind` is a name such as `srcloc`.
     pub fn remove_metadata(self, kind: &str) {
         unsafe { llvm::SetMetadata(self.raw, self.metadata_kind(kind), std::ptr::null_mut()) }
+    }
+
+    pub fn has_metadata(self, kind: &str) -> bool {
+        !unsafe { llvm::GetMetadata(self.raw, self.metadata_kind(kind)) }.is_null()
+    }
+
+    /// Sets `alias.scope` or `noalias` to scopes of our own domain, each of which is known by its name.
+    pub fn set_scopes(self, kind: &str, names: &[&str]) {
+        let context = self.context();
+        let string =
+            |text: &str| unsafe { llvm::MDStringInContext2(context, text.as_ptr().cast(), text.len()) };
+        let node =
+            |operands: &[Ref]| unsafe { llvm::MDNodeInContext2(context, operands.as_ptr(), operands.len()) };
+        let domain = node(&[string("wild-amdgpu")]);
+        let scopes: Vec<_> = names.iter().map(|name| node(&[string(name), domain])).collect();
+        unsafe {
+            llvm::SetMetadata(
+                self.raw,
+                self.metadata_kind(kind),
+                llvm::MetadataAsValue(context, node(&scopes)),
+            )
+        }
     }
 
     pub(super) fn metadata_kind(self, name: &str) -> c_uint {

@@ -40,6 +40,11 @@ impl<'module> Type<'module> {
         self.is(POINTER)
     }
 
+    /// That of a pointer.
+    pub fn address_space(self) -> Option<u32> {
+        self.is_pointer().then(|| unsafe { llvm::GetPointerAddressSpace(self.raw) })
+    }
+
     /// Such as `target("amdgcn.named.barrier", 0)`.
     pub fn is_target_extension(self) -> bool {
         self.is(TARGET_EXTENSION)

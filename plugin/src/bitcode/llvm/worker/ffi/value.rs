@@ -3,8 +3,13 @@
 use super::api::{self as llvm, Ref};
 use super::{Alias, Alloca, Call, Function, Global, Instruction, Phi, Type, Variable};
 use super::{list, non_null, sized, take_message};
-use std::ffi::c_uint;
+use std::ffi::{c_int, c_uint};
 use std::marker::PhantomData;
+
+// `LLVMOpcode`
+pub(super) const GET_ELEMENT_PTR: c_int = 29;
+const SELECT: c_int = 46;
+pub(super) const ADDRESS_SPACE_CAST: c_int = 60;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Value<'module> {
@@ -63,9 +68,29 @@ impl<'module> Value<'module> {
         is_argument: IsAArgument,
         is_block: IsABasicBlock,
         is_instruction: IsAInstruction,
-        is_alloca: IsAAllocaInst,
-        is_element_pointer: IsAGetElementPtrInst,
         is_load: IsALoadInst,
+    }
+
+    /// The `LLVMOpcode` of an instruction or a constant expression.
+    pub(super) fn opcode(self) -> Option<c_int> {
+        if self.is_instruction() {
+            return Some(unsafe { llvm::GetInstructionOpcode(self.raw) });
+        }
+        non_null(unsafe { llvm::IsAConstantExpr(self.raw) })
+            .map(|_| unsafe { llvm::GetConstOpcode(self.raw) })
+    }
+
+    /// A `getelementptr` that gives one pointer.
+    pub fn is_offset_pointer(self) -> bool {
+        self.opcode() == Some(GET_ELEMENT_PTR) && self.is_pointer()
+    }
+
+    pub fn is_select(self) -> bool {
+        self.opcode() == Some(SELECT)
+    }
+
+    pub fn is_address_space_cast(self) -> bool {
+        self.opcode() == Some(ADDRESS_SPACE_CAST)
     }
 
     /// Those of an instruction or a constant. Other values have none.

@@ -1,0 +1,75 @@
+//! Gives the LDS of an open unit what `AMDGPULowerModuleLDS` adds under LTO, besides addresses.
+//!
+//! That is alignment for wide accesses, and alias scopes that tell the variables apart. The scopes are also how
+//! `SIInsertWaitcnts`, from LLVM 22, finds the copies into LDS that a read has to wait for: it overlooks a copy that
+//! has none.
+
+use super::ffi::{Instruction, Module, Outcome, TargetMachine, Value, Variable, linkage};
+use super::uses::derived_from;
+use super::walk::copies_to_lds;
+use crate::bitcode::program::summary::Visibility;
+use crate::model::walk::reachable;
+
+/// The widest access to LDS.
+const MOST_ALIGNMENT: u64 = 16;
+/// Each access lists the scopes of all other variables, so their number has to be bounded.
+const MOST_SCOPES: usize = 64;
+
+pub fn prepare(module: &mut Module, target: &TargetMachine, optimises: bool) -> Outcome<()> {
+    let mut variables = Vec::new();
+    for variable in module.variables().filter(|variable| variable.is_lds()) {
+        // The optimiser has had the LDS that no other unit uses to itself, and may have split it up.
+        if variable.is_local() {
+            variable.set_linkage(linkage::EXTERNAL);
+            variable.set_visibility(Visibility::Hidden);
+        }
+        // All dynamic variables are at one address.
+        let bytes = module.size_of(variable);
+        if bytes != 0 && !variable.is_declaration() && !variable.is_named_barrier() {
+            variable.set_alignment(
+                module.alignment_of(variable).max(bytes.next_power_of_two().min(MOST_ALIGNMENT)),
+            );
+            variables.push(variable);
+        }
+    }
+    let has_variables = !variables.is_empty();
+    variables.truncate(MOST_SCOPES);
+    let scopes: Vec<_> = (0..variables.len()).map(|number| format!("lds.{number}")).collect();
+    for instruction in module.functions().flat_map(|function| function.instructions()) {
+        add_scopes(instruction, &variables, &scopes);
+    }
+    if has_variables && optimises {
+        target.run_passes(module, "function(infer-alignment)", false)?;
+    }
+    Ok(())
+}
+
+/// An instruction that has scopes from the inliner keeps those.
+fn add_scopes(instruction: Instruction, variables: &[Variable], scopes: &[String]) {
+    if let Some(call) = instruction.as_call() {
+        // No access is known to be apart from this scope, so each waits for the copy.
+        if call.callee().is_function()
+            && copies_to_lds(&call.callee().name())
+            && !call.has_metadata("alias.scope")
+        {
+            call.set_scopes("alias.scope", &["lds.copy"]);
+        }
+        return;
+    }
+    if variables.len() < 2 || instruction.has_metadata("alias.scope") || instruction.has_metadata("noalias") {
+        return;
+    }
+    let Some(base) = instruction.accessed_pointer().and_then(only_source) else { return };
+    if let Some(own) = variables.iter().position(|variable| variable.value() == base) {
+        let mut others: Vec<_> = scopes.iter().map(String::as_str).collect();
+        instruction.set_scopes("alias.scope", &[others.remove(own)]);
+        instruction.set_scopes("noalias", &others);
+    }
+}
+
+/// The one pointer from which this is derived.
+fn only_source(pointer: Value) -> Option<Value> {
+    let mut sources = reachable([pointer], derived_from).nodes;
+    sources.retain(|&source| derived_from(source).is_empty());
+    sources.first().copied().filter(|_| sources.len() == 1)
+}

@@ -1,0 +1,248 @@
+//! Finds the roots, and the cuts that have to be made whatever they cost.
+//!
+//! A *root* is a function with one home: a kernel, or a function whose name or address can be seen. It must be
+//! open if it shares code with an object, if the options keep a callee out of its unit, or if this LLVM would
+//! lay out its LDS wrongly.
+//!
+//! A call through a pointer can reach any function whose address is taken. So all such callers and targets,
+//! the *pointer group*, are either one closed unit or all open. But the optimiser often turns a callback or a
+//! virtual call into a direct call. A kernel that has addresses in its own closure therefore first gets a *trial*:
+//! a closed unit with clones of those functions too. If no pointer is left in it afterwards, it stays that way.
+
+use super::live::{brings, calls, is_code};
+use super::policy::Cutting;
+use super::survey::Survey;
+use super::unit::{Linking, Reason};
+use super::work::LONG_WORK;
+use crate::base::ids::IdVec;
+use crate::bitcode::program::graph::{Demand, NodeId, Referent, Use};
+use crate::bitcode::program::summary::Kind;
+use crate::model::walk::{reachable, search};
+use hashbrown::HashSet;
+
+pub struct Roots {
+    /// Present for each root.
+    pub linking: IdVec<NodeId, Option<Linking>>,
+    /// The live definitions in order, without those that only trials have clones of.
+    pub needed: Vec<NodeId>,
+    /// Whether it is a function that a call through a pointer can reach.
+    pub is_address_taken: IdVec<NodeId, bool>,
+    /// The roots that call through a pointer and those that can be called so. It is empty unless there are both.
+    pub pointer_group: Vec<NodeId>,
+    /// The roots whose units make the optional cuts, and the callees at which those are.
+    pub cuts_by_choice: HashSet<NodeId>,
+    pub optional_cuts: HashSet<NodeId>,
+}
+
+impl Roots {
+    pub fn find(survey: &Survey) -> Self {
+        let count = survey.graph.nodes.len();
+        let mut roots = Self {
+            linking: IdVec::filled(count, None),
+            needed: Vec::new(),
+            is_address_taken: IdVec::filled(count, false),
+            pointer_group: Vec::new(),
+            cuts_by_choice: HashSet::new(),
+            optional_cuts: HashSet::new(),
+        };
+        for &node in &survey.live.demanded {
+            if deserves_trial(survey, node) {
+                roots.linking[node] = Some(Linking::Trial);
+            }
+        }
+        roots.find_needed(survey);
+        roots.add_closed_roots(survey);
+        roots.open_where_required(survey);
+        roots.find_pointer_group(survey);
+        roots
+    }
+
+    /// In order.
+    pub fn all(&self) -> impl Iterator<Item = (NodeId, Linking)> + '_ {
+        self.needed.iter().filter_map(|&node| Some((node, self.linking[node]?)))
+    }
+
+    pub fn is_open(&self, root: NodeId) -> bool {
+        self.linking[root].is_some_and(Linking::is_open)
+    }
+
+    /// A root that is open already keeps its reason.
+    pub fn open(&mut self, root: NodeId, reason: Reason) {
+        if !self.is_open(root) {
+            self.linking[root] = Some(Linking::Open(reason));
+        }
+    }
+
+    pub fn open_pointer_group(&mut self, survey: &Survey) {
+        for member in self.pointer_group.clone() {
+            match survey.closures[member].pointer_caller {
+                Some(caller) => self.open(member, Reason::CallsByPointer(caller)),
+                None => self.open(member, Reason::IsPointedTo(member)),
+            }
+        }
+    }
+
+    /// An address that only a trial's clones take is never seen by other code.
+    fn find_needed(&mut self, survey: &Survey) {
+        let graph = survey.graph;
+        let is_trial = |node: NodeId| self.linking[node] == Some(Linking::Trial);
+        let starts = survey.live.demanded.iter().map(|&node| (node, is_trial(node)));
+        let reached = reachable(starts, |(user, is_in_trial)| {
+            let successor = move |(used, node)| (node, is_in_trial && is_cloned_in_trial(survey, used, node));
+            graph.used_nodes(user).map(successor)
+        });
+        for (node, is_in_trial) in reached.nodes {
+            if is_in_trial && !is_trial(node) {
+                continue;
+            }
+            self.needed.push(node);
+            if is_in_trial || graph.kind(node) == (Kind::Alias { is_plain: true }) {
+                continue;
+            }
+            for (used, target) in graph.used_nodes(node) {
+                let is_taken = used.reference.takes_address && graph.is_function(target);
+                self.is_address_taken[graph.base(target)] |= is_taken;
+            }
+        }
+        self.needed.sort_unstable();
+        self.needed.dedup();
+    }
+
+    fn add_closed_roots(&mut self, survey: &Survey) {
+        let graph = survey.graph;
+        let has_identity = |&&node: &&NodeId| self.is_address_taken[node] || graph.base(node) != node;
+        for &node in survey.live.demanded.iter().chain(self.needed.iter().filter(has_identity)) {
+            if is_code(graph, graph.base(node)) {
+                self.linking[graph.base(node)].get_or_insert(Linking::Closed);
+            }
+        }
+    }
+
+    fn open_where_required(&mut self, survey: &Survey) {
+        let graph = survey.graph;
+        for &caller in &self.needed {
+            for (call, callee) in calls(graph, caller) {
+                if survey.forbids_clone(caller, call, callee) {
+                    self.linking[graph.base(callee)] = Some(Linking::Open(Reason::IsCalled(callee)));
+                }
+            }
+        }
+        for &node in &survey.live.demanded {
+            if graph.is_function(node) && graph.nodes[node].demand.contains(Demand::BY_OBJECT) {
+                self.open(graph.base(node), Reason::IsCalledByObject(graph.base(node)));
+            }
+        }
+
+        let objects_call_by_pointer = graph.objects.call_by_pointer || graph.is_partial;
+        let points_into_objects = graph.objects.take_addresses
+            || graph.is_partial
+            || self.needed.iter().any(|&node| takes_address_in_object(survey, node));
+        let closed: Vec<_> = self.all().filter(|(_, linking)| *linking == Linking::Closed).collect();
+        for (root, _) in closed {
+            let closure = survey.closures[root];
+            if self.is_address_taken[root] && objects_call_by_pointer {
+                self.open(root, Reason::IsPointedTo(root));
+            } else if let Some(symbol) = closure.object {
+                self.open(root, Reason::UsesObject(symbol));
+            } else if let Some(callee) = closure.forbidden_callee {
+                self.open(root, Reason::Calls(callee));
+            } else if let Some(caller) = closure.pointer_caller.filter(|_| points_into_objects) {
+                self.open(root, Reason::CallsByPointer(caller));
+            } else if let Some(user) = closure.dynamic_lds_user.filter(|_| mislays_lds(survey, root)) {
+                self.open(root, Reason::UsesDynamicLds(user));
+            }
+        }
+    }
+
+    /// It starts as one closed unit, unless any of it must be open.
+    fn find_pointer_group(&mut self, survey: &Survey) {
+        let (mut has_caller, mut has_target, mut targets_have_lds) = (false, false, false);
+        let mut group = Vec::new();
+        for (root, _) in self.all().filter(|(_, linking)| *linking != Linking::Trial) {
+            let is_caller = survey.closures[root].pointer_caller.is_some();
+            let is_target = self.is_address_taken[root];
+            has_caller |= is_caller;
+            has_target |= is_target;
+            targets_have_lds |= is_target && survey.closures[root].has_lds;
+            if is_caller || is_target {
+                group.push(root);
+            }
+        }
+        if !has_caller || !has_target {
+            return;
+        }
+        let needs_repair = targets_have_lds && group.iter().any(|&root| mislays_lds(survey, root));
+        let must_be_open = needs_repair || group.iter().any(|&root| self.is_open(root));
+        for &root in &group {
+            if !self.is_open(root) {
+                self.linking[root] = Some(Linking::Merged);
+            }
+        }
+        self.pointer_group = group;
+        if must_be_open {
+            self.open_pointer_group(survey);
+        }
+    }
+}
+
+/// Whether the pass has to lay out the LDS of this root's callees, because LLVM might get it wrong. A program
+/// that is one unit for the sake of LLVM's own passes is left to LLVM.
+fn mislays_lds(survey: &Survey, root: NodeId) -> bool {
+    survey.policy.mislays_lds
+        && survey.policy.cutting != Cutting::Nowhere
+        && survey.graph.kind(root) == Kind::Kernel
+}
+
+fn takes_address_in_object(survey: &Survey, user: NodeId) -> bool {
+    let graph = survey.graph;
+    graph.uses(user).any(|used| {
+        let is_in_object =
+            matches!(used.referent, Referent::Outside(name) if graph.outside[name].needs_object_linking);
+        is_in_object && used.reference.takes_address && graph.kind(used.own) == Kind::Function
+    })
+}
+
+/// A trial clones functions for their addresses too, and the constants that hold those, such as vtables.
+pub fn is_cloned_in_trial(survey: &Survey, used: Use, node: NodeId) -> bool {
+    match survey.graph.kind(node) {
+        Kind::Function => true,
+        Kind::Constant => brings(survey.graph, used, node) && survey.closures[node].has_function_address,
+        _ => false,
+    }
+}
+
+/// Whether it is a kernel that may turn out to be self-contained, although its closure says otherwise.
+fn deserves_trial(survey: &Survey, kernel: NodeId) -> bool {
+    let (graph, policy) = (survey.graph, survey.policy);
+    if graph.kind(kernel) != Kind::Kernel
+        || policy.cutting == Cutting::Nowhere
+        || policy.failed_trials.contains(&kernel)
+    {
+        return false;
+    }
+    let closure = survey.closures[kernel];
+    let may_lose_its_pointers = closure.pointer_caller.is_some() && closure.has_function_address;
+    let may_inline_its_lds = closure.dynamic_lds_user.is_some() && mislays_lds(survey, kernel);
+    if !may_lose_its_pointers && !may_inline_its_lds {
+        return false;
+    }
+
+    // A trial that fails is repeated after each edit to what it holds, so it must not add a wait.
+    let called = reachable([kernel], |caller| calls(graph, caller).map(|(_, callee)| callee));
+    let mut added_work = 0;
+    let is_obstacle = |node: NodeId| {
+        if graph.kind(node) == Kind::Function && !called.contains(node) {
+            added_work += survey.work[node].as_root();
+        }
+        let has_forbidden_use = graph
+            .used_nodes(node)
+            .any(|(used, target)| graph.is_function(target) && survey.forbids_clone(node, used, target));
+        added_work > LONG_WORK || has_forbidden_use || survey.closures[node].object.is_some()
+    };
+    let cloned_by = |user| {
+        let cloned = graph.used_nodes(user).filter(|&(used, node)| is_cloned_in_trial(survey, used, node));
+        cloned.map(|(_, node)| node)
+    };
+    let (_, obstacle) = search([kernel], cloned_by, is_obstacle);
+    obstacle.is_none()
+}
