@@ -11,6 +11,7 @@ import bitcode
 import chart
 import insight
 import speed
+import whole_builds
 import workloads
 from measure import touch_huge_pages
 from toolchain import embedding
@@ -88,6 +89,12 @@ class Suites:
         self.options.chart.write_text(chart.draw("Relink after an edit to one function", "ld.lld 22's LTO", bars))
         return rows
 
+    def ggml(self) -> Table:
+        return whole_builds.heavy_files(self.disk / "ggml", self.long_rounds)
+
+    def all_of_ggml(self) -> Table:
+        return whole_builds.all_files(self.disk / "all-of-ggml")
+
     def planning(self) -> Table:
         return bitcode.planning(self.disk, self.long_rounds)
 
@@ -114,6 +121,8 @@ SUITES: dict[str, Callable[[Suites], Table]] = {
     "lds": Suites.lds,
     "phases": Suites.phases,
     "bitcode": Suites.lto,
+    "ggml": Suites.ggml,
+    "all-of-ggml": Suites.all_of_ggml,
     "planning": Suites.planning,
     "report": Suites.report,
     "library": Suites.library,

@@ -44,11 +44,16 @@ def debians_hip(root: Path) -> list[str]:
     return [f"--rocm-path={root}", "-isystem", str(root / "include"), "-include", "prelude.h", "-std=gnu++17", "-w"]
 
 
+def ggml_flags(folder: Path, root: Path = GGML) -> list[str]:
+    """What the sources below `root` need. HIP is set up in `folder`."""
+    macros = ["-DGGML_USE_CUDA", "-DGGML_USE_HIP", "-DGGML_CUDA_DMMV_X=32", "-DGGML_CUDA_MMV_Y=1"]
+    return [*debians_hip(folder / "hip"), *macros, f"-I{root}/include", f"-I{root}/src", f"-I{root}/src/ggml-cuda"]
+
+
 def ggml(folder: Path, names: Sequence[str], gpu: str, flags: Sequence[str]) -> list[Path]:
     """Bitcode of some of llama.cpp's kernels. `names` are those of its .cu files."""
     sources = GGML / "src/ggml-cuda"
-    options = [*debians_hip(folder / "hip"), "-DGGML_USE_CUDA", "-DGGML_USE_HIP", "-DGGML_CUDA_DMMV_X=32"]
-    options += ["-DGGML_CUDA_MMV_Y=1", f"-I{GGML}/include", f"-I{GGML}/src", f"-I{sources}", *flags]
+    options = [*ggml_flags(folder), *flags]
     modules = []
     for name in names:
         copy = folder / f"{name}.cu"
