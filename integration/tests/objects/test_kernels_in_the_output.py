@@ -142,6 +142,6 @@ def test_stripping_keeps_the_symbols_that_the_loader_needs(project):
     assert ".debug_info" not in linked.section_names
 
 
-def test_without_shared_the_link_says_that_the_loader_will_refuse_it(project):
+def test_without_shared_the_link_says_what_the_loader_expects(project):
     linked = project.link(project.hip("k", PLAIN.format(name="k")), shared=False, warns=True)
-    assert "AMD's loader will refuse; add -shared" in linked.warnings
+    assert "AMD's loader expects a shared object" in linked.warnings and "add -shared" in linked.warnings

@@ -63,7 +63,8 @@ impl<'a, 'input> Pass<'a, 'input> {
         }
         if options.kind == OutputKind::Executable {
             diagnostics.warn(
-                "without -shared the output is an executable, which AMD's loader will refuse; add -shared",
+                "without -shared the output is an executable, and AMD's loader expects a shared object: \
+                 it may refuse this one, or leave its addresses wrong; add -shared",
             );
         }
         let program = Program::new(&objects, diagnostics).map_err(from_the_pass)?;
