@@ -8,7 +8,7 @@ from assembly import kernel, lds
 from hip import OPTIONS, compile_all
 from toolchain.elf import Elf
 from toolchain.project import Project
-from toolchain.tools import DRIVER_OPTIONS
+from toolchain.tools import DRIVER_OPTIONS, LLVM, run
 
 KERNELS = """
     extern "C" __device__ int heavy(int), roomy(int), deep(int);
@@ -175,3 +175,60 @@ def test_same_code_follows_calls_and_ignores_addresses(project):
     """
     _, report = compared(project, [source.format(9, 1001)], [source.format(9000, 1003)], baseline="before.hsaco")
     assert [report["kernels"][it]["name"] for it in report["comparison"]["same_code"]] == ["same"]
+
+
+def test_an_edit_to_an_inlined_callee_is_blamed(project):
+    kernel = "D int look(int *), calm(int *); K k(int *p) { *p = look(p) + calm(p); }"
+    callee = "D int {}(int *p) {{ volatile int t[{}]; static S int buf[{}]; t[p[1]] = buf[*p]; return t[*p]; }}"
+    before = [kernel, callee.format("look", 16, 8), callee.format("calm", 64, 999)]
+    after = [kernel, callee.format("look", 200, 8), before[2]]
+    cause = causes(compared(project, before, after)[1])["scratch_bytes"]
+    assert cause.startswith("look(int*) (m1.hip) changed, and the frame of its own body grew") and "calm" not in cause
+
+
+def test_namesakes_are_told_apart_by_their_files(project):
+    kernel = "D int x(int), y(int); K k(int *p) { *p = x(*p) + y(*p); }"
+    callee = "static S int buf[{}]; D int {}(int n) {{ buf[n] = 1; return buf[1]; }}"
+    before, after = ([kernel, callee.format(size, "x"), callee.format(2048, "y")] for size in (256, 4096))
+    assert causes(compared(project, before, after)[1])["lds_bytes"] == "'buf' (m1.hip) grew from 1024 to 16384 bytes"
+
+
+@pytest.mark.parametrize(("bound", "tile", "blamed"), [(64, 1025, "its launch bound"), (512, 9000, "'k::t'")])
+def test_lost_waves_are_blamed_on_the_change_that_costs_them(project, bound, tile, blamed):
+    source = "K __launch_bounds__({}) k(int *p) {{ S int t[{}]; t[ME] = 1; *p = t[*p]; }}"
+    cause = causes(compared(project, [source.format(256, 1024)], [source.format(bound, tile)])[1])["waves_per_eu"]
+    assert cause.startswith(blamed) and ", and " not in cause
+
+
+def test_scratch_may_grow_by_a_quarter(project):
+    def inputs(frame):
+        return project.assembly("k", kernel("k", frame=frame), "gfx900")
+
+    project.link(inputs(400), "--kernel-report=before.json")
+    check = ["-shared", "--kernel-baseline=before.json", "--fail-on-regression"]
+    assert [project.attempt(*check, inputs(frame)).returncode for frame in (500, 504)] == [0, 1]
+
+
+def test_code_sizes_and_a_stripped_baseline(project):
+    inputs = objects(project, BEFORE)
+    kernels = project.report(*inputs)
+    symbols = Elf(project.output).symbols
+    assert {name: it["code_bytes"] for name, it in kernels.items()} == {name: symbols[name].size for name in kernels}
+    run(LLVM / "llvm-strip", project.output, "-o", project.folder / "stripped.so")
+    printed = project.link(*inputs, "--kernel-baseline=stripped.so").printed
+    assert "5 unchanged" in printed and "the baseline is stripped, so its code cannot be compared" in printed
+
+
+def test_a_failed_link_leaves_a_report_that_is_its_baseline(project):
+    inputs = objects(project, BEFORE)
+    project.link(*inputs, "--kernel-report=r.json")
+    good = (project.folder / "r.json").read_text()
+    for failing in ([inputs[0], "--no-undefined"], [*inputs, "--lds-limit=4"]):
+        project.error(*failing, "--kernel-baseline=r.json", "--kernel-report=./r.json")
+        assert (project.folder / "r.json").read_text() == good
+
+
+def test_a_missing_baseline_is_found_before_anything_is_compiled(project):
+    message = project.error(*OPTIONS, *compile_all(project, ["K k() {}"]), "--kernel-baseline=absent.json")
+    assert "cannot read the baseline" in message
+    assert ", 0 from the cache" in project.link(*OPTIONS, "m0.bc", "--why-recompiled").printed

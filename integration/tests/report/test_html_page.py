@@ -112,7 +112,8 @@ def many(project):
 
 def test_a_failed_link_says_so_first(project, page, many):
     details = show(project, page, *many, "--lds-limit=59300", "--kernel-report=report.json")
-    expect(page.get_by_role("alert")).to_contain_text("The link failed: 2 kernels are over a limit")
+    expect(page.get_by_role("alert").locator("h2")).to_have_text(re.compile(r"The link failed: .* needs 60016 bytes"))
+    expect(page.get_by_role("alert")).to_contain_text("2 kernels are over a limit")
     assert "59300" in page.get_by_role("alert").text_content().replace(",", "")
     assert column(page, 4)[:3] == ["60,016", "59,600", "400"] and "To gain" not in details.text_content()
     excesses = json.loads((project.folder / "report.json").read_text())["failure"]["excesses"]
@@ -142,7 +143,7 @@ def test_the_view_survives(project, page, many):
         page.get_by_role("button", name=button, exact=True).click()
     assert selection(page) == page.locator("tr.selected td").first.text_content()
     expect(page.locator("tr.selected")).to_be_in_viewport()
-    for blamed in ("culprit", "step5"):
+    for blamed in ("culprit", "step5", "path/steps.o"):
         page.get_by_role("searchbox").fill(blamed)
         expect(page.get_by_role("status")).to_have_text("1–15 of 15")
 
@@ -169,7 +170,7 @@ def test_keys_widths_and_printing(project, page, many):
     for key in ["ArrowDown"] * 60 + ["ArrowUp"] * 55 + ["Enter"]:
         page.keyboard.press(key)
     expect(details).to_be_focused()
-    assert selection(page).endswith("…> 6")
+    assert selection(page).endswith("true>, 6>")
     page.keyboard.press("Shift+Tab")
     row, header = page.locator("tr.selected"), page.locator("th").first.bounding_box()
     expect(row).to_be_focused()
@@ -180,7 +181,8 @@ def test_keys_widths_and_printing(project, page, many):
         assert page.locator("#list").evaluate("it => it.scrollWidth <= it.clientWidth"), width
         cut_off = "all => all.filter(it => it.scrollWidth > it.clientWidth).map(it => it.outerHTML)"
         assert page.locator("td:not(.drawing)").evaluate_all(cut_off) == [], width
-    assert len(set(column(page, 1))) == 100
+        assert page.locator("td.name").first.bounding_box()["width"] >= 200, width
+    assert len(set(column(page, 1))) == 100 and not page.get_by_role("button", name="Barriers").is_visible()
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert len(column(page, 1)) == 150
 
@@ -260,6 +262,8 @@ def test_an_address_and_a_filter_find_the_kernel_that_is_meant(project, page):
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert details.is_visible() and details.locator("h2").all_text_contents() == ["add", "add_more"]
+    expect(page.get_by_text("The filter “add” leaves 2 of 3 kernels.")).to_be_visible()
+    assert details.locator(".map span").first.evaluate("it => getComputedStyle(it).printColorAdjust") == "exact"
 
 
 def test_all_of_a_comparison_can_be_seen(project, page):
@@ -281,3 +285,23 @@ def test_all_of_a_comparison_can_be_seen(project, page):
     assert column(page, 1)[0] == "worse"
     page.get_by_role("button", name="Only the worse").click()
     assert column(page, 1) == ["worse"]
+    page.get_by_role("button", name="Only the same code").click()
+    assert column(page, 1) == ["worse", "calm"]
+
+
+def test_qualified_names_globs_and_open_kernels(project, page):
+    source = f"""
+        D int far(int);
+        namespace app {{ template <class T> struct Grid {{ static __global__ void fill(T *p) {{ *p = far(*p); }} }}; }}
+        template struct app::Grid<int>;
+        K {"aeio" * 500}() {{}}
+    """
+    modules = compile_all(project, [source, "NOINLINE D int far(int n) { return n * n; }"])
+    details = show(project, page, *OPTIONS, *modules, "--no-imports-from=m1.hip")
+    # A regular expression would try each of 500 places for each of the glob's letters, and never end.
+    for typed, count in [("*a*e*i*o*a*e*i*o*zz", 0), ("*a*e*i*o", 1), ("app::grid::fill", 1), ("app::fill", 0)]:
+        page.get_by_role("searchbox").fill(typed)
+        assert len(column(page, 1)) == count, typed
+    page.get_by_role("button", name="1 open").click()
+    assert column(page, 1) == ["app::Grid<int>::fill(int*)open"]
+    expect(details).to_contain_text(re.compile(r"Open: its code can differ from LTO's, because .*far\(int\)"))
