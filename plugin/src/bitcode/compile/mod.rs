@@ -20,7 +20,7 @@ use super::program::graph::Graph;
 use super::program::summary::Kind;
 use super::program::target;
 use crate::analysis::input::CompiledUnit;
-use crate::base::codegen::{Emit, Imports};
+use crate::base::codegen::{Emit, Imports, Split};
 use crate::base::diagnostics::{self, Diagnostics};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::InputId;
@@ -53,6 +53,11 @@ pub fn run(
 ) -> Result<Option<Vec<UnitObject>>> {
     let (codegen, target) = (&options.codegen, &target::agree(&graph.modules.raw, &options.codegen)?);
     messages::warn_of_unsupported_options(diagnostics, codegen);
+    if let Some(reason) = graph.unknown_ir.as_ref().filter(|_| codegen.split != Split::None) {
+        diagnostics.note(format!(
+            "{reason}, which this linker cannot split, so the program is compiled as one unit, as with --split=none"
+        ));
+    }
     let (policy, restriction) = planning::policy(graph, llvm, codegen);
     let builder = Builder { graph, llvm, options, target, is_whole: policy.cutting == Cutting::Nowhere };
     let Plan { units, restriction } = planning::settle(&builder, policy, restriction, jobs)?;

@@ -14,6 +14,7 @@ use crate::bitcode::plan::{self, Cutting, Linking, Policy, Reason, Unit};
 use crate::bitcode::program::graph::{Graph, Module, NodeId};
 use crate::bitcode::program::summary::Kind;
 use crate::bitcode::program::uses::SymbolUses;
+use crate::bitcode::text;
 use crate::model::walk::reachable;
 use hashbrown::{HashMap, HashSet};
 
@@ -33,7 +34,11 @@ pub fn settle(
     loop {
         let units = {
             phase!("Plan units");
-            plan::make(graph, &policy)
+            let mut units = plan::make(graph, &policy);
+            if policy.cutting != Cutting::Nowhere {
+                text::describe::add(graph, &mut units);
+            }
+            units
         };
         let doubtful =
             (0..units.len()).filter(|&position| is_doubtful(graph, &units[position], &policy)).collect();
@@ -58,7 +63,7 @@ pub fn policy(graph: &Graph, llvm: &Llvm, codegen: &Codegen) -> (Policy, Option<
         .map(|switch| format!("-{switch} assumes the whole program"));
     let (cutting, restriction) = if let Some(reason) = graph.needs_whole_program.clone().or(whole_by_option) {
         (Cutting::Nowhere, Some(reason))
-    } else if codegen.emit == Emit::Bitcode || codegen.split == Split::None {
+    } else if codegen.emit == Emit::Bitcode || codegen.split == Split::None || graph.unknown_ir.is_some() {
         (Cutting::Nowhere, None)
     } else if llvm_options::switch(&codegen.arguments, "amdgpu-function-calls") == Some(false) {
         (Cutting::WhereRequired, Some("-amdgpu-function-calls=false inlines all calls".into()))

@@ -24,6 +24,7 @@ use crate::bitcode::program::target::CommonTarget;
 use crate::bitcode::program::uses::{Briefing, SymbolUses};
 use crate::bitcode::text;
 use crate::bitcode::text::restore::RealValues;
+use crate::bitcode::text::write::{Purpose, Written};
 use crate::gpu;
 use hashbrown::HashSet;
 use serde::de::DeserializeOwned;
@@ -254,16 +255,9 @@ impl Builder<'_> {
         for &module in &unit.modules {
             texts.push(self.llvm.text_of(self.graph.modules[module])?);
         }
-        let text = text::write::write(self.graph, unit, &texts, self.is_final());
-        let assembly: Vec<_> = texts.iter().flat_map(|text| &text.assembly).copied().collect();
-        drop(texts);
-        send(Source::Text(UnitText {
-            text: &text,
-            assembly: &assembly,
-            recipe: unit.recipe.clone(),
-            abi_flags,
-            is_open,
-        }))
+        let purpose = Purpose { is_open, is_final: self.is_final() };
+        let Written { text, tables } = text::write::write(self.graph, unit, &texts, purpose);
+        send(Source::Text(UnitText { text: &text, tables, recipe: unit.recipe.clone(), abi_flags, is_open }))
     }
 
     /// Covers all that `with_source` gives, without needing the unit's text.
@@ -300,13 +294,15 @@ impl Builder<'_> {
         step: impl FnOnce() -> Result<T, Failure>,
     ) -> Result<(T, Duration), Failure> {
         let mut time = Duration::ZERO;
-        let result = self.llvm.store.memoise(key, || {
+        let timed_step = || {
             progress.show(&unit.label(self.graph, self.options));
             let start = Instant::now();
             let result = step();
             time = start.elapsed();
             result
-        })?;
+        };
+        let can_be_cached = text::key::covers(self.graph, unit);
+        let result = if can_be_cached { self.llvm.store.memoise(key, timed_step)? } else { timed_step()? };
         Ok((result, time))
     }
 

@@ -53,7 +53,11 @@ impl<'a> Resolver<'a> {
     fn resolve(&self, id: NodeId) -> Resolved {
         let node = &self.graph.nodes[id];
         if node.prevails {
-            return Resolved::Prevailing { scope: self.scope(id), used_as: self.other_name(id) };
+            return Resolved::Prevailing {
+                scope: self.scope(id),
+                used_as: self.other_name(id),
+                common_alignment: node.common_alignment,
+            };
         }
         // Besides a local symbol, this is an `available_externally` body that has no other definition.
         if node.symbol.body.is_some() && (node.symbol.is_local() || node.referent == Referent::Node(id)) {

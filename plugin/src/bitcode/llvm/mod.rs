@@ -98,7 +98,9 @@ impl Llvm {
         let Summarised { summary, text } =
             self.pool.run_here(Summarise { bitcode: &module.bitcode }, &module.input)?.answer;
         self.store.put(&self.key("text", module.hash.as_bytes()), &text);
-        self.store.put_value(&self.key("summary", module.hash.as_bytes()), &summary);
+        if !summary.assembly_reads_files {
+            self.store.put_value(&self.key("summary", module.hash.as_bytes()), &summary);
+        }
         let text = Arc::new(postcard::from_bytes(&text).expect("a worker of this version wrote it"));
         self.texts.offer(module.hash, &text);
         Ok((summary, text))

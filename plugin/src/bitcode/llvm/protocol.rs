@@ -139,9 +139,9 @@ pub enum Source<'a> {
 pub struct UnitText<'a> {
     #[serde(with = "serde_bytes")]
     pub text: &'a [u8],
-    /// The module-level assembly.
-    #[serde(with = "serde_bytes")]
-    pub assembly: &'a [u8],
+    /// The initialisers that are zeros in the text: a position among the recipe's symbols, and bitcode.
+    #[serde(borrow)]
+    pub tables: Vec<(u32, &'a serde_bytes::Bytes)>,
     pub recipe: Recipe,
     pub abi_flags: Vec<(String, u64)>,
     pub is_open: bool,
@@ -170,7 +170,7 @@ pub enum Resolved {
     /// A definition that only its own module sees. One that is kept stays even if nothing uses it.
     Local { new_name: Option<Vec<u8>>, is_kept: bool },
     /// The definition that its name stands for.
-    Prevailing { scope: Scope, used_as: Option<Vec<u8>> },
+    Prevailing { scope: Scope, used_as: Option<Vec<u8>>, common_alignment: Option<u64> },
     /// A declaration, or a definition that has lost to another.
     Elsewhere { used_as: Option<Vec<u8>> },
 }

@@ -85,7 +85,7 @@ pub fn dump(graph: &Graph, units: &[Unit], options: &Options) -> String {
                 Role::Original { .. } => "exported",
                 Role::Imported(_) => "imported",
                 Role::Lds { .. } => "LDS",
-                Role::Declared(_) => "declared",
+                Role::Declared(_) | Role::Described(_) => "declared",
             };
             let node = &graph.nodes[entry.node];
             lines.push(format!(

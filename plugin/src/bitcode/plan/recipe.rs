@@ -106,6 +106,7 @@ impl RecipeWriter<'_> {
             entries: table.entries,
             modules,
             debug_info: held.iter().copied().filter(|&node| graph.kind(node) == Kind::DebugInfo).collect(),
+            described: Default::default(),
             work,
         })
     }
@@ -142,14 +143,20 @@ impl RecipeWriter<'_> {
     /// Gives the position of the declaration of what a use refers to.
     fn declare(&self, table: &mut SymbolTable, used: Use) -> u32 {
         if let Some(&position) = table.declarations.get(&used.referent) {
+            // A symbol that nothing defines is weak only if all its uses are.
+            let entry = &mut table.entries[position as usize];
+            if used.referent.node().is_none() && self.graph.nodes[entry.node].symbol.linkage == Linkage::Weak
+            {
+                entry.node = used.own;
+            }
             return position;
         }
         let graph = self.graph;
         let (name, visibility) = match used.referent {
             Referent::Node(node) if graph.kind(node) == Kind::Assembly => {
-                (self.name_from_outside(node), None)
+                (self.graph.name_from_outside(node), None)
             }
-            Referent::Node(node) => (self.name_from_outside(node), Some(self.visibility(node))),
+            Referent::Node(node) => (self.graph.name_from_outside(node), Some(self.visibility(node))),
             Referent::Outside(outside) => (graph.outside[outside].name.clone(), None),
         };
         // The definition says more than the user's declaration: a variable's true address space, size and alignment,
@@ -161,7 +168,7 @@ impl RecipeWriter<'_> {
         };
         let position = table.symbols.len() as u32;
         let role = Role::Declared(visibility);
-        table.symbols.push(UnitSymbol { name, role, keep: None, is_taken_elsewhere: false, bounds: None });
+        table.symbols.push(UnitSymbol::new(name, role));
         table
             .entries
             .push(Entry { node: used.referent.node().filter(says_more).unwrap_or(used.own), bindings: None });
@@ -191,14 +198,14 @@ impl RecipeWriter<'_> {
         let name = match role {
             Role::Private if is_nameless => Vec::new(),
             Role::Private | Role::Lds { .. } => graph.portable_name(id),
-            Role::Imported(_) => self.name_from_outside(id),
+            Role::Imported(_) => self.graph.name_from_outside(id),
             _ => graph.unique_name(id),
         };
         let has_callers_elsewhere = kind == Kind::Function && role == Role::Hidden;
         let bounds = self.bounds[id].filter(|bounds| has_callers_elsewhere && *bounds != Bounds::default());
         let is_taken_elsewhere =
             is_used_elsewhere && self.roots.is_address_taken[id] && batch.linking == Linking::Merged;
-        UnitSymbol { name, role, keep, is_taken_elsewhere, bounds }
+        UnitSymbol { name, role, keep, is_taken_elsewhere, bounds, alignment: node.common_alignment }
     }
 
     fn role_of_open_lds(&self, batch: &Batch, variable: NodeId) -> Role {
@@ -212,12 +219,6 @@ impl RecipeWriter<'_> {
             unique_name.extend(format!(".{:016x}", stable_hash(&[&graph.unique_name(kernel)])).bytes());
         }
         Role::Lds { unique_name, is_shared: sharing == LdsSharing::OneAddress }
-    }
-
-    /// The name by which other objects reach a definition.
-    fn name_from_outside(&self, node: NodeId) -> Vec<u8> {
-        let prefix: &[u8] = if self.graph.nodes[node].is_wrapped { b"__real_" } else { b"" };
-        [prefix, &self.graph.unique_name(node)].concat()
     }
 
     fn keeps_its_linkage(&self, node: NodeId) -> bool {

@@ -1,5 +1,6 @@
 //! What the planner gives: for each unit, all that decides its code.
 
+use crate::bitcode::program::debug::Described;
 use crate::bitcode::program::graph::{ModuleId, NodeId};
 use crate::bitcode::program::recipe::Recipe;
 
@@ -18,6 +19,7 @@ pub struct Unit {
     pub modules: Vec<ModuleId>,
     /// The `Kind::DebugInfo` symbols that are at home in it.
     pub debug_info: Vec<NodeId>,
+    pub described: Described,
     /// Instructions, as an estimate of the time that it takes.
     pub work: u64,
 }

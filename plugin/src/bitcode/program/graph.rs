@@ -81,6 +81,8 @@ pub struct SymbolNode<'a> {
     /// `--wrap` redirects its name, so another object must call it `__real_NAME`.
     pub is_wrapped: bool,
     pub demand: Demand,
+    /// For a common symbol that prevails: the largest alignment that any module gives it.
+    pub common_alignment: Option<u64>,
 }
 
 /// One of a definition's references.
@@ -109,6 +111,8 @@ pub struct Graph<'a> {
     pub is_partial: bool,
     /// Why the program has to be one unit, as a clause such as "a.c uses AddressSanitizer".
     pub needs_whole_program: Option<String>,
+    /// What a module has that cannot be split safely, as a clause such as "a.c has the metadata !a".
+    pub unknown_ir: Option<String>,
     /// Whether units have placeholders for `cuid`s. Bitcode that is written out cannot.
     pub has_placeholders: bool,
     first_nodes: IdVec<ModuleId, NodeId>,
@@ -157,6 +161,7 @@ impl<'a> Graph<'a> {
                     prevails: false,
                     is_wrapped: false,
                     demand: Demand::empty(),
+                    common_alignment: None,
                 });
             }
         }
@@ -168,6 +173,7 @@ impl<'a> Graph<'a> {
             objects: ObjectTraits::default(),
             is_partial,
             needs_whole_program: None,
+            unknown_ir: None,
             has_placeholders: true,
             first_nodes,
             tags,
@@ -216,12 +222,22 @@ impl<'a> Graph<'a> {
 
     /// A name that no other definition of the link has, and that edits to other definitions leave alone.
     pub fn unique_name(&self, node: NodeId) -> Vec<u8> {
-        let SymbolNode { module, prevails, .. } = self.nodes[node];
+        let SymbolNode { module, prevails, demand, .. } = self.nodes[node];
         let mut name = self.portable_name(node);
+        // The assembler would keep it out of the symbol table.
+        if name.starts_with(b".L") && (!prevails || demand.is_empty()) {
+            name.insert(0, b'_');
+        }
         if !prevails {
             name.extend(format!(".{:016x}", self.tag(module)).bytes());
         }
         name
+    }
+
+    /// The name by which other objects reach a definition.
+    pub fn name_from_outside(&self, node: NodeId) -> Vec<u8> {
+        let prefix: &[u8] = if self.nodes[node].is_wrapped { b"__real_" } else { b"" };
+        [prefix, &self.unique_name(node)].concat()
     }
 
     pub fn is_function(&self, node: NodeId) -> bool {

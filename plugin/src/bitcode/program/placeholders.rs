@@ -7,6 +7,7 @@
 //!
 //! All placeholders of one kind share a mark, so that one search finds those of every module.
 
+use super::graph::stable_hash;
 use super::summary::{FileId, Md5};
 use memchr::memmem;
 use std::ops::Range;
@@ -40,4 +41,10 @@ pub fn find_checksums(bytes: &[u8]) -> Vec<(usize, u64, FileId)> {
         Some((start, u64::from_be_bytes(*tag), FileId::from_be_bytes(*rest.first_chunk()?)))
     };
     memmem::find_iter(bytes, &CHECKSUM_MARK).filter_map(read).collect()
+}
+
+/// Stands for the address of an LDS variable in AMD's forms of debug information, until a worker makes a
+/// relocation of it. It has 56 bits, so that LEB128 gives it the 8 bytes of an address.
+pub fn for_lds_address(name: &[u8]) -> u64 {
+    stable_hash(&[name]) >> 8 | 1 << 55
 }

@@ -14,6 +14,9 @@ pub struct Recipe {
     pub has_printf_formats: bool,
 }
 
+/// In a unit's text, the list of its private variables that need a name for other units' debug information.
+pub const DESCRIBED_ELSEWHERE: &str = "!wild_amdgpu.described_elsewhere";
+
 /// Any other global in a unit's text is only mentioned by metadata, or is an intrinsic.
 pub fn text_name(position: usize) -> String {
     format!("unit.{position}")
@@ -29,6 +32,8 @@ pub struct UnitSymbol {
     pub is_taken_elsewhere: bool,
     /// What all the kernels that reach it have in common, if some are in other units.
     pub bounds: Option<Bounds>,
+    /// For a common symbol, the largest that any module gives it.
+    pub alignment: Option<u64>,
 }
 
 /// The linkage that a symbol ends up with.
@@ -47,6 +52,8 @@ pub enum Role {
     Lds { unique_name: Vec<u8>, is_shared: bool },
     /// With the visibility of its definition, if that is bitcode.
     Declared(Option<Visibility>),
+    /// Another unit's variable, of which only debug information has the address. It may be gone by the end.
+    Described(Visibility),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -55,4 +62,10 @@ pub struct UnitStructor {
     pub priority: u32,
     /// A position among the recipe's symbols.
     pub function: u32,
+}
+
+impl UnitSymbol {
+    pub fn new(name: Vec<u8>, role: Role) -> Self {
+        Self { name, role, keep: None, is_taken_elsewhere: false, bounds: None, alignment: None }
+    }
 }

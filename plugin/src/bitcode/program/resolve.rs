@@ -1,7 +1,7 @@
 //! Reads wild's resolution of the stubs and the real objects into a [`Graph`].
 
 use super::graph::{Demand, Graph, Module, ModuleId, NodeId, ObjectTraits, Outside, OutsideId, Referent};
-use super::summary::{Keep, Kind, Symbol, Visibility};
+use super::summary::{Keep, Kind, Linkage, Symbol, Visibility};
 use crate::analysis::input::Object;
 use crate::analysis::summary::{Class, Edge, Explained, Mention, Summary};
 use crate::base::error::{Error, ErrorKind, Result};
@@ -55,6 +55,7 @@ pub fn run<'a, 'o, 'data: 'o>(
     resolver.settle_referents(options);
     resolver.note_demands();
     resolver.note_used();
+    resolver.note_common_alignments();
     resolver.note_whole_program();
     Ok(resolver.graph)
 }
@@ -225,6 +226,10 @@ impl Resolver<'_, '_, '_> {
             for &(index, keep) in &contents.summary.used {
                 let own = self.graph.node(module, index);
                 let node = &self.graph.nodes[own];
+                let leader = node.symbol.comdat_leader.map(|leader| self.graph.node(module, leader));
+                if leader.is_some_and(|leader| !self.graph.nodes[leader].prevails) {
+                    continue;
+                }
                 let kept =
                     if node.prevails || node.symbol.is_local() { Some(own) } else { node.referent.node() };
                 if let Some(kept) = kept {
@@ -237,9 +242,26 @@ impl Resolver<'_, '_, '_> {
         }
     }
 
+    fn note_common_alignments(&mut self) {
+        let is_common = |graph: &Graph, node: NodeId| graph.nodes[node].symbol.linkage == Linkage::Common;
+        for node in self.graph.nodes.ids() {
+            if is_common(&self.graph, node)
+                && let Some(winner) = self.graph.nodes[node].referent.node()
+                && is_common(&self.graph, winner)
+            {
+                let alignment = Some(self.graph.body(node).alignment);
+                let largest = &mut self.graph.nodes[winner].common_alignment;
+                *largest = alignment.max(*largest);
+            }
+        }
+    }
+
     /// Finds what ties the whole program together. Inline assembly also keeps what it names.
     fn note_whole_program(&mut self) {
         for (module, contents) in self.graph.modules.clone().with_ids() {
+            if let Some(what) = &contents.summary.unknown_ir {
+                self.graph.unknown_ir.get_or_insert(format!("{} has {what}", contents.source()));
+            }
             let mut reason = contents.summary.needs_whole_program.clone();
             for name in &contents.summary.names_in_assembly {
                 let own = contents.summary.symbols.iter().position(|it| it.name == *name && it.is_local());

@@ -32,7 +32,7 @@ fn entry(symbol: &Symbol) -> NewSymbol<'_> {
             if symbol.kind == Kind::Lds { elf::SymbolSection(SHN_AMDGPU_LDS) } else { elf::SHN_COMMON };
         new.entry.st_shndx.set(LE, section);
         new.entry.st_size.set(LE, body.size);
-        new.entry.st_value.set(LE, 1);
+        new.entry.st_value.set(LE, body.alignment.max(1));
     } else {
         new.section = Some(FIRST_FREE_SECTION + u32::from(symbol.is_in_comdat));
     }

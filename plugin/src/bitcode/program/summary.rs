@@ -1,6 +1,7 @@
 //! What planning needs to know of one module. It depends only on the module and on LLVM, so it is
 //! cached, and a link with nothing to compile never loads LLVM.
 
+use super::debug::DebugSummary;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -32,16 +33,21 @@ pub struct ModuleSummary {
     pub has_printf_formats: bool,
     /// Why the program cannot be compiled in parts, such as "uses AddressSanitizer", if it cannot.
     pub needs_whole_program: Option<String>,
+    /// The first thing in it that the splitter doesn't know, such as "the module flag 'a'".
+    pub unknown_ir: Option<String>,
     /// Whether it has the flag `openmp-device`, which turns OpenMPOpt on.
     pub uses_openmp: bool,
     /// The words in its inline assembly that could be symbols.
     pub names_in_assembly: Vec<Vec<u8>>,
+    /// Its module-level assembly has `.include` or `.incbin`, so even its symbols can change while it does not.
+    pub assembly_reads_files: bool,
     /// Covers all that a unit gets from the module besides definitions, such as its flags.
     pub context_hash: Digest,
     /// The hash of the path and command line that clang has put into some names.
     pub cuid: Option<String>,
     /// The MD5 of each file in the debug information.
     pub checksums: BTreeMap<FileId, Md5>,
+    pub debug: DebugSummary,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -52,6 +58,8 @@ pub struct Symbol {
     pub linkage: Linkage,
     pub visibility: Visibility,
     pub is_in_comdat: bool,
+    /// For a local symbol in a comdat: a global one there, with which it stands or falls.
+    pub comdat_leader: Option<SymbolIndex>,
     pub unnamed_addr: UnnamedAddr,
     /// Its section, if `__start_` and `__stop_` symbols could name that.
     pub section: Option<String>,
@@ -86,7 +94,7 @@ pub enum Kind {
     },
     /// Defined by module assembly.
     Assembly,
-    /// The debug information that belongs to no definition, such as enumerations and `using`s.
+    /// What belongs to the file and to none of its definitions: classes, enumerations and printf formats.
     DebugInfo,
 }
 
@@ -125,8 +133,10 @@ pub enum UnnamedAddr {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Body {
-    /// Instructions for a function, and bytes for a variable.
+    /// Instructions for a function, bytes for a variable, and nodes for debug information.
     pub size: u64,
+    /// Of a variable, in bytes.
+    pub alignment: u64,
     /// Covers the whole definition, with its types, attributes and metadata. It knows the symbols that
     /// the definition uses only by their positions in `references`.
     pub hash: Digest,
@@ -143,6 +153,12 @@ pub struct Body {
     pub instruction_sets: u32,
     /// The bytes of its local variables.
     pub local_bytes: u64,
+    /// Its inline assembly has `.include` or `.incbin`.
+    pub reads_files: bool,
+    /// Its own and those of the functions inlined into it, as positions among the module's debug variables.
+    pub static_locals: Vec<u32>,
+    /// The nodes of debug information that it shares with its neighbours, and that each unit has to parse again.
+    pub debug_nodes: u64,
     pub bounds: Bounds,
 }
 
@@ -249,4 +265,8 @@ impl Symbol {
 
 pub fn digest(hasher: &blake3::Hasher) -> Digest {
     *hasher.finalize().as_bytes().first_chunk().expect("a hash has 32 bytes")
+}
+
+pub fn digest_of(bytes: &[u8]) -> Digest {
+    *blake3::hash(bytes).as_bytes().first_chunk().expect("a hash has 32 bytes")
 }

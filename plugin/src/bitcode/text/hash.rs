@@ -2,50 +2,111 @@
 //!
 //! LLVM numbers types, attribute groups and metadata through the whole module, so the numbers mean nothing.
 //! A fragment's hash therefore takes in the hashes of the fragments that it names. Debug information has
-//! cycles, such as a class and its members: each is hashed as a whole, walking from the member whose own
+//! cycles, such as a function and its variables: each is hashed as a whole, walking from the member whose own
 //! text has the lowest hash. That takes time linear in the module.
 //!
 //! Two distinct nodes can have the same contents, as alias scopes do, and then it matters which of them an
 //! instruction names. So a definition's hash also covers the order in which it comes back to nodes.
 
-use super::{FragmentIndex, FragmentKind, Hole, ModuleText};
+use super::{FragmentIndex, FragmentKind, Hole, Listed, ModuleText, Place};
 use crate::base::ids::{Id, IdVec, ids};
-use crate::bitcode::program::summary::{Digest, Kind, Linkage, ModuleSummary, digest};
+use crate::bitcode::program::summary::{
+    Body, Digest, Kind, Linkage, ModuleSummary, SymbolIndex, digest, digest_of,
+};
 use crate::model::graph::Components;
 use crate::model::rows::Rows;
+use crate::model::walk::reachable;
 use blake3::Hasher;
 use bstr::ByteSlice as _;
 use hashbrown::HashMap;
+
+/// A definition's types are counted up to here, so that many definitions that share many types take linear time.
+const MOST_TYPE_NODES: usize = 20_000;
 
 ids! {
     struct FragmentId;
 }
 
-pub fn fill_in(module: &mut ModuleText, summary: &mut ModuleSummary) {
-    hash_fragments(module, summary);
-    forget_local_types(module);
-    let hash_of = |fragment: FragmentIndex| module.fragments[fragment as usize].hash;
+/// By `DISubprogram`: the positions of its static locals among the module's variables.
+pub type StaticLocals = HashMap<FragmentIndex, Vec<u32>>;
 
-    let mut private_names = HashMap::<Digest, u32>::new();
-    for (symbol, texts) in summary.symbols.iter_mut().zip(&module.symbols) {
-        symbol.declaration_hash = texts.declaration.map(hash_of).unwrap_or_default();
-        let Some(body) = &mut symbol.body else { continue };
-        let mut hasher = Hasher::new();
-        if let Some(definition) = texts.definition {
-            hasher.update(&hash_of(definition)).update(&order_of_visits(module, definition));
-        } else if symbol.kind == Kind::DebugInfo {
-            for unit in &module.compile_units {
-                let ownerless =
-                    unit.variables.iter().filter(|(_, owner)| owner.is_none()).map(|(node, _)| *node);
-                for node in
-                    [unit.node].into_iter().chain(unit.lists.iter().map(|(_, tuple)| *tuple)).chain(ownerless)
-                {
-                    hasher.update(&hash_of(node));
-                }
-            }
-            body.size = module.fragments.len() as u64;
+/// Gives the fragments their hashes, and then the summary all that comes from those.
+pub fn fill_in(module: &mut ModuleText, summary: &mut ModuleSummary, static_locals: &StaticLocals) {
+    hash_fragments(module, summary);
+    hash_symbols(module, summary, static_locals);
+    hash_variables(module, summary);
+    for (class, &definition) in summary.debug.classes.iter_mut().zip(&module.classes) {
+        class.hash = module.fragment(definition).hash;
+    }
+    summary.debug.scope_hash = hash_of_place(module, Place::WithCode);
+
+    let mut context = Hasher::new();
+    context.update(module.target_lines.as_bytes());
+    context.update(&hash_of_place(module, Place::Everywhere));
+    let flags = module.flags.iter().map(|flag| flag.node);
+    for node in flags.chain(module.compile_units.iter().map(|unit| unit.node)) {
+        context.update(&module.fragment(node).hash);
+    }
+    summary.context_hash = digest(&context);
+}
+
+/// The items of the module's lists that go to one place, each with the position of its compile unit.
+fn items_in(module: &ModuleText, place: Place) -> Vec<(usize, &Listed)> {
+    let lists = module.compile_units.iter().map(|unit| &unit.listed).chain([&module.listed]);
+    let mut items = Vec::new();
+    for (position, list) in lists.enumerate() {
+        items.extend(list.iter().filter(|item| item.place == place).map(|item| (position, item)));
+    }
+    items
+}
+
+fn hash_of_place(module: &ModuleText, place: Place) -> Digest {
+    let mut hasher = Hasher::new();
+    for (position, item) in items_in(module, place) {
+        hasher.update(&position.to_le_bytes()).update(item.list.as_bytes());
+        hasher.update(&module.fragment(item.node).hash);
+    }
+    digest(&hasher)
+}
+
+fn hash_symbols(module: &ModuleText, summary: &mut ModuleSummary, static_locals: &StaticLocals) {
+    // Such an item has no hole but the symbol's name.
+    let mut annotations = HashMap::<SymbolIndex, Vec<u8>>::new();
+    for item in &module.listed {
+        if let Place::WithSymbol(symbol) = item.place {
+            annotations
+                .entry(symbol)
+                .or_default()
+                .extend([item.list.as_bytes(), module.bytes(item.node)].concat());
         }
-        body.hash = digest(&hasher);
+    }
+    let scope_nodes =
+        count_nodes(module, items_in(module, Place::WithCode).iter().map(|(_, item)| item.node));
+
+    let mut walk =
+        MetadataWalk { module, static_locals, marks: vec![Mark::default(); module.fragments.len()] };
+    let mut private_names = HashMap::<Digest, u32>::new();
+    for (index, (symbol, texts)) in (0..).zip(summary.symbols.iter_mut().zip(&module.symbols)) {
+        if let Some(declaration) = texts.declaration {
+            symbol.declaration_hash = module.fragment(declaration).hash;
+        }
+        let Some(body) = &mut symbol.body else { continue };
+        if let Some(definition) = texts.definition {
+            let mut hasher = Hasher::new();
+            hasher.update(&module.fragment(definition).hash).update(&walk.visit(definition, body));
+            hasher.update(annotations.get(&index).map_or(&[], Vec::as_slice));
+            hasher.update(module.tables.get(&index).map_or(&[], |table| table.as_slice()));
+            body.hash = digest(&hasher);
+            if matches!(symbol.kind, Kind::Function | Kind::Kernel) {
+                body.debug_nodes += scope_nodes;
+            }
+        } else if symbol.kind == Kind::DebugInfo {
+            body.hash = hash_of_place(module, Place::AtHome);
+            let items = items_in(module, Place::AtHome);
+            body.size =
+                count_nodes(module, items.iter().map(|(_, item)| item.node).chain(module.classes.clone()));
+        }
+
         // The number in a name such as `.str.7` changes with edits elsewhere in the file.
         if symbol.name.is_empty() || symbol.linkage == Linkage::Private && symbol.kind != Kind::Lds {
             let namesakes = private_names.entry(body.hash).or_default();
@@ -53,21 +114,37 @@ pub fn fill_in(module: &mut ModuleText, summary: &mut ModuleSummary) {
             symbol.name = format!("anon.{:016x}.{namesakes}", u128::from_be_bytes(body.hash) >> 64).into();
         }
     }
+}
 
-    let mut context = Hasher::new();
-    context.update(module.target_lines.as_bytes()).update(&module.assembly);
-    for flag in &module.flags {
-        context.update(&hash_of(flag.node));
+fn count_nodes(module: &ModuleText, roots: impl Iterator<Item = FragmentIndex>) -> u64 {
+    reachable(roots, |node| module.children(node)).nodes.len() as u64
+}
+
+fn hash_variables(module: &ModuleText, summary: &mut ModuleSummary) {
+    for (variable, text) in summary.debug.variables.iter_mut().zip(&module.variables) {
+        let mut whole = Hasher::new();
+        whole.update(&text.compile_unit.map_or(0, |position| position + 1).to_le_bytes());
+        whole.update(&text.listed.len().to_le_bytes());
+        let mut value = Hasher::new();
+        for &place in text.listed.iter().chain(&text.attached) {
+            whole.update(&module.fragment(place).hash);
+            // The value of a constant with no storage is in this text.
+            value.update(module.bytes(place));
+        }
+        variable.hash = digest(whole.update(&module.fragment(text.node).hash));
+
+        for child in module.children(text.node).map(|child| module.fragment(child)) {
+            if matches!(child.kind, FragmentKind::DebugType | FragmentKind::ClassDeclaration) {
+                value.update(&child.hash);
+            }
+        }
+        let mut is_constant = true;
+        for symbol in variable.storage.iter().map(|&symbol| &summary.symbols[symbol as usize]) {
+            is_constant &= symbol.kind == Kind::Constant;
+            value.update(symbol.body.as_ref().map_or(&[], |body| &body.hash));
+        }
+        variable.constant_value = is_constant.then(|| digest(&value));
     }
-    for (name, operands) in &module.named_metadata {
-        context.update(name.as_bytes());
-        operands.iter().for_each(|&operand| _ = context.update(&hash_of(operand)));
-    }
-    // A variable's debug information does not say which compile unit lists it.
-    for unit in &module.compile_units {
-        context.update(&hash_of(unit.node));
-    }
-    summary.context_hash = digest(&context);
 }
 
 fn hash_fragments(module: &mut ModuleText, summary: &ModuleSummary) {
@@ -75,20 +152,24 @@ fn hash_fragments(module: &mut ModuleText, summary: &ModuleSummary) {
     let mut hashes = IdVec::<FragmentId, Digest>::default();
     let mut buffer = Vec::new();
     for fragment in 0..module.fragments.len() as FragmentIndex {
-        children.push(module.children(fragment).map(|it| FragmentId::new(it as usize)));
+        children.push(module.children(fragment).map(|child| FragmentId::new(child as usize)));
         hashes.push(own_hash(module, summary, fragment, &mut buffer));
     }
 
     // Until its component has been done, a fragment's entry in `hashes` covers only its own text.
     let components = Components::find(&children, hashes.ids());
     let mut positions = IdVec::<FragmentId, Option<u32>>::filled(hashes.len(), None);
+    let mut order = Vec::new();
     for (component, members) in components.members.iter() {
-        let first = *members.iter().min_by_key(|&&it| (hashes[it], it)).expect("a component has a member");
-        let (mut order, mut next) = (vec![first], 0);
+        let first = members.iter().min_by_key(|&&member| (hashes[member], member));
+        let first = *first.expect("a component has a member");
         positions[first] = Some(0);
+        order.push(first);
         buffer.clear();
-        while let Some(&member) = order.get(next) {
-            next += 1;
+
+        // An edge that leaves the component is known by its target's hash, and any other by its position.
+        for next in 0..members.len() {
+            let member = order[next];
             buffer.extend(hashes[member]);
             for &child in children.row(member) {
                 if components.of(child) != component {
@@ -102,8 +183,8 @@ fn hash_fragments(module: &mut ModuleText, summary: &ModuleSummary) {
                 buffer.extend(u128::from(position).to_le_bytes());
             }
         }
-        let whole = u128::from_le_bytes(digest(Hasher::new().update(&buffer)));
-        for (position, member) in (0..).zip(order) {
+        let whole = u128::from_le_bytes(digest_of(&buffer));
+        for (position, member) in (0..).zip(order.drain(..)) {
             hashes[member] = whole.wrapping_add(position).to_le_bytes();
         }
     }
@@ -112,12 +193,14 @@ fn hash_fragments(module: &mut ModuleText, summary: &ModuleSummary) {
     }
 }
 
+/// Covers a fragment's text, and what kind of thing is in each hole.
 fn own_hash(
     module: &ModuleText,
     summary: &ModuleSummary,
     fragment: FragmentIndex,
     buffer: &mut Vec<u8>,
 ) -> Digest {
+    const CUID: u8 = 3;
     buffer.clear();
     for (text, hole) in module.pieces(fragment) {
         buffer.extend_from_slice(text);
@@ -126,59 +209,89 @@ fn own_hash(
             None => {}
             Some(Hole::OwnName) => buffer.push(1),
             Some(Hole::Fragment(_)) => buffer.push(2),
-            Some(Hole::Cuid) => buffer.push(3),
-            Some(Hole::Checksum(file)) => buffer.extend([4].into_iter().chain(file.to_le_bytes())),
+            Some(Hole::Cuid) => buffer.push(CUID),
+            Some(Hole::Checksum(file)) => {
+                buffer.push(4);
+                buffer.extend(file.to_le_bytes());
+            }
             Some(Hole::Reference { position, .. }) => {
-                buffer.extend([5].into_iter().chain(position.to_le_bytes()))
+                buffer.push(5);
+                buffer.extend(position.to_le_bytes());
             }
             Some(Hole::Mention(symbol)) => {
                 let symbol = &summary.symbols[symbol as usize];
                 buffer.push(6);
                 match &summary.cuid {
                     _ if symbol.linkage == Linkage::Private => {}
-                    Some(cuid) => buffer.extend(symbol.name.replace(cuid, [3])),
+                    Some(cuid) => buffer.extend(symbol.name.replace(cuid, [CUID])),
                     None => buffer.extend(&symbol.name),
                 }
             }
+            Some(Hole::LdsOffset) => buffer.push(7),
         }
     }
-    digest(Hasher::new().update(buffer))
+    digest_of(buffer)
 }
 
-/// For each metadata node that a definition names, directly or not: how many others it met before that one.
-/// Types are left out, since there are many, and sharing one changes nothing.
-fn order_of_visits(module: &ModuleText, definition: FragmentIndex) -> Vec<u8> {
-    let (mut numbers, mut visits, mut pending) = (HashMap::new(), Vec::new(), vec![definition]);
-    while let Some(fragment) = pending.pop() {
-        for child in module.children(fragment) {
-            if module.fragments[child as usize].kind != FragmentKind::Metadata
-                || module.class(child).ends_with(b"Type")
-            {
-                continue;
-            }
-            let count = numbers.len() as u32;
-            let number = *numbers.entry(child).or_insert(count);
-            visits.extend(number.to_le_bytes());
-            if number == count {
-                pending.push(child);
+/// Walks the metadata that a definition leads to. It numbers the nodes, which `model::walk` doesn't.
+struct MetadataWalk<'a> {
+    module: &'a ModuleText,
+    static_locals: &'a StaticLocals,
+    /// By fragment.
+    marks: Vec<Mark>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Mark {
+    /// The last definition that led to the node.
+    definition: Option<FragmentIndex>,
+    /// How many nodes that one had met before.
+    number: u32,
+}
+
+impl MetadataWalk<'_> {
+    /// Fills in what a body says of its debug information. Returns the number of each node that it meets, in
+    /// order and with repeats. Types are left out of that, since sharing one changes nothing.
+    fn visit(&mut self, definition: FragmentIndex, body: &mut Body) -> Vec<u8> {
+        let mut visits = Vec::new();
+        let mut types = Vec::new();
+        let mut pending = vec![definition];
+        let mut count = 0;
+        while let Some(fragment) = pending.pop() {
+            body.static_locals.extend(self.static_locals.get(&fragment).into_iter().flatten());
+            for child in self.module.children(fragment) {
+                match self.module.fragment(child).kind {
+                    FragmentKind::Metadata => {
+                        if self.is_new(child, definition, count) {
+                            count += 1;
+                            pending.push(child);
+                        }
+                        visits.extend(self.marks[child as usize].number.to_le_bytes());
+                    }
+                    FragmentKind::DebugType | FragmentKind::ClassDeclaration => types.push(child),
+                    _ => {}
+                }
             }
         }
+
+        let mut type_nodes = 0;
+        while let Some(node) = types.pop().filter(|_| type_nodes < MOST_TYPE_NODES) {
+            if self.is_new(node, definition, 0) {
+                type_nodes += 1;
+                types.extend(self.module.children(node));
+            }
+        }
+        body.debug_nodes = type_nodes as u64;
+        visits
     }
-    visits
-}
 
-/// A type that is declared inside a function belongs to its own file's copy of that function.
-fn forget_local_types(module: &mut ModuleText) {
-    for fragment in 0..module.fragments.len() as FragmentIndex {
-        if module.fragments[fragment as usize].odr_name.is_none() {
-            continue;
+    /// Marks a node, unless the definition has led to it before.
+    fn is_new(&mut self, node: FragmentIndex, definition: FragmentIndex, number: u32) -> bool {
+        let mark = &mut self.marks[node as usize];
+        let is_new = mark.definition != Some(definition);
+        if is_new {
+            *mark = Mark { definition: Some(definition), number };
         }
-        let scopes = std::iter::successors(Some(fragment), |&it| module.field(it, b"scope: "));
-        let is_function = |scope| {
-            [&b"DISubprogram"[..], b"DILexicalBlock"].iter().any(|it| module.class(scope).starts_with(it))
-        };
-        if scopes.take(module.fragments.len()).any(is_function) {
-            module.fragments[fragment as usize].odr_name = None;
-        }
+        is_new
     }
 }

@@ -1,10 +1,14 @@
 //! What a unit's text adds to its cache key.
+//!
+//! The key has to cover all that `write` puts into the text, without needing that text: a link with nothing to
+//! compile reads only summaries. So each part of it is a hash that `hash` has put into a summary. A module is
+//! known by its tag, and never by its path or its position.
 
 use crate::bitcode::plan::Unit;
 use crate::bitcode::program::graph::Graph;
 use serde::Serialize;
 
-/// Covers all that `write` puts into the unit's text, without needing that text.
+/// `is_final` says whether the text has the real checksums, and not placeholders.
 pub fn of_unit<'a>(graph: &'a Graph, unit: &'a Unit, is_final: bool) -> impl Serialize + 'a {
     let mut modules = Vec::new();
     for &module in &unit.modules {
@@ -18,7 +22,34 @@ pub fn of_unit<'a>(graph: &'a Graph, unit: &'a Unit, is_final: bool) -> impl Ser
             if entry.bindings.is_some() { graph.body(entry.node).hash } else { node.symbol.declaration_hash };
         entries.push((graph.tag(node.module), hash, &entry.bindings));
     }
-    let debug_info: Vec<_> =
-        unit.debug_info.iter().map(|&it| (graph.tag(graph.nodes[it].module), graph.body(it).hash)).collect();
-    (modules, entries, debug_info)
+    (modules, entries, of_debug_information(graph, unit))
+}
+
+/// Covers what the unit has besides its definitions and their own debug information.
+pub fn of_debug_information<'a>(graph: &'a Graph, unit: &'a Unit) -> impl Serialize + 'a {
+    let debug_of = |module| &graph.modules[module].summary.debug;
+    let mut homes = Vec::new();
+    for &node in &unit.debug_info {
+        homes.push((graph.tag(graph.nodes[node].module), graph.body(node).hash));
+    }
+    let mut scopes = Vec::new();
+    for &module in &unit.described.scopes {
+        scopes.push((graph.tag(module), debug_of(module).scope_hash));
+    }
+    let mut variables = Vec::new();
+    for variable in &unit.described.variables {
+        let hash = debug_of(variable.module).variables[variable.index as usize].hash;
+        variables.push((graph.tag(variable.module), hash, &variable.storage));
+    }
+    let mut classes = Vec::new();
+    for &(module, index) in &unit.described.classes {
+        classes.push((graph.tag(module), debug_of(module).classes[index as usize].hash));
+    }
+    (homes, scopes, variables, classes, &unit.described.aliases)
+}
+
+/// False if the unit's assembly reads files, which no key covers.
+pub fn covers(graph: &Graph, unit: &Unit) -> bool {
+    !unit.definitions().any(|node| graph.body(node).reads_files)
+        && !unit.modules.iter().any(|&module| graph.modules[module].summary.assembly_reads_files)
 }

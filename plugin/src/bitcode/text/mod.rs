@@ -3,17 +3,29 @@
 //! A fragment is one definition, declaration, type, attribute group or metadata node. Wherever it names
 //! another fragment or a symbol, it has a hole. A unit's text is its definitions and all that their holes
 //! lead to, so a worker reads nothing else of a file, and a hash of just that text can be the unit's key.
+//!
+//! ```text
+//! split/     the reader: from a printed module to fragments, and the IR that it knows
+//! hash       each fragment's hash, and from those the summary's
+//! describe   which debug information goes into which unit
+//! key        a unit's key, from those hashes
+//! write      a unit's text, from those fragments
+//! restore    the real values of placeholders, in what a unit was compiled to
+//! ```
 
+pub mod describe;
 mod hash;
 pub mod key;
 pub mod restore;
 mod split;
 pub mod write;
 
-pub use split::{Prepared, declaration_name, split, symbol_name};
+pub use split::{Prepared, declaration_name, reads_files, split, symbol_name};
 
 use super::program::summary::{Digest, FileId, SymbolIndex};
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// A position in [`ModuleText::fragments`].
@@ -25,36 +37,43 @@ pub struct ModuleText {
     bytes: Vec<u8>,
     /// Each with the position in `bytes` at which it is.
     holes: Vec<(usize, Hole)>,
-    pub fragments: Vec<Fragment>,
+    fragments: Vec<Fragment>,
     /// By symbol.
-    pub symbols: Vec<SymbolText>,
+    symbols: Vec<SymbolText>,
+    /// The initialisers of large variables, each as the bitcode of a module that has nothing else.
+    tables: BTreeMap<SymbolIndex, ByteBuf>,
     /// The lines that give the triple and the data layout.
-    pub target_lines: String,
-    #[serde(with = "serde_bytes")]
-    pub assembly: Vec<u8>,
-    pub flags: Vec<Flag>,
-    /// Names and operands, other than the flags and the compile units.
-    pub named_metadata: Vec<(String, Vec<FragmentIndex>)>,
-    pub compile_units: Vec<CompileUnit>,
+    target_lines: String,
+    flags: Vec<Flag>,
+    /// The operands of named metadata, other than the flags and the debug information.
+    listed: Vec<Listed>,
+    compile_units: Vec<CompileUnit>,
+    /// These two are in the order of the summary's.
+    variables: Vec<VariableText>,
+    classes: Vec<FragmentIndex>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Fragment {
-    pub kind: FragmentKind,
+struct Fragment {
+    kind: FragmentKind,
     bytes: Range<usize>,
     holes: Range<usize>,
     /// Covers all that its holes lead to, apart from symbols.
-    pub hash: Digest,
-    /// For a C++ type with linkage: a hash of the name under which all files' copies are one type.
-    pub odr_name: Option<Digest>,
+    hash: Digest,
+    /// For a type with linkage: a hash of the name under which all files' copies are one type.
+    odr_name: Option<Digest>,
 }
 
 /// Except for the last two, a fragment leaves out its own name and the `=`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum FragmentKind {
+enum FragmentKind {
     Type,
     Attributes,
+    /// A metadata node of none of the next three kinds.
     Metadata,
+    DebugType,
+    /// What stands for a C++ class in all units but the one that describes it.
+    ClassDeclaration,
     /// It lacks its lists and its closing parenthesis, since each unit lists what it holds.
     CompileUnit,
     Intrinsic,
@@ -62,7 +81,7 @@ pub enum FragmentKind {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub enum Hole {
+enum Hole {
     /// The symbol that the fragment defines or declares.
     OwnName,
     /// A position in the definition's references.
@@ -74,77 +93,112 @@ pub enum Hole {
     Mention(SymbolIndex),
     Fragment(FragmentIndex),
     Cuid,
-    /// The MD5 of a file, with the hash of the file's name.
+    /// The MD5 of a file.
     Checksum(FileId),
+    /// The end of the expression for an LDS variable's place, in either of AMD's forms, with the variable's
+    /// type before it. See `placeholders::for_lds_address`.
+    LdsOffset,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct SymbolText {
-    pub definition: Option<FragmentIndex>,
+struct SymbolText {
+    definition: Option<FragmentIndex>,
     /// Absent for a symbol that is not an LLVM value.
-    pub declaration: Option<FragmentIndex>,
-    pub address_space: u32,
+    declaration: Option<FragmentIndex>,
+    address_space: u32,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Flag {
-    pub node: FragmentIndex,
+struct Flag {
+    node: FragmentIndex,
     /// LLVM's `ModFlagBehavior`.
-    pub behaviour: u64,
-    pub key: String,
-    pub number: Option<u64>,
+    behaviour: u64,
+    key: String,
+    number: Option<u64>,
+}
+
+/// An operand of named metadata.
+#[derive(Serialize, Deserialize)]
+struct Listed {
+    list: String,
+    node: FragmentIndex,
+    place: Place,
+}
+
+/// Which of the units that take anything from a module get some piece of it.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+enum Place {
+    Everywhere,
+    /// Those that have any of its functions.
+    WithCode,
+    /// The one that is home to its `Kind::DebugInfo` symbol.
+    AtHome,
+    /// Those that define this symbol.
+    WithSymbol(SymbolIndex),
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct CompileUnit {
-    pub node: FragmentIndex,
-    /// Its lists other than `globals`, each as the field's name and the tuple.
-    pub lists: Vec<(String, FragmentIndex)>,
-    /// Its `globals`, each with the variable that it describes, if the module has that.
-    pub variables: Vec<(FragmentIndex, Option<SymbolIndex>)>,
+struct CompileUnit {
+    node: FragmentIndex,
+    /// It has more than line tables.
+    has_types: bool,
+    /// The items of its lists, other than `globals`.
+    listed: Vec<Listed>,
+}
+
+/// The nodes that describe a global or static variable.
+#[derive(Default, Serialize, Deserialize)]
+struct VariableText {
+    /// The `DIGlobalVariable`.
+    node: FragmentIndex,
+    /// The nodes for its places that a list has to name. From LLVM 23 on, a static local's function names them itself.
+    listed: Vec<FragmentIndex>,
+    /// A position among the compile units. `None` stands for `llvm.dbg.retainedNodes`, in AMD's older form.
+    compile_unit: Option<usize>,
+    /// For each of the symbols that store it, the node that is attached to that.
+    attached: Vec<FragmentIndex>,
+}
+
+impl FragmentKind {
+    fn is_metadata(self) -> bool {
+        matches!(self, Self::Metadata | Self::DebugType | Self::ClassDeclaration | Self::CompileUnit)
+    }
 }
 
 impl ModuleText {
+    fn fragment(&self, index: FragmentIndex) -> &Fragment {
+        &self.fragments[index as usize]
+    }
+
+    fn holes(&self, fragment: FragmentIndex) -> &[(usize, Hole)] {
+        &self.holes[self.fragment(fragment).holes.clone()]
+    }
+
+    /// A fragment's text, with nothing in its holes.
+    fn bytes(&self, fragment: FragmentIndex) -> &[u8] {
+        &self.bytes[self.fragment(fragment).bytes.clone()]
+    }
+
     /// A fragment's runs of text, each with the hole after it. The last has none.
-    pub fn pieces(&self, fragment: FragmentIndex) -> impl Iterator<Item = (&[u8], Option<Hole>)> {
-        let Fragment { bytes, holes, .. } = &self.fragments[fragment as usize];
-        let holes = self.holes[holes.clone()].iter().map(|&(end, hole)| (end, Some(hole)));
-        holes.chain([(bytes.end, None)]).scan(bytes.start, |start, (end, hole)| {
-            Some((&self.bytes[std::mem::replace(start, end)..end], hole))
+    fn pieces(&self, fragment: FragmentIndex) -> impl Iterator<Item = (&[u8], Option<Hole>)> {
+        let Range { mut start, end } = self.fragment(fragment).bytes;
+        let ends = self.holes(fragment).iter().map(|&(position, hole)| (position, Some(hole)));
+        ends.chain([(end, None)]).map(move |(end, hole)| {
+            let piece = &self.bytes[start..end];
+            start = end;
+            (piece, hole)
         })
     }
 
     fn children(&self, fragment: FragmentIndex) -> impl Iterator<Item = FragmentIndex> {
-        self.pieces(fragment).filter_map(|(_, hole)| match hole {
-            Some(Hole::Fragment(child)) => Some(child),
+        self.holes(fragment).iter().filter_map(|(_, hole)| match hole {
+            Hole::Fragment(child) => Some(*child),
             _ => None,
         })
-    }
-
-    /// The text before the first hole.
-    fn start(&self, fragment: FragmentIndex) -> &[u8] {
-        self.pieces(fragment).next().map_or(&[], |(text, _)| text)
-    }
-
-    /// What a metadata node has in one of its fields, such as `scope: `.
-    fn field(&self, fragment: FragmentIndex, label: &[u8]) -> Option<FragmentIndex> {
-        self.pieces(fragment).find_map(|(text, hole)| match hole {
-            Some(Hole::Fragment(child)) if text.ends_with(label) => Some(child),
-            _ => None,
-        })
-    }
-
-    /// A metadata node's class, such as `DILocation`. It is empty for a tuple.
-    fn class(&self, fragment: FragmentIndex) -> &[u8] {
-        let after_mark = self.start(fragment).splitn(2, |&byte| byte == b'!').nth(1).unwrap_or_default();
-        after_mark.split(|byte| !byte.is_ascii_alphabetic()).next().unwrap_or_default()
-    }
-
-    pub fn intrinsic_name(&self, declaration: FragmentIndex) -> &[u8] {
-        split::first_global(&self.bytes[self.fragments[declaration as usize].bytes.clone()])
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.holes[..]) + size_of_val(&self.fragments[..])
+        let tables: usize = self.tables.values().map(|table| table.len()).sum();
+        tables + self.bytes.len() + size_of_val(&self.holes[..]) + size_of_val(&self.fragments[..])
     }
 }

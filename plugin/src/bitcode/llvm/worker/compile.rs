@@ -3,7 +3,7 @@
 use super::ffi::{Function, Module, Outcome, TargetMachine};
 use super::printed::Printed;
 use super::switches::{Step, Switches};
-use super::{assemble, briefing, closed, facts, lds_blocks, link, open_lds, retrofit, uses};
+use super::{assemble, briefing, closed, debug_addresses, facts, lds_blocks, link, open_lds, retrofit, uses};
 use crate::bitcode::llvm::protocol::{
     Assemble, Assembled, Attributes, Compile, Compiled, FunctionFacts, Generate, Generated, Machine,
     ObjectLinking, Optimise, Optimised, Optimiser, Promise, Source,
@@ -75,6 +75,7 @@ impl Compiler {
         let target = self.target(&module, &optimiser.machine, Step::Optimise)?;
         let passes = format!("{},elim-avail-extern,globaldce", optimiser.passes);
         target.run_passes(&mut module, &passes, optimiser.vectorises)?;
+        debug_addresses::add_aliases(&module);
         Ok((module, target))
     }
 
@@ -113,10 +114,14 @@ impl Compiler {
         }
         let mut functions = facts::describe(module);
         facts::note_modes(module, machine, &mut functions);
-        let code = match machine.object_linking {
+        let described_lds = debug_addresses::prepare_lds(module);
+        let mut code = match machine.object_linking {
             ObjectLinking::Retrofit => retrofit::emit(module, target, &mut self.printed, as_assembly)?,
             _ => target.emit(module, as_assembly)?,
         };
+        if !as_assembly {
+            debug_addresses::relocate_lds(&mut code, &described_lds)?;
+        }
         note_attributes(module, &mut functions);
         Ok(Generated { code, functions })
     }

@@ -13,6 +13,8 @@ type Scopes = HashMap<Vec<u8>, Scope>;
 
 pub fn run(source: &LinkedModules) -> Outcome<Module> {
     let mut program = Module::empty();
+    // Files for ThinLTO and for full LTO differ in this flag, which only says how they were written.
+    program.override_flag("EnableSplitLTOUnit", 1);
     let mut scopes = Scopes::new();
     for input in &source.modules {
         program.link(input.bitcode, |module| prepare(module, &input.symbols, &mut scopes))?;
@@ -60,7 +62,10 @@ fn prepare<'module>(
                 }
                 kept.extend(is_kept.then_some(global));
             }
-            Resolved::Prevailing { scope, used_as } => {
+            Resolved::Prevailing { scope, used_as, common_alignment } => {
+                if let (Some(alignment), Some(variable)) = (common_alignment, global.as_variable()) {
+                    variable.set_alignment(*alignment);
+                }
                 // LLVM's linker would drop it if no module so far uses it.
                 global.make_link_once_weak();
                 scopes.insert(global.name(), *scope);

@@ -10,6 +10,7 @@ mod assemble;
 mod briefing;
 mod closed;
 mod compile;
+mod debug_addresses;
 mod facts;
 mod ffi;
 mod frames;
@@ -92,8 +93,6 @@ fn load(setup: &Setup) -> Outcome<()> {
         }
         _ => error.to_string(),
     })?;
-    // Each unit has its own copy of the debug information for types, and this lets the link keep one.
-    ffi::set_options(&["-generate-type-units"]);
     // One at a time, so that a bad option cannot hide the rest.
     for option in &setup.options {
         ffi::set_options(&[option]);

@@ -75,6 +75,7 @@ pub fn write(graph: &Graph, live: &Live, homes: &Homes, id: GroupId) -> Unit {
         entries,
         modules,
         debug_info,
+        described: Default::default(),
         work,
     }
 }
@@ -108,7 +109,7 @@ impl Writer<'_> {
             return position;
         }
         let (node, name, visibility) = match referent {
-            Referent::Node(node) => (node, self.name_from_outside(node), Some(self.visibility(node))),
+            Referent::Node(node) => (node, self.graph.name_from_outside(node), Some(self.visibility(node))),
             Referent::Outside(outside) => (own, self.graph.outside[outside].name.clone(), None),
         };
         self.add(referent, node, symbol(name, Role::Declared(visibility), None))
@@ -131,17 +132,12 @@ impl Writer<'_> {
         } else if is_at_home && self.homes.is_shared[id] {
             symbol(graph.unique_name(id), Role::Hidden, keep)
         } else if self.is_elsewhere(id) && node.symbol.kind == Kind::Constant {
-            symbol(self.name_from_outside(id), Role::Imported(self.visibility(id)), None)
+            symbol(self.graph.name_from_outside(id), Role::Imported(self.visibility(id)), None)
         } else if node.symbol.linkage == Linkage::Private && keep.is_none() && node.symbol.kind != Kind::Lds {
             symbol(Vec::new(), Role::Private, None)
         } else {
             symbol(without_number(graph.portable_name(id)), Role::Private, keep)
         }
-    }
-
-    fn name_from_outside(&self, node: NodeId) -> Vec<u8> {
-        let prefix: &[u8] = if self.graph.nodes[node].is_wrapped { b"__real_" } else { b"" };
-        [prefix, &self.graph.unique_name(node)].concat()
     }
 
     fn keeps_its_linkage(&self, node: NodeId) -> bool {
@@ -159,7 +155,7 @@ impl Writer<'_> {
 }
 
 fn symbol(name: Vec<u8>, role: Role, keep: Option<Keep>) -> UnitSymbol {
-    UnitSymbol { name, role, keep, is_taken_elsewhere: false, bounds: None }
+    UnitSymbol { keep, ..UnitSymbol::new(name, role) }
 }
 
 /// LLVM tells namesakes apart by a number that counts through the file, as in `_shared.4`.

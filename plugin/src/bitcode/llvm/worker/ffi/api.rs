@@ -97,6 +97,17 @@ api! {
     fn AddModuleFlag(module: Ref, behaviour: c_int, key: Text, size: usize, value: Ref);
     fn GetNamedMetadata(module: Ref, name: Text, size: usize) -> Ref;
     fn GetOrInsertNamedMetadata(module: Ref, name: Text, size: usize) -> Ref;
+    fn DisposeModule(module: Ref);
+    fn GetNamedMetadataNumOperands(module: Ref, name: Text) -> c_uint;
+    fn GetNamedMetadataOperands(module: Ref, name: Text, nodes: *mut Ref);
+    fn GetMDNodeNumOperands(node: Ref) -> c_uint;
+    fn GetMDNodeOperands(node: Ref, operands: *mut Ref);
+    fn GetMDString(string: Ref, size: *mut c_uint) -> Text;
+    fn GlobalCopyAllMetadata(global: Ref, count: *mut usize) -> Ref;
+    fn ValueMetadataEntriesGetMetadata(entries: Ref, index: c_uint) -> Ref;
+    fn DisposeValueMetadataEntries(entries: Ref);
+    fn GlobalEraseMetadata(global: Ref, kind: c_uint);
+    fn AddAlias2(module: Ref, kind: Ref, space: c_uint, aliasee: Ref, name: Text) -> Ref;
     fn MetadataAsValue(context: Ref, metadata: Ref) -> Ref;
     fn MDStringInContext2(context: Ref, text: Text, size: usize) -> Ref;
     fn MDNodeInContext2(context: Ref, operands: *const Ref, count: usize) -> Ref;
@@ -147,6 +158,10 @@ api! {
     fn IsAConstantExpr(value: Ref) -> Ref;
     fn IsAConstantVector(value: Ref) -> Ref;
     fn IsAConstantArray(value: Ref) -> Ref;
+    fn IsAConstantDataArray(value: Ref) -> Ref;
+    fn IsNull(constant: Ref) -> Bool;
+    fn GetUndef(kind: Ref) -> Ref;
+    fn ConstNamedStruct(kind: Ref, values: *const Ref, count: c_uint) -> Ref;
     fn IsAConstantStruct(value: Ref) -> Ref;
     fn IsAArgument(value: Ref) -> Ref;
     fn IsAInstruction(value: Ref) -> Ref;

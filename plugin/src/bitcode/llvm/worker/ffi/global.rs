@@ -81,6 +81,11 @@ impl<'module> Global<'module> {
         !self.is_alias() && !unsafe { llvm::GetComdat(self.raw) }.is_null()
     }
 
+    /// A number that only the other members of its comdat share.
+    pub fn comdat(self) -> Option<usize> {
+        self.is_in_comdat().then(|| unsafe { llvm::GetComdat(self.raw) }.addr())
+    }
+
     pub fn leave_comdat(self) {
         if !self.is_alias() {
             unsafe { llvm::SetComdat(self.raw, std::ptr::null_mut()) }

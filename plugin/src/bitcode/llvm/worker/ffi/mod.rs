@@ -7,6 +7,7 @@
 //! ```text
 //! Value ─┬─ Global ─────── Function, Variable, Alias
 //!        ├─ Instruction ── Call, Alloca, Phi
+//!        ├─ MetadataNode
 //!        └─ Block
 //! ```
 //!
@@ -25,8 +26,10 @@ mod function;
 mod global;
 mod instruction;
 mod link;
+mod metadata;
 mod module;
 pub mod process;
+mod tables;
 mod target;
 mod types;
 mod value;

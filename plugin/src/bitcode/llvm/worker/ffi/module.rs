@@ -13,6 +13,8 @@ const GLOBAL_SPACE: c_uint = 1;
 const RETURN_STATUS: c_int = 2;
 /// `LLVMModuleFlagBehaviorError`
 const FLAG_MUST_AGREE: c_int = 0;
+/// `LLVMModuleFlagBehaviorOverride`
+const FLAG_OVERRIDES: c_int = 3;
 /// Nothing in this section is emitted.
 const METADATA_SECTION: &[u8] = b"llvm.metadata";
 
@@ -88,6 +90,11 @@ impl Module {
                 _ => Err(take_text(message)),
             }
         }
+    }
+
+    /// Reads another module into this one's context, which owns it unless it is disposed of.
+    pub(super) fn read_beside(&self, bitcode: &[u8]) -> Outcome<Ref> {
+        self.context.read(bitcode)
     }
 
     /// Unless the module was parsed from text, only its globals can have names before this.
@@ -168,9 +175,18 @@ impl Module {
     }
 
     pub fn add_flag(&self, key: &str, value: u64) {
+        self.add_flag_with(FLAG_MUST_AGREE, key, value)
+    }
+
+    /// Adds a flag that wins over those of the modules that are linked into this one.
+    pub fn override_flag(&self, key: &str, value: u64) {
+        self.add_flag_with(FLAG_OVERRIDES, key, value)
+    }
+
+    fn add_flag_with(&self, behaviour: c_int, key: &str, value: u64) {
         unsafe {
             let value = llvm::ValueAsMetadata(self.number(value));
-            llvm::AddModuleFlag(self.raw, FLAG_MUST_AGREE, key.as_ptr().cast(), key.len(), value);
+            llvm::AddModuleFlag(self.raw, behaviour, key.as_ptr().cast(), key.len(), value);
         }
     }
 
