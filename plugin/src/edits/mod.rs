@@ -140,15 +140,25 @@ impl<'data> Editor<'_, 'data> {
         }
     }
 
+    /// Keeps what `--gc-sections` must not remove, and wild would.
     fn retain_sections(&mut self) {
-        if !self.objects.options.wild.gc_sections
-            || !self.objects.unit(self.object).is_some_and(|unit| unit.is_retained)
-        {
+        if !self.objects.options.wild.gc_sections {
             return;
         }
+        let is_retained_unit = self.objects.unit(self.object).is_some_and(|unit| unit.is_retained);
         let file = &self.summary.file;
-        for (section, _) in file.all_sections() {
-            if file.has_flag(section, elf::SHF_ALLOC) && self.objects.is_linked(self.object, section) {
+        for (section, header) in file.all_sections() {
+            let is_kept = if file.has_flag(section, elf::SHF_ALLOC) {
+                is_retained_unit
+            } else {
+                // As in ld.lld, a section that is not loaded stays, such as a coverage mapping. Wild sees to
+                // the debug information itself, and doesn't let that keep code alive.
+                header.sh_type.get(LE) == elf::SHT_PROGBITS
+                    && !file.contents(section).is_empty()
+                    && !file.has_flag(section, elf::SHF_LINK_ORDER)
+                    && !self.summary.linker_sections.contains(&section)
+            };
+            if is_kept && self.objects.is_linked(self.object, section) {
                 self.edits.sections.push((section, SectionEdit::Keep));
             }
         }
