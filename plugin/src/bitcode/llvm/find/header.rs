@@ -32,14 +32,17 @@ pub fn major_version(producer: &str) -> Option<u32> {
 /// `None` if the file is cut short or damaged.
 pub fn read(data: &[u8]) -> Option<Header> {
     let mut bits = Bits { data: data.strip_prefix(BITCODE_MAGIC)?, position: 0 };
-    let (mut header, mut has_module, mut has_names) = (Header::default(), false, false);
+    let mut header = Header::default();
+    let mut has_module = false;
+    let mut has_names = false;
     // An archive can pad a member, so a last few bytes mean nothing.
     while bits.position / 8 + 8 < bits.data.len() && bits.fixed(TOP_LEVEL_WIDTH)? == ENTER_SUBBLOCK {
         let (id, width, contents) = bits.block()?;
         match id {
             IDENTIFICATION_BLOCK => header.producer = contents.string_record(width, PRODUCER_RECORD),
             MODULE_BLOCK => {
-                (header.triple, has_module) = (contents.string_record(width, TRIPLE_RECORD), true)
+                header.triple = contents.string_record(width, TRIPLE_RECORD);
+                has_module = true;
             }
             STRING_TABLE_BLOCK => has_names = true,
             _ => {}
@@ -65,16 +68,20 @@ struct Bits<'data> {
 
 impl Bits<'_> {
     fn fixed(&mut self, width: u64) -> Option<u64> {
-        (0..width).try_fold(0, |value, bit| {
+        let mut value = 0;
+        for bit in 0..width {
             let byte = u64::from(*self.data.get(self.position / 8)? >> (self.position % 8));
             self.position += 1;
-            Some(value | (byte & 1).checked_shl(bit as u32)?)
-        })
+            value |= (byte & 1).checked_shl(bit as u32)?;
+        }
+        Some(value)
     }
 
     /// A number in chunks, each of whose top bit says that another follows.
     fn vbr(&mut self, width: u64) -> Option<u64> {
-        let (mut value, mut shift, payload) = (0, 0, width.checked_sub(1)?);
+        let payload = width.checked_sub(1)?;
+        let mut value = 0;
+        let mut shift = 0;
         loop {
             value |= self.fixed(payload)?.checked_shl(shift)?;
             shift += payload as u32;
@@ -86,7 +93,8 @@ impl Bits<'_> {
 
     /// Steps over a block. Returns its id, the width of its abbreviation ids, and its contents.
     fn block(&mut self) -> Option<(u64, u64, Self)> {
-        let (id, width) = (self.vbr(8)?, self.vbr(4)?);
+        let id = self.vbr(8)?;
+        let width = self.vbr(4)?;
         self.position = self.position.next_multiple_of(32);
         let size = self.fixed(32)? as usize * 4;
         let data = self.data.get(self.position / 8..)?.get(..size)?;
@@ -109,7 +117,7 @@ impl Bits<'_> {
                 id => self.record(abbreviations.get(id.checked_sub(UNABBREV_RECORD + 1)? as usize)?)?,
             };
             if let Some(characters) = record.strip_prefix(&[code]) {
-                return Some(characters.iter().map(|&it| char::from(it as u8)).collect());
+                return Some(characters.iter().map(|&code| char::from(code as u8)).collect());
             }
         }
     }
@@ -128,10 +136,11 @@ impl Bits<'_> {
     }
 
     fn record(&mut self, operands: &[Operand]) -> Option<Vec<u64>> {
-        let (mut values, mut operands) = (Vec::new(), operands.iter().copied());
+        let mut values = Vec::new();
+        let mut operands = operands.iter().copied();
         while let Some(operand) = operands.next() {
             let (count, element) = match operand {
-                Operand::Array => (self.vbr(6).filter(|&it| it < 1 << 16)?, operands.next()?),
+                Operand::Array => (self.vbr(6).filter(|&count| count < 1 << 16)?, operands.next()?),
                 _ => (1, operand),
             };
             for _ in 0..count {

@@ -42,7 +42,9 @@ impl Switches {
         ];
         if wanted != self.current {
             // An LLVM that lacks one of them must still get the others.
-            wanted.iter().for_each(|option| set_options(&[option]));
+            for option in &wanted {
+                set_options(&[option]);
+            }
             self.current = wanted;
         }
     }
@@ -57,6 +59,6 @@ impl Switches {
                 !printed.take().is_empty()
             })
         };
-        self.options.iter().filter(|it| !is_known(it)).cloned().collect()
+        self.options.iter().filter(|option| !is_known(option)).cloned().collect()
     }
 }

@@ -18,6 +18,7 @@ use libwild::hook::{Header, Symbol};
 use memchr::memmem;
 use object::read::elf::SectionHeader as _;
 use object::{LittleEndian as LE, elf};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 pub struct Rewriter<'a> {
@@ -32,26 +33,29 @@ pub struct Rewriter<'a> {
 #[derive(Default, Clone)]
 struct Gaps {
     ranges: Vec<Range<u64>>,
-    /// Whether they are only cleared, so that nothing moves.
-    stay: bool,
+    /// Then nothing moves.
+    are_only_cleared: bool,
 }
 
 impl Gaps {
     fn contain(&self, offset: u64) -> bool {
-        self.ranges.iter().any(|it| it.contains(&offset))
+        self.ranges.iter().any(|range| range.contains(&offset))
     }
 
     fn moved(&self, offset: u64) -> u64 {
-        let before = self.ranges.iter().filter(|it| !self.stay && it.end <= offset);
-        offset - before.map(|it| it.end - it.start).sum::<u64>()
+        let before = self.ranges.iter().filter(|range| !self.are_only_cleared && range.end <= offset);
+        offset - before.map(|range| range.end - range.start).sum::<u64>()
     }
 
     fn cut(&self, contents: &[u8]) -> Vec<u8> {
-        let (mut kept, mut done) = (Vec::new(), 0);
+        let mut kept = Vec::new();
+        let mut done = 0;
         for range in &self.ranges {
             kept.extend(&contents[done..range.start as usize]);
             done = range.end as usize;
-            kept.resize(if self.stay { done } else { kept.len() }, 0);
+            if self.are_only_cleared {
+                kept.resize(done, 0);
+            }
         }
         kept.extend(&contents[done..]);
         kept
@@ -60,40 +64,27 @@ impl Gaps {
 
 impl<'a> Rewriter<'a> {
     pub fn without_scaffolding(file: &ObjectFile<'a>, has_module_assembly: bool) -> Parsed<Self> {
-        let scaffold = file.all_sections().map(|(it, _)| it).find(|&it| file.section_name(it) == SCAFFOLD);
-        let mut next = FIRST_FREE_SECTION..;
-        let numbers: IdVec<SectionId, _> = (file.all_sections())
-            .map(|(section, header)| {
-                let is_table = matches!(
-                    header.sh_type(LE),
-                    elf::SHT_NULL | elf::SHT_SYMTAB | elf::SHT_STRTAB | elf::SHT_SYMTAB_SHNDX
-                );
-                let subject = if relocation::is_relocation_section(header) {
-                    SectionId::new(header.sh_info(LE) as usize)
-                } else {
-                    section
-                };
-                if is_table || Some(subject) == scaffold { None } else { next.next() }
-            })
-            .collect();
+        let mut sections = file.all_sections().map(|(section, _)| section);
+        let scaffold = sections.find(|&section| file.section_name(section) == SCAFFOLD);
+        let numbers = number_sections(file, scaffold);
         let gaps = find_gaps(file, scaffold, has_module_assembly);
-        let mut this = Self {
+        let mut rewriter = Self {
             header: file.header,
             sections: Vec::new(),
             symbols: vec![NewSymbol::default()],
             local_count: 1,
             by_name: HashMap::new(),
         };
-        let symbols = this.copy_symbols(file, &numbers, &gaps);
-        for (section, header) in file.all_sections().filter(|(it, _)| numbers[*it].is_some()) {
-            let renumber = |old: u32| numbers[SectionId::new(old as usize)].unwrap_or(0);
+        let symbols = rewriter.copy_symbols(file, &numbers, &gaps);
+
+        let renumber = |old: u32| numbers[SectionId::new(old as usize)].unwrap_or(0);
+        for (section, header) in file.all_sections().filter(|(section, _)| numbers[*section].is_some()) {
+            let name = file.section_name(section);
             let contents = gaps[section].cut(file.contents(section));
-            let mut new = NewSection {
-                name: file.section_name(section).into(),
-                header: *header,
-                contents: contents.into(),
-            };
+            let mut new = NewSection { name: name.into(), header: *header, contents: contents.into() };
             new.header.sh_link.set(LE, renumber(header.sh_link(LE)));
+
+            // Some kinds of section refer to what has moved or gone.
             if relocation::is_relocation_section(header) {
                 let target = SectionId::new(header.sh_info(LE) as usize);
                 let relocations = copy_relocations(file, target, &symbols, &gaps)?;
@@ -101,25 +92,22 @@ impl<'a> Rewriter<'a> {
                     file.section_name(target),
                     renumber(header.sh_info(LE)),
                     &relocations,
-                )
-                .flags(header.sh_flags(LE));
-            } else if let Some(group) = file.groups.iter().find(|it| it.section == section) {
-                let words = std::iter::once(group.is_comdat.into())
-                    .chain(group.members().filter_map(|it| numbers[it]));
-                new.contents = words.flat_map(u32::to_le_bytes).collect();
-                new = new.table(
-                    4,
-                    SYMBOL_TABLE,
-                    symbols[group.signature_symbol].map_or(0, |it| it.index() as u32),
                 );
+                new = new.flags(header.sh_flags(LE));
+            } else if let Some(group) = file.groups.iter().find(|group| group.section == section) {
+                let mut words = vec![u32::from(group.is_comdat)];
+                words.extend(group.members().filter_map(|member| numbers[member]));
+                new.contents = words.into_iter().flat_map(u32::to_le_bytes).collect();
+                let signature = symbols[group.signature_symbol].map_or(0, |symbol| symbol.index() as u32);
+                new = new.table(4, SYMBOL_TABLE, signature);
             } else if header.sh_type(LE) == elf::SHT_NOTE && scaffold.is_some() {
                 new.contents = notes_without_witnesses(file.contents(section))?.into();
-            } else if file.section_name(section) == b".eh_frame" {
+            } else if name == b".eh_frame" {
                 repoint_frames(file.contents(section), &gaps[section], new.contents.to_mut());
             }
-            this.sections.push(new);
+            rewriter.sections.push(new);
         }
-        Ok(this)
+        Ok(rewriter)
     }
 
     /// Returns each symbol's new id. LLVM has put the locals first.
@@ -132,12 +120,13 @@ impl<'a> Rewriter<'a> {
         let mut numbers = IdVec::filled(file.symbols.len(), None);
         numbers.raw[0] = Some(SymbolId::new(0));
         let mut stand_ins = Vec::new();
-        for (index, &(mut entry)) in file.all_symbols().filter(|(it, _)| it.index() != 0) {
-            let (name, old_section) = (file.symbol_name(index), file.section_of(index));
+        for (index, &(mut entry)) in file.all_symbols().filter(|(index, _)| index.index() != 0) {
+            let name = file.symbol_name(index);
+            let old_section = file.section_of(index);
             if let Some(real_name) = name.strip_prefix(STAND_IN).filter(|_| entry.is_function()) {
                 stand_ins.push((index, real_name));
             }
-            let section = old_section.and_then(|it| sections[it]);
+            let section = old_section.and_then(|old| sections[old]);
             if name.starts_with(SCAFFOLD) || old_section.is_some() && section.is_none() {
                 continue;
             }
@@ -191,39 +180,66 @@ impl<'a> Rewriter<'a> {
     }
 }
 
+/// Each section's new number. The scaffolding has none, and nor have the tables that the writer makes anew.
+fn number_sections(file: &ObjectFile, scaffold: Option<SectionId>) -> IdVec<SectionId, Option<u32>> {
+    let mut free_numbers = FIRST_FREE_SECTION..;
+    let mut numbers = IdVec::default();
+    for (section, header) in file.all_sections() {
+        let is_table = matches!(
+            header.sh_type(LE),
+            elf::SHT_NULL | elf::SHT_SYMTAB | elf::SHT_STRTAB | elf::SHT_SYMTAB_SHNDX
+        );
+        let subject = if relocation::is_relocation_section(header) {
+            SectionId::new(header.sh_info(LE) as usize)
+        } else {
+            section
+        };
+        numbers.push(if is_table || Some(subject) == scaffold { None } else { free_numbers.next() });
+    }
+    numbers
+}
+
 fn find_gaps(
     file: &ObjectFile,
     scaffold: Option<SectionId>,
     has_module_assembly: bool,
 ) -> IdVec<SectionId, Gaps> {
     let mut gaps = IdVec::filled(file.sections.len(), Gaps::default());
+    if scaffold.is_none() {
+        return gaps;
+    }
+
+    // The witnesses' descriptors.
     for (symbol, entry) in file.all_symbols() {
         let name = file.symbol_name(symbol);
-        if let Some(section) = file
-            .section_of(symbol)
-            .filter(|_| name.starts_with(WITNESS) && name.ends_with(descriptor::SUFFIX))
+        if name.starts_with(WITNESS)
+            && name.ends_with(descriptor::SUFFIX)
+            && let Some(section) = file.section_of(symbol).filter(|&section| Some(section) != scaffold)
         {
-            if Some(section) == scaffold {
-                continue;
-            }
             let size = descriptor::SIZE as u64;
             gaps[section].ranges.push(entry.value()..entry.value() + size);
-            gaps[section].stay = has_module_assembly || file.section(section).sh_addralign(LE) > size;
+            gaps[section].are_only_cleared =
+                has_module_assembly || file.section(section).sh_addralign(LE) > size;
         }
     }
-    for (section, _) in
-        file.all_sections().filter(|(it, _)| matches!(file.section_name(*it), b".debug_frame" | b".eh_frame"))
-    {
-        let of_scaffolding = file
-            .relocations_of(section)
-            .iter()
-            .filter(|it| scaffold.is_some() && file.section_of(it.symbol()) == scaffold);
-        let places: Vec<_> = of_scaffolding.map(|it| it.offset()).collect();
-        gaps[section].ranges = frame_entries(file.contents(section))
-            .filter(|entry| places.iter().any(|it| entry.contains(it)))
-            .collect();
+
+    // The call frame information of the scaffolding's functions.
+    for (section, _) in file.all_sections() {
+        if !matches!(file.section_name(section), b".debug_frame" | b".eh_frame") {
+            continue;
+        }
+        let mut places = BTreeSet::new();
+        for relocation in file.relocations_of(section) {
+            if file.section_of(relocation.symbol()) == scaffold {
+                places.insert(relocation.offset());
+            }
+        }
+        let entries = frame_entries(file.contents(section));
+        gaps[section].ranges = entries.filter(|entry| places.range(entry.clone()).next().is_some()).collect();
     }
-    gaps.iter_mut().for_each(|it| it.ranges.sort_by_key(|it| it.start));
+    for in_section in gaps.iter_mut() {
+        in_section.ranges.sort_by_key(|range| range.start);
+    }
     gaps
 }
 
@@ -238,7 +254,8 @@ fn frame_entries(contents: &[u8]) -> impl Iterator<Item = Range<u64>> {
 
 /// In `.eh_frame`, a function's entry has the distance back to its common entry.
 fn repoint_frames(old: &[u8], gaps: &Gaps, new: &mut [u8]) {
-    for field in frame_entries(old).filter(|it| !gaps.contain(it.start)).map(|it| it.start + 4) {
+    for entry in frame_entries(old).filter(|entry| !gaps.contain(entry.start)) {
+        let field = entry.start + 4;
         let Some(&distance) = old[field as usize..].first_chunk() else { continue };
         let new_distance = gaps.moved(field) - gaps.moved(field - u64::from(u32::from_le_bytes(distance)));
         new[gaps.moved(field) as usize..][..4].copy_from_slice(&(new_distance as u32).to_le_bytes());
@@ -252,7 +269,7 @@ fn copy_relocations(
     gaps: &IdVec<SectionId, Gaps>,
 ) -> Parsed<Vec<libwild::hook::Relocation>> {
     let mut copies = Vec::new();
-    for old in file.relocations_of(section).iter().filter(|it| !gaps[section].contain(it.offset())) {
+    for old in file.relocations_of(section).iter().filter(|old| !gaps[section].contain(old.offset())) {
         let mut addend = old.addend();
         if let Some(target) = file.section_of(old.symbol()).filter(|_| file.symbol(old.symbol()).is_section())
         {
@@ -285,7 +302,8 @@ fn notes_without_witnesses(mut rest: &[u8]) -> Parsed<Vec<u8>> {
             notes.extend(note.bytes);
             continue;
         };
-        let (mut reader, mut document) = (Reader { rest: old }, Vec::new());
+        let mut reader = Reader { rest: old };
+        let mut document = Vec::new();
         let count = reader.map_length()?;
         Writer(&mut document).map(count);
         for _ in 0..count {

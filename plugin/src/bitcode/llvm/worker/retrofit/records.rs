@@ -85,13 +85,16 @@ pub fn add(
     variables: &[LdsVariable],
     frames: &Frames,
 ) -> Outcome<()> {
-    let (target, metadata) = (Target::of(file.header)?, Metadata::read(file)?);
-    let entries: HashMap<_, _> = metadata.entries.iter().map(|it| (it.symbol, it)).collect();
-    let descriptors: HashMap<_, _> =
-        file.all_symbols().map(|(index, _)| (file.symbol_name(index), index)).collect();
+    let target = Target::of(file.header)?;
+    let metadata = Metadata::read(file)?;
+    let stated = StatedKernels {
+        file,
+        entries: metadata.entries.iter().map(|entry| (entry.symbol, entry)).collect(),
+        symbols: file.all_symbols().map(|(index, _)| (file.symbol_name(index), index)).collect(),
+    };
+    let reference = |name: &[u8]| Some(Reference { symbol: object.symbol(name)?, addend: 0 });
     let mut writer = Writer::default();
     for function in functions {
-        let reference = |name: &[u8]| Some(Reference { symbol: object.symbol(name)?, addend: 0 });
         // Code generation can drop a function, or the last use of one.
         let Some(subject) = reference(&function.name) else {
             require!(frames.of(&function.name).is_err(), "it gives '{}' no symbol", text(&function.name));
@@ -101,46 +104,69 @@ pub fn add(
             writer.add(Record::Function(subject));
         }
         if function.is_defined {
-            let kernel = [if function.is_kernel { b"" } else { WITNESS }, &function.name].concat();
-            let name = [&kernel, descriptor::SUFFIX].concat();
-            let found = entries
-                .get(&name[..])
-                .zip(descriptors.get(&name[..]).and_then(|&it| descriptor_at(file, it)));
-            let (entry, descriptor) =
-                found.ok_or_else(|| format!("LLVM states no resources for '{}'", text(&function.name)))?;
-            let stated = stated_needs(&target, entry, &descriptor, !function.is_kernel);
-            let frame = padded_frame(function, &kernel, frames, stated.stack, &descriptor, &target)?;
-            let mut flags = Flags::VCC | Flags::FLAT_SCRATCH;
-            flags.set(Flags::DYNAMIC_STACK, function.has_dynamic_stack);
-            writer.add(Record::Flags(flags));
-            writer.add(Record::Sgprs(stated.sgprs));
-            writer.add(Record::Vgprs(stated.vgprs));
-            writer.add(Record::Agprs(stated.agprs));
-            writer.add(Record::Frame(frame.try_into().unwrap_or(u32::MAX)));
-            function
-                .variables
-                .iter()
-                .filter_map(|it| reference(it))
-                .for_each(|it| writer.add(Record::Uses(it)));
-            function
-                .callees
-                .iter()
-                .filter_map(|it| reference(it))
-                .for_each(|it| writer.add(Record::Calls(it)));
-            function.called_type_ids.iter().for_each(|it| writer.add(Record::CallsIndirectly(it)));
+            add_own_needs(&mut writer, function, &stated, frames, &target)?;
+            for variable in function.variables.iter().filter_map(|name| reference(name)) {
+                writer.add(Record::Uses(variable));
+            }
+            for callee in function.callees.iter().filter_map(|name| reference(name)) {
+                writer.add(Record::Calls(callee));
+            }
+            for type_id in &function.called_type_ids {
+                writer.add(Record::CallsIndirectly(type_id));
+            }
         }
-        function.type_id.iter().for_each(|it| writer.add(Record::AddressTaken(it)));
+        if let Some(type_id) = &function.type_id {
+            writer.add(Record::AddressTaken(type_id));
+        }
     }
     // In a link with no record of any use, every kernel would make room for every variable.
-    for symbol in variables
-        .iter()
-        .filter(|variable| !variable.is_used)
-        .filter_map(|variable| object.symbol(&variable.name))
-    {
-        writer.add(Record::Function(Reference { symbol, addend: 0 }));
-        writer.add(Record::Uses(Reference { symbol, addend: 0 }));
+    for variable in variables.iter().filter(|variable| !variable.is_used) {
+        if let Some(itself) = reference(&variable.name) {
+            writer.add(Record::Function(itself));
+            writer.add(Record::Uses(itself));
+        }
     }
     object.add_records(writer);
+    Ok(())
+}
+
+/// What LLVM has stated for the real kernels and for the witnesses, by the names of their descriptors.
+struct StatedKernels<'a> {
+    file: &'a ObjectFile<'a>,
+    entries: HashMap<&'a [u8], &'a Entry<'a>>,
+    symbols: HashMap<&'a [u8], SymbolId>,
+}
+
+impl StatedKernels<'_> {
+    fn of(&self, kernel: &[u8]) -> Option<(&Entry<'_>, Descriptor)> {
+        let name = [kernel, descriptor::SUFFIX].concat();
+        let address = self.file.address_of(*self.symbols.get(&name[..])?, 0)?;
+        let bytes = self.file.contents(address.section).get(address.offset as usize..)?.first_chunk()?;
+        Some((self.entries.get(&name[..])?, Descriptor(*bytes)))
+    }
+}
+
+/// Adds the records of a function's registers and frame.
+fn add_own_needs(
+    writer: &mut Writer,
+    function: &Described,
+    stated: &StatedKernels,
+    frames: &Frames,
+    target: &Target,
+) -> Outcome<()> {
+    let kernel = [if function.is_kernel { b"" } else { WITNESS }, &function.name].concat();
+    let Some((entry, descriptor)) = stated.of(&kernel) else {
+        return Err(format!("LLVM states no resources for '{}'", text(&function.name)));
+    };
+    let needs = stated_needs(target, entry, &descriptor, !function.is_kernel);
+    let frame = padded_frame(function, &kernel, frames, needs.stack, &descriptor, target)?;
+    let mut flags = Flags::VCC | Flags::FLAT_SCRATCH;
+    flags.set(Flags::DYNAMIC_STACK, function.has_dynamic_stack);
+    writer.add(Record::Flags(flags));
+    writer.add(Record::Sgprs(needs.sgprs));
+    writer.add(Record::Vgprs(needs.vgprs));
+    writer.add(Record::Agprs(needs.agprs));
+    writer.add(Record::Frame(frame.try_into().unwrap_or(u32::MAX)));
     Ok(())
 }
 
@@ -168,11 +194,6 @@ fn padded_frame(
         ));
     }
     Ok(frame.bytes + frame.most_padding.min(unexplained))
-}
-
-fn descriptor_at(file: &ObjectFile, symbol: SymbolId) -> Option<Descriptor> {
-    let address = file.address_of(symbol, 0)?;
-    Some(Descriptor(*file.contents(address.section).get(address.offset as usize..)?.first_chunk()?))
 }
 
 /// A kernel's counts without the SGPRs that it is certain to have for the hardware, which the pass adds again.
