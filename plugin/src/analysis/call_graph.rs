@@ -9,11 +9,12 @@ use super::kernels::Kernel;
 use super::pointers;
 use super::program::Program;
 use super::resources;
-use crate::base::ids::IdVec;
+use crate::base::ids::{IdVec, ObjectId};
 use crate::base::phase;
 use crate::model::cycles::{self, Counted};
 use crate::model::graph::{ComponentId, Components};
 use crate::model::needs::{self, Needs, Traits};
+use crate::model::rows::Rows;
 use crate::model::{Callees, KernelId, Node};
 use rayon::prelude::*;
 
@@ -32,6 +33,7 @@ pub struct CallGraph<'a, 'data> {
 }
 
 impl<'a, 'data> CallGraph<'a, 'data> {
+    /// `total_needs` is left empty, so that `add_up` can run beside the layout.
     pub fn new(program: &'a Program<'a, 'data>) -> Self {
         phase!("Build call graph");
         let kernels = program.definitions.kernels.par_iter().with_min_len(1024);
@@ -44,13 +46,22 @@ impl<'a, 'data> CallGraph<'a, 'data> {
             (callees, components)
         };
         let ((callees, components), own_needs) = rayon::join(find_components, || own_needs(program, &starts));
-        let total_needs =
-            needs::propagate(&own_needs, &callees, &components, &|node| pointers::doubt(program, node));
+        let object_linked = object_linked(&entries, &own_needs, &callees, &components);
+        Self {
+            program,
+            callees,
+            components,
+            own_needs,
+            total_needs: IdVec::default(),
+            entries,
+            object_linked,
+        }
+    }
 
-        let is_object_linked =
-            |node: &Node| total_needs[components.of(*node)].traits.contains(Traits::OBJECT_LINKED);
-        let object_linked = entries.iter().map(|entry| entry.filter(is_object_linked)).collect();
-        Self { program, callees, components, own_needs, total_needs, entries, object_linked }
+    /// What `total_needs` is to be, given `own_needs`.
+    pub fn add_up(&self, own_needs: &IdVec<Node, Needs>) -> IdVec<ComponentId, Needs> {
+        let doubt = |node| pointers::doubt(self.program, node);
+        needs::propagate(own_needs, &self.callees, &self.components, &doubt)
     }
 
     /// Of a node that a kernel reaches.
@@ -92,8 +103,7 @@ impl<'a, 'data> CallGraph<'a, 'data> {
                 own_needs[definitions.node(unit, function)].stack += padding;
             }
         }
-        let doubt = |node| pointers::doubt(self.program, node);
-        Some(needs::propagate(&padded?, &self.callees, &self.components, &doubt))
+        Some(self.add_up(&padded?))
     }
 }
 
@@ -107,6 +117,8 @@ struct Start {
 
 /// What stands in for the records of a kernel that has none.
 struct WholeProgram {
+    /// The object with its code.
+    object: ObjectId,
     /// What its descriptor and metadata state, as far as its facts don't know better.
     needs: Needs,
     /// The junction of its file's functions without facts, if it makes any call.
@@ -138,6 +150,7 @@ impl Start {
         let object = kernel.code_symbol?.object;
         let has_call = objects.summaries[object].code(kernel.function?).has_call();
         let whole_program = WholeProgram {
+            object,
             needs,
             callees: has_call.then(|| program.definitions.junction(Junction::WithoutFacts(object))),
             may_call_by_pointer: pointers::may_hide_pointer_call(program, kernel),
@@ -147,18 +160,39 @@ impl Start {
 }
 
 fn callees(program: &Program, starts: &[Option<Start>]) -> Callees {
-    let pointers::PointerEdges { mut edges, from_whole_program } = pointers::edges(program);
+    let pointers::PointerEdges { edges, from_whole_program } = pointers::edges(program);
+    let mut kernel_edges = Vec::new();
     for start in starts.iter().flatten() {
         let Some(kernel) = &start.whole_program else { continue };
-        if let Some(junction) = kernel.callees {
-            edges.push((start.node, junction));
-        }
-        if kernel.may_call_by_pointer {
-            edges.extend(from_whole_program.iter().map(|&junction| (start.node, junction)));
+        let by_pointer = if kernel.may_call_by_pointer { &from_whole_program[..] } else { &[] };
+        for &junction in kernel.callees.iter().chain(by_pointer) {
+            kernel_edges.push((kernel.object, (start.node, junction)));
         }
     }
-    let calls = program.references.iter().flat_map(|references| &references.calls);
-    Callees::from_pairs(program.definitions.node_count(), calls.chain(&edges).copied())
+    let kernel_edges = Rows::from_pairs(program.references.len(), kernel_edges.iter().copied());
+    let calls_of =
+        |object: ObjectId| program.references[object].calls.iter().chain(kernel_edges.row(object)).copied();
+    program.definitions.rows_by_node(calls_of, &edges)
+}
+
+/// The entries of the kernels that reach object-linked code.
+fn object_linked(
+    entries: &IdVec<KernelId, Option<Node>>,
+    own_needs: &IdVec<Node, Needs>,
+    callees: &Callees,
+    components: &Components<Node>,
+) -> IdVec<KernelId, Option<Node>> {
+    let is_object_linked = |node: Node| own_needs[node].traits.contains(Traits::OBJECT_LINKED);
+    if entries.par_iter().with_min_len(4096).flatten().all(|&node| is_object_linked(node)) {
+        return entries.clone();
+    }
+    let mut reaches = IdVec::<ComponentId, bool>::default();
+    for (component, members) in components.members.iter() {
+        let is_below =
+            components.called_by(component, callees).any(|callee| reaches.get(callee) == Some(&true));
+        reaches.push(is_below || members.iter().any(|&node| is_object_linked(node)));
+    }
+    entries.iter().map(|entry| entry.filter(|&node| reaches[components.of(node)])).collect()
 }
 
 fn own_needs(program: &Program, starts: &[Option<Start>]) -> IdVec<Node, Needs> {

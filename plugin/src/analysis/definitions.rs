@@ -10,6 +10,7 @@ use crate::base::ids::{Id, IdVec, ObjectId, SymbolRef, ids};
 use crate::base::phase;
 use crate::elf::symbol::{NAMED_BARRIER_PREFIX, SymbolExt as _, is_file_local_lds};
 use crate::elf::{Parsed, require};
+use crate::model::rows::Rows;
 use crate::model::{KernelId, Node};
 use hashbrown::HashMap;
 use rayon::prelude::*;
@@ -101,6 +102,8 @@ pub enum Junction<'data> {
 }
 
 const FIXED_JUNCTIONS: [Junction; 3] = [Junction::Untyped, Junction::AnyRecorded, Junction::Any];
+
+const OBJECTS_IN_TASK: usize = 64;
 
 /// What prevails in one object.
 struct OfObject<'data> {
@@ -207,6 +210,39 @@ impl<'data> Definitions<'data> {
             return Some(Junction::WithinUnit(self.closed_units[position]));
         };
         Some(Junction::Type(self.type_ids[position]))
+    }
+
+    /// Groups pairs by their node, in parallel, and keeps their order. The nodes that `pairs_of` gives for an
+    /// object are its own functions, or junctions. Those of `last_pairs` are junctions.
+    pub fn rows_by_node<Item: Copy + Send, Pairs: Iterator<Item = (Node, Item)> + Clone>(
+        &self,
+        pairs_of: impl Fn(ObjectId) -> Pairs + Sync,
+        last_pairs: &[(Node, Item)],
+    ) -> Rows<Node, Item> {
+        // Each task makes the rows of some consecutive objects' functions, and sets the other pairs aside.
+        let objects: Vec<ObjectId> = self.owners.ids().collect();
+        let group = |task: &[ObjectId]| {
+            let first = self.function_nodes.id(task[0], 0).index();
+            let end = self.function_nodes.id(task[task.len() - 1].plus(1), 0).index();
+            let pairs = task.iter().flat_map(|&object| pairs_of(object));
+            let of_functions = pairs.clone().filter(|(node, _)| self.is_function(*node));
+            let rows = Rows::from_pairs(
+                end - first,
+                of_functions.map(|(node, item)| (Node::new(node.index() - first), item)),
+            );
+            (rows, pairs.filter(|(node, _)| !self.is_function(*node)).collect::<Vec<_>>())
+        };
+        let parts: Vec<_> = objects.par_chunks(OBJECTS_IN_TASK).map(group).collect();
+
+        let mut rows = Rows::default();
+        for (of_functions, _) in &parts {
+            rows.append(of_functions);
+        }
+        let first = self.function_nodes.end().index();
+        let of_junctions = parts.iter().flat_map(|(_, pairs)| pairs).chain(last_pairs);
+        let renumbered = of_junctions.map(|&(node, item)| (Node::new(node.index() - first), item));
+        rows.append(&Rows::from_pairs(self.node_count() - first, renumbered));
+        rows
     }
 
     pub fn is_function(&self, node: Node) -> bool {

@@ -4,10 +4,9 @@ use super::call_graph::CallGraph;
 use super::definitions::{Variable, VariableId, VariableKind};
 use super::kernels::Kernel;
 use super::program::Program;
-use crate::base::diagnostics::Diagnostics;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::ids::IdVec;
-use crate::base::options::{LdsLayout, Options};
+use crate::base::ids::{IdVec, ObjectId};
+use crate::base::options::Options;
 use crate::base::phase;
 use crate::elf::symbol::NAMED_BARRIER_PREFIX;
 use crate::elf::{descriptor, text};
@@ -28,7 +27,7 @@ pub struct Layout<'data> {
     pub barriers: Pool<'data>,
     /// Each variable's place in its pool.
     slots: IdVec<VariableId, Slot>,
-    has_dynamic_lds: bool,
+    pub has_dynamic_lds: bool,
 }
 
 /// Things that compete for addresses.
@@ -39,15 +38,16 @@ pub struct Pool<'data> {
     /// What each node uses itself. This and `usage` are absent if the pool is empty.
     pub uses: Option<Rows<Node, Slot>>,
     usage: Option<Usage>,
+    /// What counts as used by every kernel.
+    everywhere: Vec<Slot>,
+    /// Until the pool is placed, its ends are what the compiler has taken.
     pub placement: Placement,
 }
 
 impl<'data> Layout<'data> {
-    pub fn new(graph: &CallGraph<'_, 'data>, diagnostics: &Diagnostics) -> Result<Self> {
-        phase!("Place LDS and barriers");
-        let program = graph.program;
+    /// All that can be known without the call graph.
+    pub fn unplaced(program: &Program<'_, 'data>) -> Self {
         let objects = program.objects;
-        check_barrier_lengths(program)?;
 
         // Sort the variables into their two pools.
         let mut lds = Pool::default();
@@ -66,16 +66,22 @@ impl<'data> Layout<'data> {
             pool.shapes.push(Shape { size, alignment, name: variable.name });
         }
 
+        lds.find_uses(program, &slots);
+        barriers.find_uses(program, &slots);
+
         // What the compiler has placed for a kernel stays where it is.
         let kernels = &program.definitions.kernels;
-        lds.place(graph, &slots, kernels.iter().map(|kernel| kernel.reserved_lds.into()).collect(), 0)?;
-        let reserved_barriers = kernels.iter().map(|kernel| FIRST_BARRIER + own_barriers(program, kernel));
-        barriers.place(graph, &slots, reserved_barriers.collect(), FIRST_BARRIER)?;
-
+        lds.placement.ends = kernels.iter().map(|kernel| kernel.reserved_lds.into()).collect();
+        barriers.placement.ends =
+            kernels.iter().map(|kernel| FIRST_BARRIER + own_barriers(program, kernel)).collect();
         let has_dynamic_lds = lds.shapes.iter().any(Shape::is_dynamic);
-        let layout = Self { lds, barriers, slots, has_dynamic_lds };
-        diagnostics.warn_all(layout.split_dynamic_arrays(program));
-        Ok(layout)
+        Self { lds, barriers, slots, has_dynamic_lds }
+    }
+
+    pub fn place(&mut self, graph: &CallGraph) -> Result {
+        phase!("Place LDS and barriers");
+        self.lds.place(graph, 0)?;
+        self.barriers.place(graph, FIRST_BARRIER)
     }
 
     /// The value of a variable's symbol.
@@ -106,93 +112,56 @@ impl<'data> Layout<'data> {
         let usage = self.lds.usage.as_ref();
         self.lds.shapes[slot].is_dynamic() && usage.is_some_and(|usage| usage.own.row(kernel).contains(&slot))
     }
-
-    fn split_dynamic_arrays(&self, program: &Program) -> Vec<String> {
-        let options = program.objects.options;
-        let lds = &self.lds;
-        if options.lds_layout != LdsLayout::Frontier || !self.has_dynamic_lds {
-            return Vec::new();
-        }
-        let mut problems = Vec::new();
-        for kernel in program.definitions.kernels.ids() {
-            let is_off_base = |&slot: &Slot| {
-                lds.shapes[slot].is_dynamic() && lds.placement.addresses[slot] != self.lds_bytes(kernel)
-            };
-            if let Some(array) = lds.used_by(kernel).find(is_off_base) {
-                problems.push((kernel, array));
-            }
-        }
-        options.describe(problems, |(kernel, array)| {
-            format!(
-                "in {}, dynamic LDS array '{}' starts at {}, but the launch's dynamic bytes start at {}; \
-                 --lds-layout=packed gives all of a kernel's dynamic arrays one address",
-                program.kernel_label(kernel),
-                options.readable(lds.shapes[array].name),
-                lds.placement.addresses[array],
-                self.lds_bytes(kernel),
-            )
-        })
-    }
 }
 
 impl Pool<'_> {
-    /// `slots` has the variables of both pools. `reserved` and `origin` are as in `place::place`.
-    fn place(
-        &mut self,
-        graph: &CallGraph,
-        slots: &IdVec<VariableId, Slot>,
-        reserved: IdVec<KernelId, u64>,
-        origin: u64,
-    ) -> Result {
-        if self.variables.is_empty() {
-            self.placement.ends = reserved;
-            return Ok(());
-        }
-        let (uses, usage) = self.find_usage(graph, slots)?;
-        let layout = graph.program.objects.options.lds_layout;
-        self.placement = place::place(&self.shapes, &usage, &reserved, origin, layout);
-        place_dynamic(&self.shapes, &usage, layout, &mut self.placement);
-        self.uses = Some(uses);
-        self.usage = Some(usage);
-        Ok(())
-    }
-
-    fn find_usage(
-        &self,
-        graph: &CallGraph,
-        slots: &IdVec<VariableId, Slot>,
-    ) -> Result<(Rows<Node, Slot>, Usage)> {
-        phase!("Find each kernel's variables");
-        let program = graph.program;
+    /// `slots` has the variables of both pools.
+    fn find_uses(&mut self, program: &Program, slots: &IdVec<VariableId, Slot>) {
+        let Some(&first) = self.variables.first() else { return };
         let slot_here = |variable: VariableId| {
             Some(slots[variable]).filter(|&slot| self.variables.get(slot) == Some(&variable))
         };
-        let all_uses = program.references.iter().flat_map(|references| &references.uses);
-        let pairs = all_uses.filter_map(|&(node, variable)| Some((node, slot_here(variable)?)));
-        let uses = Rows::from_pairs(graph.callees.len(), pairs);
+        let uses_of = |object: ObjectId| {
+            program.references[object]
+                .uses
+                .iter()
+                .filter_map(|&(node, variable)| Some((node, slot_here(variable)?)))
+        };
+        self.uses = Some(program.definitions.rows_by_node(uses_of, &[]));
 
         // If the compiler records no uses at all, every kernel has to make room for everything.
-        let first = self.variables.raw[0];
         let is_of_barriers = program.definitions.variables[first].is_barrier();
         let has_records = program.references.iter().any(|references| {
             if is_of_barriers { references.records_barrier_uses } else { references.records_lds_uses }
         });
-        let everywhere: Vec<Slot> = if has_records {
+        self.everywhere = if has_records {
             let untracked = program.references.iter().flat_map(|references| &references.untracked_uses);
             untracked.filter_map(|&variable| slot_here(variable)).collect()
         } else {
             self.variables.ids().collect()
         };
+    }
 
-        let usage = Usage::find(&UseGraph {
-            callees: &graph.callees,
-            components: &graph.components,
-            roots: &graph.object_linked,
-            uses: &uses,
-            everywhere: &everywhere,
-            is_per_kernel: &self.shapes.iter().map(Shape::is_dynamic).collect(),
-        });
-        Ok((uses, usage.map_err(|_| too_many_uses(program, first))?))
+    /// `origin` is as in `place::place`.
+    fn place(&mut self, graph: &CallGraph, origin: u64) -> Result {
+        let Some(uses) = &self.uses else { return Ok(()) };
+        let usage = {
+            phase!("Find each kernel's variables");
+            let found = Usage::find(&UseGraph {
+                callees: &graph.callees,
+                components: &graph.components,
+                roots: &graph.object_linked,
+                uses,
+                everywhere: &self.everywhere,
+                is_per_kernel: &self.shapes.iter().map(Shape::is_dynamic).collect(),
+            });
+            found.map_err(|_| too_many_uses(graph.program, self.variables.raw[0]))?
+        };
+        let layout = graph.program.objects.options.lds_layout;
+        self.placement = place::place(&self.shapes, &usage, &self.placement.ends, origin, layout);
+        place_dynamic(&self.shapes, &usage, layout, &mut self.placement);
+        self.usage = Some(usage);
+        Ok(())
     }
 
     /// Whether a node uses anything of the pool itself.
@@ -228,7 +197,7 @@ fn too_many_uses(program: &Program, example: VariableId) -> Error {
     Error::new(ErrorKind::ResourceLimit, message)
 }
 
-fn given_slots(options: &Options, barrier: &Variable) -> Option<u32> {
+pub fn given_slots(options: &Options, barrier: &Variable) -> Option<u32> {
     let mut given = options.barrier_slots.iter().rev();
     let named =
         given.clone().find(|(name, _)| name.as_ref().is_some_and(|name| is_named(options, barrier, name)));
@@ -236,47 +205,9 @@ fn given_slots(options: &Options, barrier: &Variable) -> Option<u32> {
 }
 
 /// The symbol's prefix, its mangling and the hash that makes a `static` unique may be left out.
-fn is_named(options: &Options, barrier: &Variable, wanted: &str) -> bool {
+pub fn is_named(options: &Options, barrier: &Variable, wanted: &str) -> bool {
     [text(barrier.name).into_owned(), options.readable(barrier.name)].iter().any(|name| {
         let short = name[NAMED_BARRIER_PREFIX.len()..].trim_start_matches('.');
         name == wanted || short == wanted || short.rsplit_once('.').is_some_and(|(stem, _)| stem == wanted)
     })
-}
-
-fn check_barrier_lengths(program: &Program) -> Result {
-    let objects = program.objects;
-    let options = objects.options;
-    let barriers: Vec<&Variable> =
-        program.definitions.variables.iter().filter(|variable| variable.is_barrier()).collect();
-    let label = |barrier: &Variable| {
-        format!("'{}' ({})", text(barrier.name), objects.file_name(barrier.symbol.object))
-    };
-
-    // A misspelt name would leave an array with the one id that the rest get.
-    for name in options.barrier_slots.iter().filter_map(|(name, _)| name.as_ref()) {
-        if !barriers.iter().any(|barrier| is_named(options, barrier, name)) {
-            let known = options.describe(barriers.iter().copied(), label).join(", ");
-            let way_out = if known.is_empty() {
-                "the link has none, so leave the option out".to_owned()
-            } else {
-                format!("name one of {known}")
-            };
-            let message = format!("--barrier-slots names '{name}', which is not a named barrier; {way_out}");
-            return Err(Error::new(ErrorKind::Usage, message));
-        }
-    }
-
-    let lacks_length = |barrier: &&Variable| {
-        barrier.kind == VariableKind::UnsizedBarrier && given_slots(options, barrier).is_none()
-    };
-    let names = options.describe(barriers.iter().copied().filter(lacks_length), label);
-    if names.is_empty() {
-        return Ok(());
-    }
-    let message = format!(
-        "the objects don't record how many ids these named barriers need: {}; \
-         give an array's length with --barrier-slots=NAME=N, and say that the rest are single with --barrier-slots=1",
-        names.join(", ")
-    );
-    Err(Error::new(ErrorKind::MissingRecords, message))
 }

@@ -55,9 +55,14 @@ pub fn run<'a, 'data>(
     program: &'a Program<'a, 'data>,
     diagnostics: &Diagnostics,
 ) -> Result<Verdict<'a, 'data>> {
-    let graph = CallGraph::new(program);
+    // Finding the graph's components, adding up along it and placing LDS are serial, so they overlap.
+    let (mut graph, mut layout) = rayon::join(|| CallGraph::new(program), || Layout::unplaced(program));
+    let (placed, total_needs) = rayon::join(|| layout.place(&graph), || graph.add_up(&graph.own_needs));
+    graph.total_needs = total_needs;
+
     checks::of_call_graph(&graph, diagnostics)?;
-    let layout = Layout::new(&graph, diagnostics)?;
+    placed?;
+    checks::of_layout(program, &layout, diagnostics)?;
     let resources = totals::add_up(&graph, &layout)?;
     let analysis = Analysis { graph, layout, resources };
     Ok(Verdict { within_limits: limits::check(&analysis, diagnostics), analysis })

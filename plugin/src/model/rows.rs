@@ -23,6 +23,7 @@ impl<Row: Id, Item: Copy> Rows<Row, Item> {
     pub fn from_pairs(rows: usize, pairs: impl Iterator<Item = (Row, Item)> + Clone) -> Self {
         // Counting two places up leaves each row's cursor where its end belongs.
         let mut bounds = vec![0u32; rows + 2];
+        // `for_each` runs nested iterators as nested loops, which `for` does not.
         pairs.clone().for_each(|(row, _)| bounds[row.index() + 2] += 1);
         for row in 2..bounds.len() {
             bounds[row] += bounds[row - 1];
@@ -36,6 +37,13 @@ impl<Row: Id, Item: Copy> Rows<Row, Item> {
         });
         bounds.pop();
         Self { bounds, items, row: PhantomData }
+    }
+
+    /// Adds all the rows of another list, after its own.
+    pub fn append(&mut self, other: &Self) {
+        let offset = self.items.len() as u32;
+        self.bounds.extend(other.bounds[1..].iter().map(|end| offset + end));
+        self.items.extend_from_slice(&other.items);
     }
 
     /// Adds a row and returns its id.

@@ -7,9 +7,12 @@ mod calls;
 pub mod limits;
 mod modes;
 mod names;
+mod placement;
 pub mod undefined;
 
 use super::call_graph::CallGraph;
+use super::layout::Layout;
+use super::program::Program;
 use crate::base::diagnostics::Diagnostics;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::phase;
@@ -33,5 +36,11 @@ pub fn of_call_graph(graph: &CallGraph, diagnostics: &Diagnostics) -> Result {
     diagnostics.warn_all(modes::wgp_code_in_cu_kernels(graph));
     diagnostics.warn_all(calls::pointers_to_nothing(graph));
     diagnostics.warn_all(names::aliases_without_descriptor(graph.program));
+    Ok(())
+}
+
+pub fn of_layout(program: &Program, layout: &Layout, diagnostics: &Diagnostics) -> Result {
+    placement::barrier_lengths(program, layout)?;
+    diagnostics.warn_all(placement::split_dynamic_arrays(program, layout));
     Ok(())
 }
