@@ -43,7 +43,9 @@ def test_the_disassembler_shows_the_address(project):
 
 @pytest.mark.parametrize("shared", [True, False])
 def test_lds_symbols_are_absolute_and_never_dynamic(project, shared):
-    linked = project.link(project.hip("kernels", KERNELS), project.hip("helper", HELPER), "-e", "helper", shared=shared)
+    linked = project.link(
+        project.hip("kernels", KERNELS), project.hip("helper", HELPER), "-e", "helper", shared=shared, warns=not shared
+    )
     symbol = linked.symbols["own_tile"]
     assert (symbol.section, symbol.kind, symbol.value, symbol.size) == ("ABS", "NOTYPE", 1024, 400)
     assert symbol.binding == ("LOCAL" if shared else "GLOBAL")

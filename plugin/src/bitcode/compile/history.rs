@@ -42,7 +42,8 @@ pub fn update(builder: &Builder, unit: &Unit, built: &Built) -> String {
         definitions: BTreeMap::new(),
         promises: built.promises.clone(),
     };
-    let definitions = unit.entries.iter().zip(&unit.recipe.symbols).filter(|(it, _)| it.bindings.is_some());
+    let definitions =
+        unit.entries.iter().zip(&unit.recipe.symbols).filter(|(entry, _)| entry.is_definition());
     let definitions = definitions.map(|(entry, symbol)| (entry.node, symbol.role.clone()));
     for (node, role) in definitions.chain(unit.debug_info.iter().map(|&it| (it, Role::Private))) {
         // A nameless constant is known by its hash, so any change to one looks like another constant.

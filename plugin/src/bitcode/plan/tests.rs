@@ -142,7 +142,7 @@ fn outline(graph: &Graph) -> BTreeSet<String> {
     let describe = |unit: &Unit| {
         let mut names = BTreeSet::new();
         for (entry, symbol) in
-            unit.entries.iter().zip(&unit.recipe.symbols).filter(|(it, _)| it.bindings.is_some())
+            unit.entries.iter().zip(&unit.recipe.symbols).filter(|(entry, _)| entry.is_definition())
         {
             let (node, mark) =
                 (&graph.nodes[entry.node], if matches!(symbol.role, Role::Imported(_)) { "~" } else { "" });

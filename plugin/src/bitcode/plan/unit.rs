@@ -30,6 +30,12 @@ pub struct Entry {
     pub bindings: Option<Vec<Binding>>,
 }
 
+impl Entry {
+    pub fn is_definition(&self) -> bool {
+        self.bindings.is_some()
+    }
+}
+
 /// Positions among the unit's symbols. They differ where calls go to a clone.
 #[derive(Clone, Copy, serde::Serialize)]
 pub struct Binding {
@@ -83,6 +89,6 @@ impl Linking {
 
 impl Unit {
     pub fn definitions(&self) -> impl Iterator<Item = NodeId> + '_ {
-        self.entries.iter().filter(|entry| entry.bindings.is_some()).map(|entry| entry.node)
+        self.entries.iter().filter(|entry| entry.is_definition()).map(|entry| entry.node)
     }
 }

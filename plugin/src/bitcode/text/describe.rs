@@ -96,7 +96,7 @@ fn ambiguous_names(graph: &Graph) -> HashSet<Digest> {
 
 /// Whether a unit has the definition itself, and not a copy of another's.
 fn is_original(entry: &Entry, symbol: &UnitSymbol) -> bool {
-    entry.bindings.is_some() && !matches!(symbol.role, Role::Imported(_))
+    entry.is_definition() && !matches!(symbol.role, Role::Imported(_))
 }
 
 impl<'a> Variables<'a> {
@@ -149,7 +149,7 @@ impl<'a> Variables<'a> {
     fn described_by(&self, unit: &Unit) -> BTreeSet<VariableId> {
         let mut described = BTreeSet::new();
         for (entry, symbol) in unit.entries.iter().zip(&unit.recipe.symbols) {
-            if entry.bindings.is_some() {
+            if entry.is_definition() {
                 let module = self.graph.nodes[entry.node].module;
                 described
                     .extend(self.graph.body(entry.node).static_locals.iter().map(|&index| (module, index)));
@@ -177,7 +177,7 @@ impl<'a> Variables<'a> {
         // Where each definition of the link is among the unit's symbols.
         let mut positions = HashMap::new();
         for (position, entry) in (0..).zip(&units[unit].entries) {
-            let is_definition = entry.bindings.is_some();
+            let is_definition = entry.is_definition();
             let meant =
                 if is_definition { Some(entry.node) } else { graph.nodes[entry.node].referent.node() };
             positions.entry(meant).or_insert(position);

@@ -19,7 +19,7 @@ pub fn of_unit<'a>(graph: &'a Graph, unit: &'a Unit, is_final: bool) -> impl Ser
     for entry in &unit.entries {
         let node = &graph.nodes[entry.node];
         let hash =
-            if entry.bindings.is_some() { graph.body(entry.node).hash } else { node.symbol.declaration_hash };
+            if entry.is_definition() { graph.body(entry.node).hash } else { node.symbol.declaration_hash };
         entries.push((graph.tag(node.module), hash, &entry.bindings));
     }
     (modules, entries, of_debug_information(graph, unit))

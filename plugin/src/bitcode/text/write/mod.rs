@@ -95,12 +95,12 @@ pub fn write<'a>(graph: &Graph, unit: &Unit, texts: &'a [Arc<ModuleText>], purpo
         let node = &graph.nodes[entry.node];
         let part = writer.part(node.module);
         let text = writer.symbol_text(entry.node);
-        let fragment = if entry.bindings.is_some() { text.definition } else { text.declaration };
+        let fragment = if entry.is_definition() { text.definition } else { text.declaration };
         let fragment = fragment.expect("the symbol is an LLVM value");
         writer.copy(&mut symbols, Origin { part, fragment }, Some(position));
         symbols.extend(attachments.get(&position).into_iter().flatten());
         symbols.push(b'\n');
-        if let Some(table) = texts[part].tables.get(&node.index).filter(|_| entry.bindings.is_some()) {
+        if let Some(table) = texts[part].tables.get(&node.index).filter(|_| entry.is_definition()) {
             written.tables.push((position as u32, Bytes::new(table)));
         }
     }
@@ -131,7 +131,7 @@ impl<'a> TextWriter<'a> {
             later: Vec::new(),
         };
         for (position, entry) in unit.entries.iter().enumerate() {
-            if entry.bindings.is_some() {
+            if entry.is_definition() {
                 writer.positions.insert(entry.node, position);
             }
         }
