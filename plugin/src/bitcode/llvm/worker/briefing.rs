@@ -2,7 +2,10 @@
 
 use super::ffi::{Builder, Function, Module, Outcome, TargetMachine, linkage};
 use crate::bitcode::program::uses::Briefing;
+use crate::elf::descriptor::{self, Descriptor};
+use crate::elf::file::ObjectFile;
 use hashbrown::HashMap;
+use object::LittleEndian;
 
 /// The code generator takes a kernel's LDS from this attribute when it decides how many waves to aim for.
 const LDS_SIZE: &str = "amdgpu-lds-size";
@@ -38,6 +41,38 @@ pub fn apply(module: &mut Module, target: &TargetMachine, briefing: &Briefing) -
     }
     if has_new_dead_ends || !briefing.dead.is_empty() {
         target.run_passes(module, "globaldce", false)?;
+    }
+    Ok(())
+}
+
+/// LLVM states the LDS that it was told of as if it had placed that itself, and the pass would add the variables again.
+pub fn take_back_lds(object: &mut [u8], briefing: &Briefing) -> Outcome<()> {
+    let told: HashMap<_, _> =
+        briefing.lds_bytes.iter().map(|(kernel, bytes)| (&kernel[..], *bytes)).collect();
+    if told.is_empty() {
+        return Ok(());
+    }
+    let file = ObjectFile::parse(object)?;
+    let mut descriptors = Vec::new();
+    for (symbol, _) in file.all_symbols() {
+        let bytes =
+            file.symbol_name(symbol).strip_suffix(descriptor::SUFFIX).and_then(|kernel| told.get(kernel));
+        if let (Some(&bytes), Some(address)) = (bytes, file.address_of(symbol, 0)) {
+            let offset = file.section(address.section).sh_offset.get(LittleEndian) + address.offset;
+            descriptors.push((offset as usize, bytes));
+        }
+    }
+    for (offset, told_bytes) in descriptors {
+        let contents = object
+            .get_mut(offset..)
+            .and_then(|rest| rest.first_chunk_mut())
+            .ok_or("a descriptor is cut short")?;
+        let mut stated = Descriptor(*contents);
+        // Any other size means that LLVM has placed something, which then has to stay reserved.
+        if u64::from(stated.get(descriptor::LDS_BYTES)) == told_bytes {
+            stated.set(descriptor::LDS_BYTES, 0);
+            *contents = stated.0;
+        }
     }
     Ok(())
 }

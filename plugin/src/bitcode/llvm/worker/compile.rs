@@ -52,7 +52,12 @@ impl Compiler {
         let mut module = Module::read(request.bitcode)?;
         let target = self.target(&module, &request.machine, Step::Generate)?;
         briefing::apply(&mut module, &target, &request.briefing)?;
-        self.generate_from(module, &request.machine, &request.promises, request.as_assembly)
+        let mut generated =
+            self.generate_from(module, &request.machine, &request.promises, request.as_assembly)?;
+        if !request.as_assembly {
+            briefing::take_back_lds(&mut generated.code, &request.briefing)?;
+        }
+        Ok(generated)
     }
 
     pub fn compile(&mut self, request: Compile) -> Outcome<Compiled> {
