@@ -45,6 +45,8 @@ pub struct ModuleSummary {
     pub context_hash: Digest,
     /// The hash of the path and command line that clang has put into some names.
     pub cuid: Option<String>,
+    /// Each `DEVICE_INODE` in the names of its OpenMP regions, and what its text has instead.
+    pub region_files: Vec<(String, String)>,
     /// The MD5 of each file in the debug information.
     pub checksums: BTreeMap<FileId, Md5>,
     pub debug: DebugSummary,

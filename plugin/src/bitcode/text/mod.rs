@@ -16,6 +16,7 @@
 pub mod describe;
 mod hash;
 pub mod key;
+mod regions;
 pub mod restore;
 mod split;
 pub mod write;

@@ -3,6 +3,7 @@
 //! Every link does this for every unit, and a unit can hold all the modules. So each kind of placeholder is
 //! found in one search, and is then looked up.
 
+use super::regions::Substitutions;
 use crate::bitcode::plan::Unit;
 use crate::bitcode::plan::openmp::RegionNumbers;
 use crate::bitcode::program::graph::Graph;
@@ -17,6 +18,7 @@ pub struct RealValues<'a> {
     cuids: HashMap<Vec<u8>, &'a [u8]>,
     /// By tag.
     modules: HashMap<u64, &'a ModuleSummary>,
+    region_files: Vec<&'a (String, String)>,
 }
 
 impl<'a> RealValues<'a> {
@@ -31,10 +33,11 @@ impl<'a> RealValues<'a> {
         modules.sort_unstable();
         modules.dedup();
 
-        let mut values = Self { cuids: HashMap::new(), modules: HashMap::new() };
+        let mut values = Self { cuids: HashMap::new(), modules: HashMap::new(), region_files: Vec::new() };
         for module in modules {
             let summary = &graph.modules[module].summary;
             values.modules.insert(graph.tag(module), summary);
+            values.region_files.extend(&summary.region_files);
             if let Some(cuid) = &summary.cuid {
                 values.cuids.insert(placeholders::for_cuid(graph.tag(module)), cuid.as_bytes());
             }
@@ -53,7 +56,13 @@ impl<'a> RealValues<'a> {
         replacements
     }
 
+    fn restore_region_files(&self, bytes: &mut [u8]) {
+        let files = self.region_files.iter().map(|(real, stand_in)| (stand_in.as_str(), real.as_str()));
+        Substitutions::new(files).apply(bytes);
+    }
+
     pub fn restore_object(&self, object: &mut Vec<u8>) {
+        self.restore_region_files(object);
         for (start, tag, file) in placeholders::find_checksums(object) {
             if let Some(md5) = self.modules.get(&tag).and_then(|summary| summary.checksums.get(&file)) {
                 object[start..][..md5.len()].copy_from_slice(md5);
@@ -75,6 +84,7 @@ impl<'a> RealValues<'a> {
 
     /// In a name or in assembly.
     pub fn restore_text(&self, text: &mut Vec<u8>) {
+        self.restore_region_files(text);
         *text = rename::replace(text, &self.cuids_in(text));
     }
 

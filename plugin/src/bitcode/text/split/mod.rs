@@ -62,7 +62,8 @@ struct Splitter<'a> {
 /// Also completes the summary, with its hashes and all else that is easiest to read from the text.
 pub fn split(prepared: Prepared, summary: &mut ModuleSummary) -> ModuleText {
     let Prepared { printed, address_spaces, tables } = prepared;
-    let outline = Outline::new(printed);
+    let printed = super::regions::hide_file_ids(printed, summary);
+    let outline = Outline::new(&printed);
     summary.cuid = replaceable_cuid(summary, &outline);
 
     let mut module = ModuleText { tables, ..ModuleText::default() };
