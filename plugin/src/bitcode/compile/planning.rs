@@ -65,6 +65,8 @@ pub fn policy(graph: &Graph, llvm: &Llvm, codegen: &Codegen) -> (Policy, Option<
         (Cutting::Nowhere, Some(reason))
     } else if codegen.emit == Emit::Bitcode || codegen.split == Split::None || graph.unknown_ir.is_some() {
         (Cutting::Nowhere, None)
+    } else if graph.uses_openmp() {
+        (Cutting::WhereRequired, Some("the program uses OpenMP".into()))
     } else if llvm_options::switch(&codegen.arguments, "amdgpu-function-calls") == Some(false) {
         (Cutting::WhereRequired, Some("-amdgpu-function-calls=false inlines all calls".into()))
     } else if codegen.split == Split::Kernels {

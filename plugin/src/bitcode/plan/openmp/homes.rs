@@ -7,15 +7,15 @@ use super::pointers::Pointers;
 use super::runtime::{Runtime, kernel_described_by, used_by};
 use crate::base::ids::{IdVec, ids};
 use crate::bitcode::plan::live::Live;
+use crate::bitcode::plan::unit::Reason;
 use crate::bitcode::program::graph::{Graph, ModuleId, NodeId};
 use crate::bitcode::program::summary::{Kind, UnnamedAddr};
 use crate::model::walk::reachable;
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
-/// Shared data of this size gets a unit to itself, which is left out if the optimiser removes all its uses.
-/// The runtime's heap is such a case.
-const LARGE_DATA_BYTES: u64 = 4096;
+/// A larger constant is worth sharing between kernels.
+const LARGEST_LITERAL_BYTES: u64 = 4096;
 
 ids! {
     /// The definitions that are at home in one unit.
@@ -32,11 +32,10 @@ enum Purpose {
     Structors,
     /// Flang exports each `declare target` procedure. Kernels call their own clones.
     ExportedFunctions(ModuleId),
-    ExportedData(ModuleId),
+    /// What is exported, or what several units reach. The latter is dropped if the optimiser removes all its uses.
+    Data(ModuleId),
     /// What is in a section of the user's keeps the order of the link.
     Sections,
-    SharedData(ModuleId),
-    LargeData(NodeId),
 }
 
 #[derive(Default)]
@@ -45,8 +44,8 @@ pub struct Group {
     /// What it holds although no root refers to it.
     pub extras: Vec<NodeId>,
     pub has_structors: bool,
-    /// For the unit of pointers: a definition that takes an address, or calls through one.
-    pub pointer_cause: Option<NodeId>,
+    /// For the unit of pointers: why it has each of its kernels and exports.
+    pub reasons: Vec<(NodeId, Reason)>,
 }
 
 pub struct Homes {
@@ -74,11 +73,11 @@ impl Homes {
     }
 
     /// Gives the roots that have no home yet one for this purpose, unless pointers tie one of them to others.
-    fn place(&mut self, roots: &[NodeId], purpose: Purpose, pointer_cause: Option<NodeId>) -> GroupId {
+    fn place(&mut self, roots: &[NodeId], purpose: Purpose, pointer_cause: Option<Reason>) -> GroupId {
         let purpose = if pointer_cause.is_some() { Purpose::Pointers } else { purpose };
         let id = *self.by_purpose.entry(purpose).or_insert_with(|| self.groups.push(Group::default()));
         let group = &mut self.groups[id];
-        group.pointer_cause = group.pointer_cause.or(pointer_cause);
+        group.reasons.extend(pointer_cause.map(|reason| (roots[0], reason)));
         for &root in roots {
             if self.home[root].is_none() {
                 self.home[root] = Some(id);
@@ -134,7 +133,7 @@ impl Homes {
             if self.home[base].is_none() {
                 let purpose = match graph.kind(base) {
                     Kind::Function => Purpose::ExportedFunctions(module),
-                    _ => Purpose::ExportedData(module),
+                    _ => Purpose::Data(module),
                 };
                 self.place(&[base], purpose, pointers.cause(base));
             }
@@ -159,14 +158,9 @@ impl Homes {
             is_reached[node] = true;
         }
         for node in graph.nodes.ids() {
-            if !self.is_shared[node] || self.home[node].is_some() || is_literal(graph, node) {
-                continue;
+            if self.is_shared[node] && self.home[node].is_none() && !is_literal(graph, node) {
+                self.place(&[node], Purpose::Data(graph.nodes[node].module), None);
             }
-            let purpose = match graph.body(node).size {
-                LARGE_DATA_BYTES.. => Purpose::LargeData(node),
-                _ => Purpose::SharedData(graph.nodes[node].module),
-            };
-            self.place(&[node], purpose, None);
         }
     }
 }
@@ -179,5 +173,5 @@ fn is_data(graph: &Graph, node: NodeId) -> bool {
 fn is_literal(graph: &Graph, node: NodeId) -> bool {
     graph.kind(node) == Kind::Constant
         && graph.nodes[node].symbol.unnamed_addr == UnnamedAddr::Global
-        && graph.body(node).size < LARGE_DATA_BYTES
+        && graph.body(node).size <= LARGEST_LITERAL_BYTES
 }

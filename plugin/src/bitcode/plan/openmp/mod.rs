@@ -24,8 +24,10 @@ pub use names::{RegionNumbers, lasting_name};
 pub use obstacles::obstacle;
 
 use super::live::Live;
-use super::unit::Unit;
+use super::unit::{Reason, Unit};
+use crate::base::options::Options;
 use crate::bitcode::program::graph::Graph;
+use crate::bitcode::program::summary::Kind;
 use homes::Homes;
 use pointers::Pointers;
 use rayon::prelude::*;
@@ -43,4 +45,21 @@ pub fn make(graph: &Graph, live: &Live) -> Vec<Unit> {
     }
     units.sort_by_key(|unit| unit.position);
     units
+}
+
+/// For a unit that has several kernels: what to tell the user, who would expect one.
+pub fn note_on_pointers(graph: &Graph, unit: &Unit, options: &Options) -> Option<String> {
+    let mut kernels = unit.reasons.iter().filter(|(root, _)| graph.kind(*root) == Kind::Kernel);
+    let count = kernels.clone().count();
+    let &(_, reason @ (Reason::IsPointedTo(function) | Reason::CallsByPointer(function))) = kernels.next()?
+    else {
+        return None;
+    };
+    (graph.uses_openmp() && count > 1).then(|| {
+        format!(
+            "{count} kernels are compiled together, since a function's address could pass between them: in {}, {}",
+            graph.source(function),
+            reason.describe(graph, options)
+        )
+    })
 }

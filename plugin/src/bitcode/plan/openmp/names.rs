@@ -9,7 +9,8 @@ use crate::base::names::Region;
 use crate::bitcode::plan::unit::Unit;
 use crate::bitcode::program::graph::{Graph, NodeId, stable_hash};
 use crate::bitcode::program::placeholders::{self, CUID_DIGITS};
-use crate::bitcode::program::summary::{Kind, Symbol};
+use crate::bitcode::program::recipe::Role;
+use crate::bitcode::program::summary::{Kind, Symbol, Visibility};
 use crate::elf::rename;
 use bstr::ByteSlice as _;
 use hashbrown::HashMap;
@@ -50,7 +51,14 @@ pub fn hide_region_numbers(graph: &Graph, unit: &mut Unit) {
         return;
     }
     let numbers = RegionNumbers::of_unit(graph, unit);
-    for symbol in &mut unit.recipe.symbols {
+    // Whether a hidden symbol is needed is decided among all units, by its name.
+    let is_hidden = |role: &Role| {
+        matches!(
+            role,
+            Role::Hidden | Role::Imported(Visibility::Hidden) | Role::Declared(Some(Visibility::Hidden))
+        )
+    };
+    for symbol in unit.recipe.symbols.iter_mut().filter(|symbol| !is_hidden(&symbol.role)) {
         let mut replacements = Vec::new();
         for (place, number) in numbers_in(&symbol.name).into_iter().enumerate() {
             if let Some(placeholder) = numbers.placeholders.get(&(place, &symbol.name[number.clone()])) {

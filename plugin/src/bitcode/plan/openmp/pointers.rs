@@ -8,22 +8,25 @@
 //! One walk from those places to their users finds all of it.
 
 use super::runtime::{Runtime, is_outlined, used_by};
+use crate::bitcode::plan::unit::Reason;
 use crate::bitcode::program::graph::{Graph, NodeId};
 use crate::bitcode::program::summary::Kind;
 use crate::model::rows::Rows;
 use crate::model::walk::{Reached, reachable};
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 pub struct Pointers {
     /// The functions whose addresses the program takes.
     targets: HashSet<NodeId>,
+    /// For each definition that takes such an address: one of the functions.
+    taken_by: HashMap<NodeId, NodeId>,
     /// The definitions that take those addresses or could call them, and all that lead to one of these.
     users: Reached<NodeId>,
 }
 
 impl Pointers {
     pub fn find(graph: &Graph, live: &[NodeId], runtime: &Runtime) -> Self {
-        let (mut targets, mut places) = (HashSet::new(), Vec::new());
+        let (mut targets, mut taken_by, mut places) = (HashSet::new(), HashMap::new(), Vec::new());
         for &user in live.iter().filter(|&&user| !runtime.contains(user)) {
             // An alias is only another name.
             let is_alias = matches!(graph.kind(user), Kind::Alias { .. });
@@ -31,6 +34,7 @@ impl Pointers {
                 let is_taken = used.reference.takes_address && !is_alias && graph.is_function(function);
                 if is_taken && !is_outlined(graph, function) {
                     targets.insert(function);
+                    taken_by.insert(user, function);
                     places.push(user);
                 }
             }
@@ -43,14 +47,19 @@ impl Pointers {
         let uses = live.iter().flat_map(|&user| used_by(graph, user).map(move |used| (used, user)));
         let users_of: Rows<NodeId, NodeId> = Rows::from_pairs(graph.nodes.len(), uses);
         let users = reachable(places, |used| users_of.row(used).iter().copied());
-        Self { targets, users }
+        Self { targets, taken_by, users }
     }
 
-    /// The definition because of which a root belongs in the one unit, if it does.
-    pub fn cause(&self, root: NodeId) -> Option<NodeId> {
-        if self.users.contains(root) {
-            return Some(self.users.path_to(root)[0]);
+    /// Why a root belongs in the one unit, if it does.
+    pub fn cause(&self, root: NodeId) -> Option<Reason> {
+        if !self.users.contains(root) {
+            return self.targets.contains(&root).then_some(Reason::IsPointedTo(root));
         }
-        self.targets.contains(&root).then_some(root)
+        let place = self.users.path_to(root)[0];
+        Some(
+            self.taken_by
+                .get(&place)
+                .map_or(Reason::CallsByPointer(place), |&target| Reason::IsPointedTo(target)),
+        )
     }
 }

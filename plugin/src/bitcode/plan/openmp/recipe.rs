@@ -66,12 +66,13 @@ pub fn write(graph: &Graph, live: &Live, homes: &Homes, id: GroupId) -> Unit {
         roots.push((root, if is_code(graph, root) { work.div_ceil(code_roots) } else { 0 }));
     }
     roots.sort_by_key(|&(root, _)| !is_code(graph, root));
+    let has_printf_formats = graph.modules.iter().any(|module| module.summary.has_printf_formats);
     Unit {
         position: group.roots.iter().map(|&root| graph.nodes[root].module).min().unwrap_or(modules[0]),
         roots,
-        linking: if group.pointer_cause.is_some() { Linking::Merged } else { Linking::Closed },
-        reasons: Vec::new(),
-        recipe: Recipe { symbols, structors, ..Recipe::default() },
+        linking: if group.reasons.is_empty() { Linking::Closed } else { Linking::Merged },
+        reasons: group.reasons.clone(),
+        recipe: Recipe { symbols, structors, has_printf_formats },
         entries,
         modules,
         debug_info,
