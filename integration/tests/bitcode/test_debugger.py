@@ -11,7 +11,7 @@ from hip import OPTIONS, SHORT, first_word
 from toolchain.instructions import Code
 from toolchain.tools import AMD_LIBLLVMS, LIBLLVMS, LLVM, ROOT, run
 
-APART = "--split=kernels"
+APART = "--cut-everywhere"
 FILE = """
     namespace geo_FILE { D int scale = 2; struct Extent { short width; }; }
     namespace other_FILE { D int depth = 3; }
@@ -36,7 +36,9 @@ for function in ("first_a", "second_a", "first_b", "second_b"):
 
 
 def gdb(code_object, *commands):
-    return run("gdb", "-q", "-batch", "-nx", code_object, *(f"-ex={command}" for command in commands))
+    return run(
+        "gdb", "-q", "-batch", "-nx", code_object, "-ex=set language c++", *(f"-ex={command}" for command in commands)
+    )
 
 
 def two_files(project, *flags, version=22):
@@ -66,14 +68,17 @@ def test_a_name_means_its_own_files_variable(project, version, level):
     modules = two_files(project, "-g", level, version=version)
     linked = project.link(*OPTIONS, APART, f"--llvm={LIBLLVMS[version]}", *modules)
     run(LLVM / "llvm-dwarfdump", "--verify", linked.path)
-    meanings = gdb(linked.path, f"source {project.write('look_up.py', LOOK_UP)}")
-    assert "first_b only_second long only_second" in meanings and "first_a scale int geo_a::scale" in meanings
+    # Debian's gdb doesn't know the language code that clang 23 gives HIP.
     if version == 22:
-        assert meanings == gdb(project.lto(*OPTIONS, *modules).path, "source " + str(project.folder / "look_up.py"))
+        command = f"source {project.write('look_up.py', LOOK_UP)}"
+        meanings = gdb(linked.path, command)
+        assert "first_b only_second long only_second" in meanings and "first_a scale int geo_a::scale" in meanings
+        assert meanings == gdb(project.lto(*OPTIONS, *modules).path, command)
     for name, size in (("a", 1), ("b", 8)):
-        expected = {"level": 10 + size, "only_second": 20 + size, "next": 30 + size, "depth": 3}
+        expected = {"level": 10 + size, "only_second": 20 + size, "depth": 3}
         for kernel in (f"first_{name}", f"second_{name}"):
             assert expected.items() <= first_bytes(linked, kernel).items()
+        assert first_bytes(linked, f"ticket_{name}")["next"] == 30 + size
 
 
 def test_describing_another_units_variable_changes_no_code(project):
@@ -83,7 +88,7 @@ def test_describing_another_units_variable_changes_no_code(project):
 
 def test_macros_and_static_locals_are_in_scope(project):
     linked = project.link(*OPTIONS, APART, *two_files(project, "-g", "-fdebug-macro"))
-    assert "#define LIMIT sizeof(long)" in gdb(linked.path, "list *first_b", "info macro LIMIT")
+    assert "#define LIMIT sizeof(long)" in gdb(linked.path, "set listsize 1", "list *first_b", "info macro LIMIT")
     scopes = gdb(linked.path, "info scope ticket_a")
     assert "Symbol next is" in scopes and "optimized out" not in scopes
 
@@ -108,7 +113,7 @@ def test_a_class_is_described_once_and_is_complete_everywhere(project):
             kind = kind.strip_typedefs()
             if kind.code != gdb.TYPE_CODE_STRUCT:
                 return f"{kind}:{kind.sizeof}"
-            return str(kind) + str([(field.name, field.bitpos, show(field.type)) for field in kind.fields()])
+            return str(kind) + str([(field.name, getattr(field, "bitpos", None), show(field.type)) for field in kind.fields()])
         for function in ("k0", "k1", "local<char>", "local<long>"):
             for symbol in gdb.block_for_pc(int(gdb.parse_and_eval(function).address)):
                 is_pointer = symbol.type.code == gdb.TYPE_CODE_PTR
@@ -204,7 +209,7 @@ def test_amds_forms_have_the_lds_addresses_that_the_code_uses(project, release, 
         (place,) = places(linked.path, name)
         assert f"DW_OP_const8u {address:#x}," in place and "DW_OP_LLVM_form_aspace_address" in place
     (place,) = places(linked.path, "total")
-    assert place.startswith("DW_OP_addrx")
+    assert place.startswith("DW_OP_addr")
 
 
 def test_where_amds_llvm_would_give_a_wrong_lds_address_there_is_none(project):

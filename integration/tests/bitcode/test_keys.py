@@ -15,7 +15,7 @@ COUNT = 4
 
 def compiled_kernels(project, *arguments):
     """Each kernel has a unit of its own."""
-    printed = project.link(*OPTIONS, "--split=kernels", "--why-recompiled", *arguments).printed
+    printed = project.link(*OPTIONS, "--cut-everywhere", "--why-recompiled", *arguments).printed
     return sorted(re.findall(r"^compiled \S+ \((k\d|added)\b", printed, re.MULTILINE))
 
 

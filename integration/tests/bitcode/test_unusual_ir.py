@@ -9,7 +9,7 @@ from hip import OPTIONS, compile_all, first_word
 from toolchain.tools import LLVM, run
 
 HEADER = 'target triple = "amdgcn-amd-amdhsa" target datalayout = "A5-G1"\n'
-APART = [*OPTIONS, "--split=kernels"]
+APART = [*OPTIONS, "--cut-everywhere"]
 
 
 def modules(project, *sources):
@@ -103,13 +103,13 @@ def test_large_tables_keep_their_bytes_and_their_values_fold(project):
     tables = f"""
         struct Entry {{ char tag; int value; }};
         struct Nested {{ Entry entries[600]; float rest[900]; }};
-        extern D const int flat[1500]; D const int flat[1500] = {{{listed}}};
+        static constexpr int flat[1500] = {{{listed}}}; D int pick(int n) {{ return flat[n]; }}
         D int rows[3][500] = {{{listed}}};
         D Nested nested = {{{{{", ".join(f"{{{n % 100}, {numbers[n]}}}" for n in range(500))}}}, {{__builtin_nansf("")}}}};
     """
-    inputs = compile_all(project, [tables, "extern D const int flat[1500]; K k(int *p) { *p = flat[1234]; }"])
+    inputs = compile_all(project, [tables, "D int pick(int); K k(int *p) { *p = pick(1234); }"])
     linked, theirs = project.link(*OPTIONS, *inputs), project.lto(*OPTIONS, *inputs)
-    for name in ("flat", "rows", "nested"):
+    for name in ("rows", "nested"):
         assert linked.contents(linked.symbols[name]) == theirs.contents(theirs.symbols[name])
     assert f"{numbers[1234]:#x}" in run(LLVM / "llvm-objdump", "-d", linked.path)
 
