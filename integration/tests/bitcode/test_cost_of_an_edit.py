@@ -23,15 +23,14 @@ def compiled(project, *arguments):
     return lines, sum(map(int, re.findall(r"\d+", total)))
 
 
-@pytest.mark.parametrize("flags", [[], ["-g"]], ids=str)
-@pytest.mark.parametrize("version", [22, 23])
-def test_one_kernel_of_a_file_is_compiled_alone(project, version, flags):
+@pytest.mark.parametrize(("version", "flags"), [(22, ["-g"]), (23, [])], ids=str)
+def test_an_edit_to_one_kernel_compiles_one_of_its_files_units(project, cuts_everywhere, version, flags):
     def link(edited, comment=""):
         kernels = (f"K k{n}(int *p) {{ {work(n)} *p = {edited * (n == 5)}; }}\n" for n in range(12))
         return compiled(project, llvm, *compile_all(project, ["".join(kernels) + comment], flags=flags))
 
     llvm = f"--llvm={LIBLLVMS[version]}"
-    assert link(1)[1] >= 5
+    assert link(1)[1] >= (12 if cuts_everywhere else 3)
     (line,), _ = link(2)
     assert "m0.hip changed, in 'k5'" in line and link(2, "// A comment moves no line.")[0] == []
     warm = project.output.read_bytes()
@@ -43,14 +42,19 @@ def test_one_kernel_of_a_file_is_compiled_alone(project, version, flags):
         assert checksums == {hashlib.md5((project.folder / "m0.hip").read_bytes()).hexdigest()}
 
 
-def test_a_noinline_callee_is_compiled_beside_its_only_caller(project):
+@pytest.mark.parametrize(
+    ("steps", "options", "unit"), [(100, [], "k"), (100, ["--cut-everywhere"], "f1(int)"), (1100, [], "f1(int)")]
+)
+def test_a_noinline_callee_leaves_its_caller_only_for_a_long_wait(project, steps, options, unit):
     def link(edited):
-        callees = (f"NOINLINE D void f{n}(int *p) {{ {work(n + edited * (n == 1), 150)} }}" for n in range(3))
-        return compiled(project, *compile_all(project, ["".join(callees) + "K k(int *p) { f0(p); f1(p); f2(p); }"]))
+        body = "".join(f"x = (x ^ x >> 3) * 5 + {step}; " for step in range(steps))
+        callees = [f"NOINLINE D int f{n}(int x) {{ {body} return x * {n + 7 + edited * (n == 1)}; }}" for n in range(3)]
+        source = "".join(callees) + "K k(int *p) { *p = f0(f1(f2(*p))); }"
+        return compiled(project, *options, *compile_all(project, [source]))[0]
 
     link(0)
-    (line,), _ = link(7)
-    assert line.startswith("compiled m0.hip (f1(int*))")
+    (line,) = link(10)
+    assert line.startswith(f"compiled m0.hip ({unit})")
 
 
 def test_small_kernels_of_many_files_share_units(project):
@@ -142,5 +146,5 @@ def test_the_cap_spares_the_running_link_and_other_files(project):
 
 def test_time_leads_with_the_slowest_units_and_kernels(project):
     modules = compile_all(project, [f"K slow(int *p) {{ {work(0, 150)} }} K quick() {{}}"])
-    lines = project.link(*OPTIONS, "--time", *modules).printed.splitlines()
+    lines = project.link(*OPTIONS, "--cut-everywhere", "--time", *modules).printed.splitlines()
     assert lines[0] == "Slowest units:" and lines[1].endswith("m0.hip (slow)") and "Whole link" in lines[-1]
