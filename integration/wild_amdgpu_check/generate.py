@@ -193,8 +193,12 @@ class _Writer:
 
     def ballast(self, steps: int) -> str:
         """Code that takes time to compile, but none to run, since `u` is never this large."""
-        body = "".join(f"x = (x ^ x >> {step % 7 + 2}) * 5 + {self.number()}; " for step in range(steps))
-        return f"if (u == 0x7fffffff) {{ {body}}} " if steps else ""
+        blocks = []
+        # One long chain of operations would overflow clang's stack.
+        for first in range(0, steps, 40):
+            body = "".join(f"x = (x ^ x >> {step % 7 + 2}) * 5 + {self.number()}; " for step in range(40))
+            blocks.append(f"if (u >> 16 > {first + 100}) {{ {body}}} ")
+        return "".join(blocks)
 
     def function(self, name: str, file: list[str], ballast: int) -> None:
         self.costs[name] = 1
@@ -223,6 +227,11 @@ class _Writer:
                 file.append(f"{signature} {{ {body} return x; }}")
 
 
+def _kernel(name: str, start: str, statements: list[str]) -> str:
+    signature = f'extern "C" __global__ void {name}(unsigned *out, unsigned u)'
+    return f"{signature} {{ unsigned x = {start}; {' '.join(statements)} out[ME] = x; }}"
+
+
 def generate(seed: int) -> Program:
     rng, is_large = random.Random(seed), seed % 5 == 4
     writer = _Writer(rng, [[] for _ in range(rng.randrange(3, 6))], has_dynamic_lds=rng.random() < 0.4)
@@ -248,11 +257,14 @@ def generate(seed: int) -> Program:
         file.append(f"__device__ unsigned {anchor}(unsigned x) {{ return same_function(x); }}")
     functions = [name for name in writer.costs if name not in heavy]
     for kernel, file in zip(KERNELS, [writer.files[0], writer.anywhere()], strict=True):
-        calls = [f"x = {it}(x);" for it in anchors if kernel == KERNELS[0]]
+        calls = [f"x = {anchor}(x);" for anchor in anchors if kernel == KERNELS[0]]
         callees = [rng.choice(functions), functions.pop(), *heavy]
         calls += [writer.around(kernel, f"x += {callee}(x, u);") for callee in callees]
-        signature = f'extern "C" __global__ void {kernel}(unsigned *out, unsigned u)'
-        file.append(f"{signature} {{ unsigned x = ME; {' '.join(calls)} out[ME] = x; }}")
+        if is_large:
+            # The linker opens two kernels that share LDS only if they use the same variables, so these are twins.
+            file.extend(_kernel(twin, f"ME + {number}", calls) for number, twin in enumerate(KERNELS))
+            break
+        file.append(_kernel(kernel, "ME", calls))
 
     levels = [rng.choice(["-O0", "-O1", "-O2", "-O3"]) if seed % 3 == 2 else "-O2" for _ in writer.files]
     files = ["\n".join([COMMON, *writer.header, *file, ""]) for file in writer.files]
