@@ -17,14 +17,13 @@ fn add(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
     entries.iter().try_for_each(|it| add(it, hasher))
 }
 
-/// It names no C library, and takes its few functions from the one that clang has loaded.
 #[cfg(feature = "cli")]
 fn build_plugin() -> io::Result<()> {
     const SOURCE: &str = "tools/cache-kernels.c";
     println!("cargo::rerun-if-changed={SOURCE}");
     let output = Path::new(&std::env::var_os("OUT_DIR").expect("cargo sets it")).join("cache-kernels.so");
     let mut compiler = cc::Build::new().debug(false).inherit_rustflags(false).get_compiler().to_command();
-    compiler.args(["-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-s", SOURCE, "-o"]).arg(output);
+    compiler.args(["-shared", "-fPIC", "-s", SOURCE, "-o"]).arg(output);
     if compiler.status()?.success() {
         Ok(())
     } else {
