@@ -36,6 +36,10 @@ pub fn apply(module: &mut Module, target: &TargetMachine, briefing: &Briefing) -
     }
     drop(globals);
 
+    // Any other pass would take the pair of casts for no change, and remove it.
+    if !briefing.address_spaces.is_empty() {
+        target.run_passes(module, "function(infer-address-spaces)", false)?;
+    }
     if has_new_dead_ends {
         target.run_passes(module, "function(simplifycfg)", false)?;
     }
