@@ -7,7 +7,7 @@ import pytest
 
 from hip import OPTIONS, SHORT, compile_all, first_word
 from toolchain.instructions import Code
-from toolchain.tools import AMD_LIBLLVMS, LIBLLVMS, LLVM, run
+from toolchain.tools import AMD_LIBLLVMS, CLANGS, LIBLLVMS, LLVM, run
 
 # A wait of seconds to the planner. The optimiser removes it, which keeps these tests quick.
 LONG = """if (never) {
@@ -189,7 +189,7 @@ def test_a_kernel_whose_callback_escapes_fails_its_trial(project):
     assert "direct" not in Code(linked.path).kernels_that_differ(expected)
 
 
-def test_dead_code_that_must_be_closed_leaves_the_repair_of_lds_on(project):
+def test_no_restriction_turns_off_the_repair_of_lds(project):
     sources = [
         """NOINLINE D int user(int n) { S int tile[9]; tile[n] = 7; return tile[0]; }
         NOINLINE D int target(int n) { return user(n) + n; } D int (*volatile slot)(int) = target;
@@ -201,5 +201,8 @@ def test_dead_code_that_must_be_closed_leaves_the_repair_of_lds_on(project):
     modules = compile_all(project, sources, flags=["-mcode-object-version=5"], version=17)
     arguments = [*OPTIONS, f"--llvm={AMD_LIBLLVMS['6.4']}"]
     assert first_word(project.link(*arguments, *modules[:2]).path, "k") == 7
+    one_unit = project.module("assembly", 'target triple = "amdgcn-amd-amdhsa"\nmodule asm ".text"')
+    run(CLANGS[17], "--target=amdgcn-amd-amdhsa", "-nogpulib", "-emit-llvm", "-c", "assembly.ll", cwd=project.folder)
+    assert first_word(project.link(*arguments, modules[0], one_unit).path, "k") == 7
     message = project.error(*arguments, *modules)
     assert "asks for the size of its LDS" in message and "LLVM 20" in message

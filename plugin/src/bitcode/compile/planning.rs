@@ -12,7 +12,7 @@ use crate::bitcode::llvm::protocol::ObjectLinking;
 use crate::bitcode::llvm::{Llvm, options as llvm_options};
 use crate::bitcode::plan::{self, Cutting, Linking, Policy, Reason, Unit};
 use crate::bitcode::program::graph::{Graph, Module, NodeId};
-use crate::bitcode::program::summary::Kind;
+use crate::bitcode::program::summary::{ClosedOnly, Kind, Symbol};
 use crate::bitcode::program::uses::SymbolUses;
 use crate::bitcode::text;
 use crate::model::walk::reachable;
@@ -80,15 +80,24 @@ pub fn policy(graph: &Graph, llvm: &Llvm, codegen: &Codegen) -> (Policy, Option<
         let is_named = codegen.no_imports_from.iter().any(|pattern| matches_source(pattern, module));
         cutting != Cutting::Nowhere && restriction.is_none() && (codegen.imports == Imports::None || is_named)
     };
+    // Plain LTO was asked for, or has been done already, or OpenMP's runtime needs it.
+    let leaves_lds_to_llvm = codegen.emit == Emit::Bitcode
+        || codegen.split == Split::None
+        || graph.uses_openmp()
+        || graph.nodes.iter().any(|node| is_placed_lds(node.symbol));
     let policy = Policy {
         cutting,
         is_never_imported: graph.modules.iter().map(is_never_imported).collect(),
-        mislays_lds: !llvm.probed.abilities.finds_lds_behind_pointers,
+        mislays_lds: !llvm.probed.abilities.finds_lds_behind_pointers && !leaves_lds_to_llvm,
         relocates_barriers: llvm.object_linking == ObjectLinking::Native,
         failed_trials: HashSet::new(),
         better_closed: HashSet::new(),
     };
     (policy, restriction)
+}
+
+fn is_placed_lds(symbol: &Symbol) -> bool {
+    symbol.body.as_ref().is_some_and(|body| body.closed_only == Some(ClosedOnly::PlacedLds))
 }
 
 /// A pattern can match the path that the compiler was given, or just the file's name.

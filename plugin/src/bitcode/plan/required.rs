@@ -185,12 +185,9 @@ impl Roots {
     }
 }
 
-/// Whether the pass has to lay out the LDS of this root's callees, because LLVM might get it wrong. A program
-/// that is one unit for the sake of LLVM's own passes is left to LLVM.
+/// Whether the pass has to lay out the LDS of this root's callees, because LLVM might get it wrong.
 fn mislays_lds(survey: &Survey, root: NodeId) -> bool {
-    survey.policy.mislays_lds
-        && survey.policy.cutting != Cutting::Nowhere
-        && survey.graph.kind(root) == Kind::Kernel
+    survey.policy.mislays_lds && survey.graph.kind(root) == Kind::Kernel
 }
 
 fn takes_address_in_object(survey: &Survey, user: NodeId) -> bool {
