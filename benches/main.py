@@ -10,6 +10,7 @@ from pathlib import Path
 import bitcode
 import chart
 import insight
+import openmp
 import speed
 import whole_builds
 import workloads
@@ -95,6 +96,9 @@ class Suites:
     def all_of_ggml(self) -> Table:
         return whole_builds.all_files(self.disk / "all-of-ggml")
 
+    def target_regions(self) -> Table:
+        return openmp.table(self.disk)
+
     def planning(self) -> Table:
         return bitcode.planning(self.disk, self.long_rounds)
 
@@ -123,6 +127,7 @@ SUITES: dict[str, Callable[[Suites], Table]] = {
     "bitcode": Suites.lto,
     "ggml": Suites.ggml,
     "all-of-ggml": Suites.all_of_ggml,
+    "openmp": Suites.target_regions,
     "planning": Suites.planning,
     "report": Suites.report,
     "library": Suites.library,
