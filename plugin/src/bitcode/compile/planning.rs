@@ -89,6 +89,7 @@ pub fn policy(graph: &Graph, llvm: &Llvm, codegen: &Codegen) -> (Policy, Option<
         cutting,
         is_never_imported: graph.modules.iter().map(is_never_imported).collect(),
         mislays_lds: !llvm.probed.abilities.finds_lds_behind_pointers && !leaves_lds_to_llvm,
+        optimises: codegen.opt_level != Some(0) || codegen.backend_level != Some(0),
         relocates_barriers: llvm.object_linking == ObjectLinking::Native,
         failed_trials: HashSet::new(),
         better_closed: HashSet::new(),

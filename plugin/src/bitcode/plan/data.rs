@@ -9,14 +9,14 @@ use super::policy::Cutting;
 use super::required::Roots;
 use super::survey::Survey;
 use super::unit::Linking;
+use super::work::DEBUG_NODES_PER_INSTRUCTION;
 use crate::base::ids::{Id as _, IdVec};
 use crate::bitcode::program::graph::{Graph, NodeId, Referent};
 use crate::bitcode::program::summary::Kind;
 use crate::model::walk::reachable;
 
-/// LLVM emits this much data, or this many nodes of debug information, in the time of one instruction.
+/// LLVM emits this much data in the time of one instruction.
 const BYTES_PER_INSTRUCTION: u64 = 256;
-const DEBUG_NODES_PER_INSTRUCTION: u64 = 8;
 /// What a variable costs whatever its size. Each may also bring another file's text to the unit.
 const WORK_OF_ANY_VARIABLE: u64 = 8;
 

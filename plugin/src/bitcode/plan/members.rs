@@ -8,6 +8,7 @@ use super::live::{brings, is_code};
 use super::required::{Roots, is_cloned_in_trial};
 use super::survey::Survey;
 use super::unit::Linking;
+use super::work::DEBUG_NODES_PER_INSTRUCTION;
 use crate::bitcode::program::graph::{Graph, NodeId, Use};
 use crate::bitcode::program::summary::Kind;
 use crate::model::walk::reachable;
@@ -70,13 +71,17 @@ pub fn work(survey: &Survey, roots: &Roots, mode: Mode, at_home: &[NodeId]) -> u
 
 pub fn work_with(survey: &Survey, at_home: impl Iterator<Item = NodeId>, members: &Members) -> u64 {
     let mut work = 0;
+    // A file's functions mostly share their debug types, so a unit pays once for those.
+    let mut debug_nodes = 0;
     for root in at_home.filter(|&root| is_code(survey.graph, root)) {
         work += survey.work[root].as_root();
+        debug_nodes = debug_nodes.max(survey.graph.body(root).debug_nodes);
     }
     for &member in members.keys() {
         work += survey.work[member].as_clone();
+        debug_nodes = debug_nodes.max(survey.graph.body(member).debug_nodes);
     }
-    work
+    work + debug_nodes / DEBUG_NODES_PER_INSTRUCTION
 }
 
 /// Whether each user of a constant gets its value. Its address is still that of its one definition.

@@ -17,6 +17,8 @@ pub enum Cutting {
 
 pub struct Policy {
     pub cutting: Cutting,
+    /// False if the optimiser and the code generator both run at level 0, as in a Debug build.
+    pub optimises: bool,
     /// By module: whether its functions stay calls in other files.
     pub is_never_imported: IdVec<ModuleId, bool>,
     /// LLVM can miss LDS that a kernel reaches through a pointer, and such versions also fail to tell a callee

@@ -23,7 +23,7 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn new(graph: &'a Graph<'a>, policy: &'a Policy) -> Self {
         let live = Live::find(graph);
-        let work = work::estimate(graph, &live);
+        let work = work::estimate(graph, &live, policy);
         let has_closed_only_code = live.nodes.iter().any(|&node| policy.closed_only(graph, node).is_some());
         let mut instruction_sets = None;
         for &kernel in live.demanded.iter().filter(|&&node| graph.kind(node) == Kind::Kernel) {

@@ -129,6 +129,7 @@ fn plan(graph: &Graph, cutting: Cutting, imports: bool) -> Vec<Unit> {
         &Policy {
             cutting,
             is_never_imported: graph.modules.iter().map(|_| !imports).collect(),
+            optimises: true,
             mislays_lds: false,
             relocates_barriers: true,
             failed_trials: graph.nodes.ids().collect(),
@@ -293,7 +294,7 @@ fn only_what_shares_code_with_an_object_is_open() {
         .iter_mut()
         .filter(|it| it.prevails && it.symbol.name == b"f")
         .for_each(|it| it.demand = Demand::BY_OBJECT);
-    assert_eq!(outline(&graph), ["open: a@0 f@2".to_owned(), "closed: b@1".to_owned()].into());
+    assert_eq!(outline(&graph), ["open: a@0", "open: f@2", "closed: b@1"].map(str::to_owned).into());
 }
 
 fn random_program(seed: u64) -> Vec<Definition> {

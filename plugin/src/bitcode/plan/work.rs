@@ -2,6 +2,7 @@
 //! depend on the machine. It decides only how the program is divided, and never what is inlined.
 
 use super::live::{Live, calls, is_code};
+use super::policy::Policy;
 use crate::base::ids::IdVec;
 use crate::bitcode::program::graph::{Graph, NodeId};
 use crate::bitcode::program::summary::{Inlining, Kind};
@@ -14,6 +15,10 @@ pub const LONG_WORK: u64 = 12_000;
 const SMALL_WORK: u64 = 600;
 /// What a function costs LLVM before its first instruction.
 const WORK_OF_ANY_FUNCTION: u64 = 20;
+/// LLVM compiles this many instructions of `-O0` code, or parses and emits this many nodes of debug information,
+/// in the time of one instruction that it optimises.
+const UNOPTIMISED_PER_INSTRUCTION: u64 = 8;
+pub const DEBUG_NODES_PER_INSTRUCTION: u64 = 8;
 /// Nested calls can multiply without end. This keeps sums from overflowing.
 const MOST_WORK: u64 = 1 << 28;
 
@@ -40,7 +45,7 @@ impl Work {
 }
 
 /// Goes from callees to callers. Anything but code counts as no work.
-pub fn estimate(graph: &Graph, live: &Live) -> IdVec<NodeId, Work> {
+pub fn estimate(graph: &Graph, live: &Live, policy: &Policy) -> IdVec<NodeId, Work> {
     let mut work = IdVec::filled(graph.nodes.len(), Work { is_small: true, ..Work::default() });
     for (component, members) in live.components.members.iter() {
         let is_recursive =
@@ -49,6 +54,9 @@ pub fn estimate(graph: &Graph, live: &Live) -> IdVec<NodeId, Work> {
         for &function in members.iter().filter(|&&member| is_code(graph, member)) {
             let body = graph.body(function);
             let mut instructions = body.size;
+            if !policy.optimises || body.inlining == Inlining::Unoptimised {
+                instructions = instructions.div_ceil(UNOPTIMISED_PER_INSTRUCTION);
+            }
             for (call, callee) in calls(graph, function) {
                 if work[callee].is_small {
                     instructions +=
@@ -58,7 +66,7 @@ pub fn estimate(graph: &Graph, live: &Live) -> IdVec<NodeId, Work> {
             }
             let is_inlined = match body.inlining {
                 Inlining::Always => true,
-                Inlining::Allowed => instructions <= SMALL_WORK,
+                Inlining::Allowed => policy.optimises && instructions <= SMALL_WORK,
                 Inlining::Never | Inlining::Unoptimised => false,
             };
             work[function].instructions = instructions.min(MOST_WORK);
