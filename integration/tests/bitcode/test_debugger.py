@@ -14,22 +14,23 @@ from toolchain.tools import AMD_LIBLLVMS, LIBLLVMS, LLVM, ROOT, run
 APART = "--cut-everywhere"
 FILE = """
     namespace geo_FILE { D int scale = 2; struct Extent { short width; }; }
-    namespace other_FILE { D int depth = 3; }
+    namespace other_FILE { D int depth = 3; NOINLINE D short area(short side) { return side * depth; } }
     using namespace geo_FILE;
     using other_FILE::depth;
+    using other_FILE::area;
     #define LIMIT sizeof(TYPE)
     static D TYPE level = 10 + sizeof(TYPE);
     static D TYPE only_second = 20 + sizeof(TYPE);
     NOINLINE static D int ticket_FILE() { static int next = 30 + sizeof(TYPE); return next++; }
     K first_FILE(int *p) { *p = ticket_FILE() + level; }
-    K second_FILE(int *p, Extent e) { *p = ticket_FILE() + scale + depth + e.width + only_second++; level++; }
+    K second_FILE(int *p, Extent e) { *p = ticket_FILE() + scale + depth + area(e.width) + only_second++; level++; }
 """
 TYPES = {"a": "char", "b": "long"}
 LOOK_UP = """
 import gdb
 for function in ("first_a", "second_a", "first_b", "second_b"):
     block = gdb.block_for_pc(int(gdb.lookup_global_symbol(function).value().address))
-    for name in ("level", "only_second", "scale", "depth"):
+    for name in ("level", "only_second", "scale", "depth", "area"):
         symbol = gdb.lookup_symbol(name, block)[0]
         print(function, name, symbol and f"{symbol.type} {symbol.name}")
 """

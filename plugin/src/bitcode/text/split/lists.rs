@@ -3,7 +3,6 @@
 
 use super::Splitter;
 use super::known::{self, Fate, List};
-use super::syntax::Node;
 use crate::base::text::text;
 use crate::bitcode::text::{CompileUnit, Flag, FragmentIndex, FragmentKind, Hole, Listed, Place};
 
@@ -74,9 +73,12 @@ impl Splitter<'_> {
                 self.note_unknown(format!("the field '{}' in a compile unit", text(label)));
             }
             for item in self.outline.operands(self.outline.node(tuple)) {
-                // A debugger looks for these only in the compile unit of the function that it is in.
-                let is_with_code = label == b"macros" || label == b"imports" && self.is_programs_import(item);
-                let place = if is_with_code { Place::WithCode } else { Place::AtHome };
+                // A debugger looks for the last two only in the compile unit of the function that it is in.
+                let place = match label {
+                    b"imports" if !self.is_programs_import(item) => continue,
+                    b"imports" | b"macros" => Place::WithCode,
+                    _ => Place::AtHome,
+                };
                 listed.push(Listed { list: text(label).into_owned(), node: item, place });
             }
         }
@@ -87,15 +89,20 @@ impl Splitter<'_> {
     }
 
     /// Whether a `using` can change what a name means in the program's own functions. The standard headers have
-    /// hundreds more, which are in their own namespaces or are for functions. No debugger calls those on a GPU.
+    /// hundreds more, which are either in their own namespaces or for the C library's functions.
     fn is_programs_import(&self, import: FragmentIndex) -> bool {
-        let is_reserved = |scope: Node| {
-            scope.class == b"DINamespace"
-                && scope.field("name").is_some_and(|name| name == b"\"std\"" || name.starts_with(b"\"__"))
+        let outline = self.outline;
+        let namespaces_of = |node| {
+            let scopes = outline.scopes(node).map(|scope| outline.node(scope));
+            let namespaces = scopes.filter(|scope| scope.class == b"DINamespace");
+            namespaces.map(|namespace| namespace.field("name").unwrap_or_default())
         };
-        let entity = self.outline.child(import, "entity").map(|entity| self.outline.node(entity));
-        entity.is_some_and(|entity| entity.class != b"DISubprogram")
-            && self.outline.enclosing_function(import).is_none()
-            && !self.outline.scopes(import).any(|scope| is_reserved(self.outline.node(scope)))
+        let is_reserved = |name: &[u8]| name == b"\"std\"" || name.starts_with(b"\"__");
+        let Some(entity) = outline.child(import, "entity") else { return false };
+        let is_library_function = outline.node(entity).class == b"DISubprogram"
+            && namespaces_of(entity).last().is_none_or(is_reserved);
+        !is_library_function
+            && !namespaces_of(import).any(is_reserved)
+            && outline.enclosing_function(import).is_none()
     }
 }

@@ -26,9 +26,8 @@ impl<'a> Splitter<'a> {
             b"DIFile" => self.copy_file(index, node),
             b"DILocation" => self.copy_location(index, whole),
             b"DIGlobalVariableExpression" | b"DILifetime" => self.copy_place_of_variable(index, whole),
-            // A debugger takes one with no line to hold in its whole scope.
             b"DIImportedEntity" if self.outline.enclosing_function(index).is_none() => {
-                self.copy_fields(index, node, |label| !matches!(label, b"file" | b"line"))
+                self.copy_import(index, node)
             }
             b"" if node.is_distinct => self.copy_distinct_tuple(index, node, whole),
             _ => self.copy(index, whole),
@@ -37,9 +36,23 @@ impl<'a> Splitter<'a> {
         self.finish_fragment(if is_type { FragmentKind::DebugType } else { FragmentKind::Metadata }, None);
     }
 
-    fn copy_fields(&mut self, index: FragmentIndex, node: Node, is_kept: impl Fn(&[u8]) -> bool) {
-        self.copy(index, &node.with_fields(is_kept));
-        self.module.bytes.push(b')');
+    /// A `using` goes with all its file's code, so it must not change as lines move or a function is edited. A
+    /// debugger takes one with no line to hold in its whole scope, and needs only the name of a function.
+    fn copy_import(&mut self, index: FragmentIndex, import: Node) {
+        let entity = self.outline.child(index, "entity").map(|entity| self.outline.node(entity));
+        let function = entity.filter(|entity| entity.class == b"DISubprogram");
+        let mut text = import.with_fields(|label| match label {
+            b"file" | b"line" => false,
+            b"entity" => function.is_none(),
+            _ => true,
+        });
+        if let Some(mut function) = function {
+            function.is_distinct = false;
+            let declaration = function.with_fields(|label| matches!(label, b"name" | b"scope"));
+            text.extend([b", entity: ", &declaration[..], b", spFlags: 0)"].concat());
+        }
+        text.push(b')');
+        self.copy(index, &text);
     }
 
     /// A file's checksum changes with any edit to it. DWARF has room only for an MD5.
