@@ -60,7 +60,7 @@ def test_the_doctor_fails_unless_a_compiler_works(project):
 def test_the_doctor_says_why_a_library_is_unusable(project):
     for library, cause in [
         ("missing.so", "No such file"),
-        (LIBLLVMS[22].with_name("libz.so.1"), "older than LLVM 15, or lacks"),
+        (LIBLLVMS[22].with_name("libz.so.1"), "not a libLLVM"),
     ]:
         printed = attempt(LINKER, f"--llvm={library}", "--doctor", env={"PATH": ""}).stdout
         (line,) = [line for line in printed.splitlines() if "UNUSABLE" in line]

@@ -135,8 +135,12 @@ impl Compiler {
 /// The unit as the optimiser is to get it.
 fn load(source: &Source) -> Outcome<Module> {
     match source {
-        // LTO's input is read from bitcode, which orders each value's uses in another way than the parser does.
-        Source::Text(unit) => reread(assemble::run(unit)?),
+        Source::Text(unit) => {
+            // LTO's input is read from bitcode, which orders the uses of globals in another way than the parser does.
+            let module = reread(assemble::run(unit)?)?;
+            super::use_order::restore(&module)?;
+            Ok(module)
+        }
         Source::Modules(modules) => link::run(modules),
     }
 }

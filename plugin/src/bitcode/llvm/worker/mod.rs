@@ -23,6 +23,7 @@ mod registers;
 mod retrofit;
 mod summarise;
 mod switches;
+mod use_order;
 mod uses;
 mod walk;
 
@@ -87,12 +88,7 @@ fn load(setup: &Setup) -> Outcome<()> {
             super::identity::of_contents(&setup.library).map_err(|cause| format!("{path}: {cause}"))?;
         crate::elf::require!(found == expected, "its {path} is another version than ours");
     }
-    ffi::load(&setup.library).map_err(|error| match error {
-        libloading::Error::DlSym { .. } => {
-            format!("it is older than LLVM 15, or lacks the AMDGPU target ({error})")
-        }
-        _ => error.to_string(),
-    })?;
+    ffi::load(&setup.library)?;
     // One at a time, so that a bad option cannot hide the rest.
     for option in &setup.options {
         ffi::set_options(&[option]);

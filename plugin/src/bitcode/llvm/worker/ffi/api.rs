@@ -19,19 +19,24 @@ type Bool = c_int;
 static LIBRARY: OnceLock<Library> = OnceLock::new();
 
 /// Loads the library for the rest of the process, and registers the AMDGPU target.
-pub fn load(path: &Path) -> Result<(), libloading::Error> {
+pub fn load(path: &Path) -> Result<(), String> {
     // SAFETY: the user has chosen this library, or the compiler that it belongs to.
-    let library = unsafe { Library::new(path) }?;
-    let library = LIBRARY.get_or_init(|| library);
-    // SAFETY: the first pointer is not used, and the other functions take and return nothing.
-    unsafe {
-        let get = |name: String| library.get::<unsafe extern "C" fn()>(name.as_bytes());
-        // This came with opaque pointers, in LLVM 15.
-        get("LLVMPointerTypeInContext".into())?;
-        for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser", "Disassembler"] {
-            // Up to ROCm 7.0, AMD's library exports only the functions that register all targets.
-            get(format!("LLVMInitializeAMDGPU{part}"))
-                .or_else(|_| get(format!("LLVMInitializeAll{part}s")))?();
+    let library = unsafe { Library::new(path) }.map_err(|error| error.to_string())?;
+    LIBRARY.get_or_init(|| library);
+    if !has("ContextCreate") {
+        return Err("it is not a libLLVM with the C API".into());
+    }
+    // This came with opaque pointers.
+    if !has("PointerTypeInContext") {
+        return Err("it is older than LLVM 15".into());
+    }
+    for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser", "Disassembler"] {
+        // Up to ROCm 7.0, AMD's library exports only the functions that register all targets.
+        let names = [format!("InitializeAMDGPU{part}"), format!("InitializeAll{part}s")];
+        // SAFETY: these functions take and return nothing.
+        unsafe {
+            let initialise = names.iter().find_map(|name| find::<unsafe extern "C" fn()>(name));
+            initialise.ok_or("it lacks the AMDGPU target")?();
         }
     }
     Ok(())
@@ -172,6 +177,7 @@ api! {
     fn PrintValueToString(value: Ref) -> Text;
     fn GetFirstUse(value: Ref) -> Ref;
     fn GetNextUse(used: Ref) -> Ref;
+    fn GetOperandUse(user: Ref, index: c_uint) -> Ref;
     fn GetUser(used: Ref) -> Ref;
     fn SetOperand(user: Ref, index: c_uint, value: Ref);
     fn ReplaceAllUsesWith(old: Ref, new: Ref);
@@ -225,6 +231,7 @@ api! {
     fn GetEnumAttributeAtIndex(function: Ref, index: c_uint, kind: c_uint) -> Ref;
     fn GetEnumAttributeKindForName(name: Text, size: usize) -> c_uint;
     fn GetEnumAttributeValue(attribute: Ref) -> u64;
+    fn RemoveStringAttributeAtIndex(function: Ref, index: c_uint, key: Text, size: c_uint);
     fn IsStringAttribute(attribute: Ref) -> Bool;
     fn GetStringAttributeKind(attribute: Ref, size: *mut c_uint) -> Text;
     fn GetStringAttributeValue(attribute: Ref, size: *mut c_uint) -> Text;

@@ -32,6 +32,7 @@ pub mod process;
 mod tables;
 mod target;
 mod types;
+mod uses;
 mod value;
 
 pub use api::load;
@@ -43,6 +44,7 @@ pub use link::Replacements;
 pub use module::Module;
 pub use target::{Disassembler, TargetMachine, set_options};
 pub use types::{FunctionType, Type};
+pub use uses::Use;
 pub use value::Value;
 
 use api::Ref;

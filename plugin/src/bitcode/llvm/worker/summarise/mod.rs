@@ -6,6 +6,7 @@ mod target;
 
 use super::compile::Compiler;
 use super::ffi::{Global, Module, Outcome, Value, linkage};
+use super::use_order;
 use super::walk::Walk;
 use crate::base::text::text;
 use crate::bitcode::llvm::protocol::{self, Summarise, Summarised};
@@ -196,6 +197,7 @@ fn print_for_splitting(module: &mut Module) -> Vec<u8> {
             module.declare_like(symbol).set_name(module_text::declaration_name(index).as_bytes());
         }
     }
+    use_order::record(module);
     let printed = module.to_text();
     if memchr::memmem::find(&printed, b"\n%0 = type ").is_none() {
         return printed;

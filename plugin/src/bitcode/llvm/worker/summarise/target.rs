@@ -1,25 +1,28 @@
 //! What a module says about the GPU that it is for.
 
-use crate::bitcode::llvm::worker::ffi::{Function, Module};
-use crate::bitcode::program::target::{GPU, MODES};
-use hashbrown::HashSet;
+use crate::bitcode::llvm::worker::ffi::Module;
+use crate::bitcode::program::target::{ARCHITECTURE, GPU, MODES};
+use std::collections::BTreeSet;
 
+/// Names and values, in order.
 pub fn target_facts(module: &Module) -> Vec<(String, String)> {
-    let mut facts = HashSet::new();
-    for (key, value) in
-        module.functions().filter(|it| !it.is_declaration()).flat_map(Function::string_attributes)
-    {
-        if key == "target-cpu" && value.starts_with("gfx") {
-            facts.insert((GPU.to_owned(), value));
-        } else if key == "target-features" {
-            for (sign, mode) in value.split(',').filter_map(|it| it.split_at_checked(1)) {
-                if MODES.contains(&mode) {
-                    facts.insert((mode.to_owned(), if sign == "+" { "on" } else { "off" }.to_owned()));
+    let mut facts = BTreeSet::new();
+    let mut add = |name: &str, value: &str| facts.insert((name.to_owned(), value.to_owned()));
+    if let Some((architecture, _)) = module.triple().split_once('-') {
+        add(ARCHITECTURE, architecture);
+    }
+    for function in module.functions().filter(|function| !function.is_declaration()) {
+        for (key, value) in function.string_attributes() {
+            if key == "target-cpu" && value.starts_with("gfx") {
+                add(GPU, &value);
+            } else if key == "target-features" {
+                for (sign, feature) in value.split(',').filter_map(|feature| feature.split_at_checked(1)) {
+                    if MODES.contains(&feature) {
+                        add(feature, if sign == "+" { "on" } else { "off" });
+                    }
                 }
             }
         }
     }
-    let mut facts: Vec<_> = facts.into_iter().collect();
-    facts.sort_unstable();
-    facts
+    facts.into_iter().collect()
 }
