@@ -6,7 +6,7 @@ from interpreter import Device
 
 # By GPU: the VGPRs of one SIMD lane, their allocation granule, and the most waves.
 REGISTER_FILES = {"gfx942": (512, 8, 8), "gfx1100": (1536, 24, 16)}
-# Another order of functions moves a few instructions, even under LTO.
+# An open kernel and its callees are compiled apart, which moves a few instructions.
 TOLERANCE = 1.03
 
 

@@ -1,5 +1,6 @@
 """Builds one generated program by each route, and compares what it computes with the host's answer."""
 
+import json
 import struct
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from interpreter import Device
 from toolchain import compiler
+from toolchain.instructions import Code
 from toolchain.project import Project
 from toolchain.tools import AMD_LIBLLVMS, CLANG, DRIVER_OPTIONS, LIBLLVMS
 from wild_amdgpu_check import host
@@ -60,11 +62,26 @@ class Case:
         results = self.launch(ROUTES[route](self))
         if [answer for answer, _ in results] != self.expected:
             return "wrong answer"
-        if version := COMPARED_WITH_LTO.get(route):
-            lto = self.launch(self.under_lto(version))
-            for (_, ours), (_, theirs) in zip(results, lto, strict=True):
-                if ours.is_worse_than(theirs):
-                    return f"worse than LTO: {ours} and {theirs}"
+        if route in COMPARED_WITH_LTO:
+            return self._beside_lto(COMPARED_WITH_LTO[route], [cost for _, cost in results])
+        return RIGHT
+
+    def open_kernels(self, version: int) -> set[str]:
+        """Those that a default link opens."""
+        report = self.project.folder / "report.json"
+        self.link(f"--llvm={LIBLLVMS[version]}", f"--kernel-report={report}", *self.modules(version))
+        return {kernel["name"] for kernel in json.loads(report.read_text())["kernels"] if kernel["open_reason"]}
+
+    def _beside_lto(self, version: int, costs: list[Cost]) -> str:
+        """A closed kernel has LTO's very instructions, and an open one costs no more."""
+        reference = self.under_lto(version)
+        open_kernels = self.open_kernels(version)
+        different = Code(self.project.output).kernels_that_differ(Code(reference))
+        for kernel, ours, (_, theirs) in zip(KERNELS, costs, self.launch(reference), strict=True):
+            if kernel in different and kernel not in open_kernels:
+                return f"closed but not LTO's: {kernel} has {ours}, against {theirs}"
+            if ours.is_worse_than(theirs):
+                return f"worse than LTO: {kernel} has {ours}, against {theirs}"
         return RIGHT
 
     def under_lto(self, version: int) -> Path:

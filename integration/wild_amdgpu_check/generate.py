@@ -4,7 +4,8 @@ Every function takes a work-item's own value `x` and a value `u` that the workgr
 depends only on `u`, so barriers are safe anywhere. A function holds values in LDS, registers or scratch
 across its calls, so a callee that tramples on them changes the answer.
 
-Every fifth program is large: its functions have so much code that the linker cuts it by default.
+Every fifth program is large: its functions have so much code that the linker cuts it by default. Half of
+those reach the largest functions through a table, and the others make no call through a pointer at all.
 """
 
 import random
@@ -20,7 +21,7 @@ MOST_CALLS = 5
 DYNAMIC_STACK_BYTES = 4096
 # In a large program, the steps of ballast in each function, and in each of those that both kernels call. A step is
 # four instructions. The first is enough to be worth a cut, and the second makes the kernels slow to compile.
-LIGHT_BALLAST, HEAVY_BALLAST, HEAVY_FUNCTIONS = 80, 800, 4
+LIGHT_BALLAST, HEAVY_BALLAST, HEAVY_FUNCTIONS = 80, 800, 5
 COMMON = f"""\
 #define ME thread_index()
 #define NEXT(n) ((ME + n) % {GROUP_SIZE})
@@ -75,6 +76,7 @@ class _Writer:
     rng: random.Random
     files: list[list[str]]
     has_dynamic_lds: bool
+    calls_by_pointer: bool
     header: list[str] = field(default_factory=list)
     # By name: how many calls a function makes, with its own.
     costs: dict[str, int] = field(default_factory=dict)
@@ -110,7 +112,8 @@ class _Writer:
         if not spent:
             return f"x = x * {self.number()} + u;"
         tag = f"{name}_{self.rng.getrandbits(24)}"
-        match self.rng.randrange(12):
+        # The first seven cases take a function's address.
+        match self.rng.randrange(0 if self.calls_by_pointer else 7, 12):
             case 0:
                 self.header.append(f"extern __device__ Step table_{tag}[2];")
                 self.anywhere().append(f"__device__ Step table_{tag}[2] = {{{first}, {second}}};")
@@ -226,6 +229,19 @@ class _Writer:
             case _:
                 file.append(f"{signature} {{ {body} return x; }}")
 
+    def heavy_functions(self) -> list[str]:
+        """Returns an expression for each, by which a kernel can call it."""
+        names = [f"heavy{number}" for number in range(HEAVY_FUNCTIONS)]
+        for name in names:
+            self.function(name, self.anywhere(), HEAVY_BALLAST)
+            # No other function calls it.
+            del self.costs[name]
+        if not self.calls_by_pointer:
+            return names
+        self.header.append(f"extern __device__ const Step heavy[{HEAVY_FUNCTIONS}];")
+        self.anywhere().append(f"extern __device__ const Step heavy[{HEAVY_FUNCTIONS}] = {{{', '.join(names)}}};")
+        return [f"heavy[(u + {number}) % {HEAVY_FUNCTIONS}]" for number in range(HEAVY_FUNCTIONS)]
+
 
 def _kernel(name: str, start: str, statements: list[str]) -> str:
     signature = f'extern "C" __global__ void {name}(unsigned *out, unsigned u)'
@@ -234,7 +250,8 @@ def _kernel(name: str, start: str, statements: list[str]) -> str:
 
 def generate(seed: int) -> Program:
     rng, is_large = random.Random(seed), seed % 5 == 4
-    writer = _Writer(rng, [[] for _ in range(rng.randrange(3, 6))], has_dynamic_lds=rng.random() < 0.4)
+    statements: list[list[str]] = [[] for _ in range(rng.randrange(3, 6))]
+    writer = _Writer(rng, statements, rng.random() < 0.4, calls_by_pointer=not is_large or seed % 20 >= 10)
     for number in range(2):
         writer.header.append(f"extern __shared__ unsigned common{number}[{GROUP_SIZE}];")
         # Nothing calls the function. Under object linking, LLVM 24 stops at LDS that its own file never uses.
@@ -246,16 +263,14 @@ def generate(seed: int) -> Program:
         file.append(f"static __device__ unsigned same_function(unsigned x) {{ return x * {writer.number()} + 1; }}")
     for number in range(rng.randrange(4, 10)):
         writer.function(f"f{number}", writer.anywhere(), LIGHT_BALLAST if is_large else 0)
-    heavy = [f"heavy{number}" for number in range(HEAVY_FUNCTIONS if is_large else 0)]
-    for name in heavy:
-        writer.function(name, writer.anywhere(), HEAVY_BALLAST)
+    heavy = writer.heavy_functions() if is_large else []
 
     # These calls extract every member of an archive.
     anchors = [f"anchor{number}" for number in range(len(writer.files))]
     for anchor, file in zip(anchors, writer.files, strict=True):
         writer.header.append(f"__device__ unsigned {anchor}(unsigned);")
         file.append(f"__device__ unsigned {anchor}(unsigned x) {{ return same_function(x); }}")
-    functions = [name for name in writer.costs if name not in heavy]
+    functions = list(writer.costs)
     for kernel, file in zip(KERNELS, [writer.files[0], writer.anywhere()], strict=True):
         calls = [f"x = {anchor}(x);" for anchor in anchors if kernel == KERNELS[0]]
         callees = [rng.choice(functions), functions.pop(), *heavy]

@@ -21,6 +21,15 @@ def test_every_route_gives_the_hosts_answer(project, seed):
             assert set(Linked(project.output).loaded.kernels) == {"first", "second"}, name
 
 
+# One is cut at direct calls, and the other at a table.
+@pytest.mark.parametrize("seed", [4, 19])
+def test_a_large_program_is_opened_by_default_and_gives_the_hosts_answer(project, seed):
+    case = Case(seed, project)
+    assert case.open_kernels(22) == {"first", "second"}
+    for name in ("bitcode-22", "bitcode-23", "bitcode-amd-6.4"):
+        assert case.outcome(name) == RIGHT, name
+
+
 KERNELS = """
     extern "C" __device__ unsigned helper(unsigned);
     __shared__ unsigned outer[66];

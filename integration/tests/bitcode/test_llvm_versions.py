@@ -48,7 +48,7 @@ def test_no_record_understates_what_llvm_23_states(project, gpu, flags):
     check_against_llvm_23s_own(project, *DRIVER_OPTIONS, f"-plugin-opt=mcpu={gpu}", *modules)
 
 
-@pytest.mark.parametrize("seed", [3, 4])
+@pytest.mark.parametrize("seed", [3, 6])
 def test_nor_does_one_in_a_generated_program(project, seed):
     case = Case(seed, project)
     check_against_llvm_23s_own(project, *case.options, *case.modules(23))
