@@ -56,25 +56,26 @@ impl<'a> Gathering<'a> {
         if links.is_empty() {
             return Ok(());
         }
-        let compared = self.compare(&mut links);
-        let problem = compared.as_ref().err().map(Error::to_string);
-        let failed_build = "the build failed, so this report has only the links that it got to";
-        let publication = Publication {
-            links: &links,
-            not_linked: compared.as_ref().unwrap_or(const { &BTreeMap::new() }),
-            other_failure: problem.as_deref().or((!has_succeeded).then_some(failed_build)),
-            options: &self.options.report,
+        let kernels = links.iter().flat_map(|(_, link)| &link.kernels);
+        diagnostics.warn_all(link::unmatched_patterns(&self.options.report.why, kernels));
+
+        // The reports are written even if a baseline turns out to be of no use.
+        let (not_linked, error) = match self.compare(&mut links) {
+            Ok(not_linked) => (not_linked, None),
+            Err(error) => (BTreeMap::new(), Some(error)),
         };
+        let failed_build = "the build failed, so this report has only the links that it got to";
+        let other_failure =
+            error.as_ref().map(Error::to_string).or((!has_succeeded).then(|| failed_build.into()));
+        let publication = Publication { links, not_linked, other_failure, options: self.options };
         // It would be a pity to lose the report of a long build. If this fails, so does the writing.
         for template in &self.options.report.files {
             for path in publication.links_by_path(template).keys() {
                 let _ = fs::create_dir_all(files::folder_of(path));
             }
         }
-        let kernels = links.iter().flat_map(|(_, link)| &link.kernels);
-        diagnostics.warn_all(link::unmatched_patterns(&self.options.report.why, kernels));
         publication.publish()?;
-        compared.map(drop)
+        error.map_or(Ok(()), Err)
     }
 
     /// Returns, by the baseline's path, its code objects that were not linked again.

@@ -11,7 +11,7 @@ use crate::base::phase;
 use serde::{Deserialize, Serialize};
 
 /// Positions in it are positions in its own kernels.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct LinkReport {
     pub code_object: CodeObject,
     pub kernels: Vec<Kernel>,
@@ -79,30 +79,29 @@ impl LinkReport {
         self.failure.is_none() || !self.kernels.is_empty()
     }
 
-    pub fn into_report(mut self) -> Report {
-        let kernels = std::mem::take(&mut self.kernels);
-        Report { kernels, ..join(&[&self]) }
+    pub fn into_report(self) -> Report {
+        join(vec![self])
     }
 }
 
 /// One report for several links.
-pub fn join(links: &[&LinkReport]) -> Report {
+pub fn join(links: Vec<LinkReport>) -> Report {
     let mut targets: Vec<&str> = links.iter().map(|link| link.code_object.target.as_str()).collect();
     targets.sort_unstable();
     targets.dedup();
     let mut report = Report {
         schema_version: SCHEMA_VERSION,
         target: targets.join(", "),
-        output: if let [only] = links { only.code_object.output.clone() } else { String::new() },
+        output: if let [only] = &links[..] { only.code_object.output.clone() } else { String::new() },
         failure: None,
         comparison: None,
         code_objects: Vec::new(),
         kernels: Vec::new(),
     };
-    for (code_object, link) in links.iter().enumerate() {
+    for (code_object, link) in links.into_iter().enumerate() {
         let first_kernel = report.kernels.len();
-        report.code_objects.push(link.code_object.clone());
-        report.kernels.extend(link.kernels.iter().map(|kernel| Kernel { code_object, ..kernel.clone() }));
+        report.code_objects.push(link.code_object);
+        report.kernels.extend(link.kernels.into_iter().map(|kernel| Kernel { code_object, ..kernel }));
         if let Some(failure) = &link.failure {
             add_failure(&mut report.failure, failure, first_kernel);
         }

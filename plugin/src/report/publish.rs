@@ -4,7 +4,7 @@ use super::link::{self, LinkReport, Outcome};
 use super::{Failure, Report, build, text};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
-use crate::base::options::{Options, OutputKind, ReportOptions, expand};
+use crate::base::options::{Options, OutputKind, expand};
 use std::collections::BTreeMap;
 use std::io::{BufWriter, Write as _};
 use std::path::{Path, PathBuf};
@@ -19,72 +19,86 @@ pub fn one_link(outcome: Outcome, error: Option<&Error>, gpu: String, options: &
     }
     let baseline = options.report.baseline.as_ref().map(|template| options.expand(template, &gpu));
     let not_linked = baseline.map(|path| (path, not_linked)).into_iter().collect();
-    let links = [(gpu, link)];
+    let link = (gpu, link);
     if options.report.is_gathered && options.kind != OutputKind::Relocatable {
-        build::leave(&links[0])?;
+        build::leave(&link)?;
     }
-    let publication =
-        Publication { links: &links, not_linked: &not_linked, other_failure: None, options: &options.report };
-    let published = publication.publish();
-    options.leak_if_last(links);
-    published
+    Publication { links: vec![link], not_linked, other_failure: None, options }.publish()
 }
 
 /// The links of a build, or just one, when they have been compared with their baselines.
 pub struct Publication<'a> {
     /// Each comes with what `{gpu}` stands for in its paths.
-    pub links: &'a [(String, LinkReport)],
+    pub links: Vec<(String, LinkReport)>,
     /// By the baseline's path: its code objects that were not linked again.
-    pub not_linked: &'a BTreeMap<PathBuf, Vec<LinkReport>>,
+    pub not_linked: BTreeMap<PathBuf, Vec<LinkReport>>,
     /// What has failed, if it is none of the links.
-    pub other_failure: Option<&'a str>,
-    pub options: &'a ReportOptions,
+    pub other_failure: Option<String>,
+    pub options: &'a Options,
+}
+
+/// A file that is to be written.
+struct Destination {
+    path: PathBuf,
+    /// Absent if it gets the report of all the links.
+    own_report: Option<Report>,
+    is_baseline: bool,
 }
 
 impl Publication<'_> {
     /// Fails if a file cannot be written, or if `--fail-on-regression` says so.
-    pub fn publish(&self) -> Result {
-        let all: Vec<&LinkReport> = self.links.iter().map(|(_, link)| link).collect();
-        let mut whole = link::join(&all);
-        let has_failed = whole.failure.is_some() || self.other_failure.is_some();
-        let is_checked = self.options.fails_on_regression && !has_failed;
+    pub fn publish(self) -> Result {
+        let wanted = &self.options.report;
+        let destinations = self.destinations();
+        let mut whole = link::join(self.links.into_iter().map(|(_, link)| link).collect());
+        let is_checked =
+            wanted.fails_on_regression && whole.failure.is_none() && self.other_failure.is_none();
         let failed_check = is_checked.then(|| text::failed_check(&whole)).flatten();
-        let failure = failed_check.as_deref().or(self.other_failure);
+        let failure = failed_check.as_deref().or(self.other_failure.as_deref());
         add_failure(&mut whole, failure);
 
-        for template in &self.options.files {
-            for (path, links) in self.links_by_path(template) {
-                let replaced_baseline = self.baseline_at(&path);
-                if replaced_baseline.is_some() && (has_failed || failure.is_some()) {
-                    continue;
-                }
-                // A baseline that is replaced keeps what an incremental build has not touched.
-                let kept = replaced_baseline.and_then(|baseline| self.not_linked.get(&baseline));
-                if links.len() == all.len() && kept.is_none_or(Vec::is_empty) {
-                    write(&path, &whole)?;
-                } else {
-                    let links: Vec<&LinkReport> =
-                        links.into_iter().chain(kept.into_iter().flatten()).collect();
-                    let mut report = link::join(&links);
-                    add_failure(&mut report, failure);
-                    write(&path, &report)?;
-                }
+        for Destination { path, mut own_report, is_baseline } in destinations {
+            if is_baseline && whole.failure.is_some() {
+                continue;
             }
+            if let Some(report) = &mut own_report {
+                add_failure(report, failure);
+            }
+            write(&path, own_report.as_ref().unwrap_or(&whole))?;
         }
 
-        let mut printed = text::selected(&whole, &self.options.why);
+        let mut printed = text::selected(&whole, &wanted.why);
         // A baseline is of no use unless its comparison goes somewhere.
-        if self.options.files.is_empty() {
+        if wanted.files.is_empty() {
             printed.insert_str(0, &text::comparison(&whole));
         }
         files::write_whole(Path::new(STANDARD_OUTPUT), printed.as_bytes())?;
+        self.options.leak_if_last(whole);
         failed_check.map_or(Ok(()), |message| Err(Error::new(ErrorKind::ResourceLimit, message)))
+    }
+
+    fn destinations(&self) -> Vec<Destination> {
+        let mut destinations = Vec::new();
+        for template in &self.options.report.files {
+            for (path, mut links) in self.links_by_path(template) {
+                let mut is_whole = links.len() == self.links.len();
+                // A baseline that is replaced keeps what an incremental build has not touched.
+                let baseline = self.baseline_at(&path);
+                for kept in baseline.iter().filter_map(|baseline| self.not_linked.get(baseline)).flatten() {
+                    links.push(kept);
+                    is_whole = false;
+                }
+                let own_report = (!is_whole).then(|| link::join(links.into_iter().cloned().collect()));
+                destinations.push(Destination { path, own_report, is_baseline: baseline.is_some() });
+            }
+        }
+        destinations
     }
 
     /// The links that share each of the paths which a template can stand for.
     pub fn links_by_path(&self, template: &Path) -> BTreeMap<PathBuf, Vec<&LinkReport>> {
         let mut by_path = BTreeMap::<_, Vec<_>>::new();
-        for (gpu, link) in self.links {
+        for (gpu, link) in &self.links {
             by_path.entry(expand(template, gpu, &link.code_object.output)).or_default().push(link);
         }
         by_path
@@ -93,7 +107,7 @@ impl Publication<'_> {
     /// The baseline that is the same file as a report, if there is one.
     fn baseline_at(&self, report: &Path) -> Option<PathBuf> {
         let file = report.canonicalize().ok()?;
-        let mut baselines = self.links_by_path(self.options.baseline.as_ref()?).into_keys();
+        let mut baselines = self.links_by_path(self.options.report.baseline.as_ref()?).into_keys();
         baselines.find(|baseline| baseline.canonicalize().is_ok_and(|other| other == file))
     }
 }
@@ -112,7 +126,10 @@ fn write(path: &Path, report: &Report) -> Result {
     files::stream(path, |file| {
         let mut file = BufWriter::with_capacity(1 << 18, file);
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("json") => writeln!(file, "{}", report.to_json())?,
+            Some("json") => {
+                serde_json::to_writer(&mut file, report)?;
+                writeln!(file)?
+            }
             Some("html" | "htm") => file.write_all(report.to_html().as_bytes())?,
             _ => write!(file, "{report}")?,
         }
