@@ -49,7 +49,8 @@ impl<'a> Splitter<'a> {
         if let Some(mut function) = function {
             function.is_distinct = false;
             let declaration = function.with_fields(|label| matches!(label, b"name" | b"scope"));
-            text.extend([b", entity: ", &declaration[..], b", spFlags: 0)"].concat());
+            let rest = b", type: !DISubroutineType(types: !{null}), spFlags: 0)";
+            text.extend([b", entity: ", &declaration[..], rest].concat());
         }
         text.push(b')');
         self.copy(index, &text);
