@@ -134,11 +134,12 @@ def test_a_host_program_keeps_its_bytes_and_gets_no_warning(project, name):
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
-        (["-finstrument-functions", "-DSTEP=1"], "only clang itself can carry out -finstrument-functions"),
+        (["-finstrument-functions"], "only clang itself can carry out -finstrument-functions"),
         (["-Rpass-analysis=kernel-resource-usage"], "only clang itself can carry out -Rpass-analysis"),
+        (["-ffast-math"], "only clang itself can carry out -ffp-contract=fast"),
         (["-B", LLVM], f"the device linker is {LLVM}/lld"),
     ],
-    ids=["instrumented", "remarks", "another linker"],
+    ids=["instrumented", "remarks", "fast math", "another linker"],
 )
 def test_what_the_link_cannot_do_is_left_to_clang(project, clang, flags, reason):
     hooks = 'extern "C" __device__ __attribute__((no_instrument_function, used)) void __cyg_profile_func_{}(void *, void *) {{}}'

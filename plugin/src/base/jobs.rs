@@ -74,26 +74,16 @@ impl Jobs {
         }
     }
 
-    /// Runs `work`, which waits for a process of this machine, on as many items at once as the
-    /// limits allow. It starts with the first item, and starts no more after a failure.
+    /// Runs `work`, which waits for a process of this machine, on as many items at once as the limits allow. It
+    /// starts with the first item, and starts no more after a failure. An item for which `work` gives `None` is
+    /// tried again later.
     pub fn map<T: Sync, R: Send + Sync, E: Send + Sync>(
         &self,
         items: &[T],
-        work: impl Fn(&T) -> std::result::Result<R, E> + Sync,
-    ) -> std::result::Result<Vec<R>, Vec<E>> {
-        self.map_claiming(items, |_| Some(()), work)
-    }
-
-    /// As `map`, but an item is put off for as long as `try_claim` gives nothing for it. The claim is dropped
-    /// when the work on the item is done.
-    pub fn map_claiming<T: Sync, R: Send + Sync, E: Send + Sync, C>(
-        &self,
-        items: &[T],
-        try_claim: impl Fn(&T) -> Option<C> + Sync,
-        work: impl Fn(&T) -> std::result::Result<R, E> + Sync,
+        work: impl Fn(&T) -> Option<std::result::Result<R, E>> + Sync,
     ) -> std::result::Result<Vec<R>, Vec<E>> {
         let threads = threads_that_fit(self.local_workers().min(items.len()));
-        work_queue::run(threads, |worker| self.try_permit(worker), items, try_claim, work)
+        work_queue::run(threads, |worker| self.try_permit(worker), items, work)
     }
 
     /// Runs `link` on a rayon pool of its own.
@@ -140,14 +130,4 @@ fn start_global_pool(wanted: usize) -> std::result::Result<(), ThreadPoolBuildEr
         waiting[thread.index() - 1].send(thread).map_err(|_| std::io::ErrorKind::BrokenPipe.into())
     };
     builder.spawn_handler(hand_over).build_global()
-}
-
-/// Each of `threads` threads takes the next item whenever it has a permit.
-pub fn map_with<T: Sync, R: Send + Sync, E: Send + Sync, P>(
-    threads: usize,
-    try_permit: impl Fn(usize) -> Option<P> + Sync,
-    items: &[T],
-    work: impl Fn(&T) -> std::result::Result<R, E> + Sync,
-) -> std::result::Result<Vec<R>, Vec<E>> {
-    work_queue::run(threads, try_permit, items, |_| Some(()), work)
 }

@@ -1,5 +1,5 @@
-//! Runs a function on each item of a list, on several threads, in the list's order. An item that someone else
-//! has claimed goes to the end of the queue, and is tried again when all else has been started.
+//! Runs a function on each item of a list, on several threads, in the list's order. An item that cannot be done
+//! yet goes to the end of the queue, and is tried again when all else has been started.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -7,17 +7,16 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// How often a thread asks for a permit, and how often an item's claim is tried.
+/// How often a thread asks for a permit, and how often an item is tried.
 const POLL: Duration = Duration::from_millis(20);
 
-/// Thread number `n` works only while it has what `try_permit(n)` gives, and on an item only while it has what
-/// `try_claim` gives for that. No item is started after a failure.
-pub fn run<T: Sync, R: Send + Sync, E: Send + Sync, P, C>(
+/// Thread number `n` works only while it has what `try_permit(n)` gives. `work` puts an item off by returning
+/// `None`. No item is started after a failure.
+pub fn run<T: Sync, R: Send + Sync, E: Send + Sync, P>(
     threads: usize,
     try_permit: impl Fn(usize) -> Option<P> + Sync,
     items: &[T],
-    try_claim: impl Fn(&T) -> Option<C> + Sync,
-    work: impl Fn(&T) -> Result<R, E> + Sync,
+    work: impl Fn(&T) -> Option<Result<R, E>> + Sync,
 ) -> Result<Vec<R>, Vec<E>> {
     // The position of each item that is still to do, and the time before which it is not to be tried.
     let start = Instant::now();
@@ -41,9 +40,9 @@ pub fn run<T: Sync, R: Send + Sync, E: Send + Sync, P, C>(
                 }
                 continue;
             };
-            if let Some(_claim) = try_claim(&items[position]) {
-                let outcome = outcomes[position].get_or_init(|| work(&items[position]));
+            if let Some(outcome) = work(&items[position]) {
                 has_failed.fetch_or(outcome.is_err(), Relaxed);
+                outcomes[position].get_or_init(|| outcome);
             } else {
                 queue().push_back((position, Instant::now() + POLL));
             }
@@ -72,14 +71,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_claimed_item_waits_for_the_others_and_keeps_its_place_in_the_results() {
+    fn an_item_that_is_put_off_waits_for_the_others_and_keeps_its_place_in_the_results() {
         let done = Mutex::new(Vec::new());
-        let try_claim = |item: &u32| (*item != 10 || done.lock().unwrap().len() == 2).then_some(());
         let work = |item: &u32| {
-            done.lock().unwrap().push(*item);
-            Ok::<_, ()>(item + 1)
+            let mut done = done.lock().unwrap();
+            if *item == 10 && done.len() < 2 {
+                return None;
+            }
+            done.push(*item);
+            Some(Ok::<_, ()>(item + 1))
         };
-        assert_eq!(run(1, |_| Some(()), &[10, 20, 30], try_claim, work), Ok(vec![11, 21, 31]));
+        assert_eq!(run(1, |_| Some(()), &[10, 20, 30], work), Ok(vec![11, 21, 31]));
         assert_eq!(*done.lock().unwrap(), [20, 30, 10]);
     }
 }

@@ -1,10 +1,13 @@
 //! Sorts what LLVM has printed into warnings and remarks.
 
-use crate::base::codegen::Codegen;
+use crate::base::codegen::{Codegen, LlvmWarnings};
 use crate::base::diagnostics::{Diagnostics, Kind};
 
+/// The words of the warnings that clang puts under `-Wpass-failed`. The C API doesn't give a warning's kind.
+const FAILED_PASSES: [&str; 2] = ["the optimizer was unable to perform", "failed to meet occupancy target"];
+
 /// `source` names the unit. A warning goes on for as long as its lines are indented.
-pub fn add_from_llvm(diagnostics: &Diagnostics, source: &str, printed: &str) {
+pub fn add_from_llvm(diagnostics: &Diagnostics, source: &str, printed: &str, wanted: LlvmWarnings) {
     let mut lines = printed.lines().filter(|line| !line.trim().is_empty()).peekable();
     while let Some(line) = lines.next() {
         if let Some(remark) = line.strip_prefix("remark: ") {
@@ -14,7 +17,14 @@ pub fn add_from_llvm(diagnostics: &Diagnostics, source: &str, printed: &str) {
             while let Some(indented) = lines.next_if(|next| next.starts_with([' ', '\t'])) {
                 warning += &format!("\n{indented}");
             }
-            diagnostics.warn(warning);
+            let is_wanted = match wanted {
+                LlvmWarnings::All => true,
+                LlvmWarnings::NotOfFailedPasses => !FAILED_PASSES.iter().any(|words| line.contains(words)),
+                LlvmWarnings::None => false,
+            };
+            if is_wanted {
+                diagnostics.warn(warning);
+            }
         } else {
             diagnostics.add(Kind::Remark, line);
         }

@@ -127,7 +127,8 @@ impl Bitcode {
     ) -> Result<Option<Vec<UnitObject>>> {
         let Chosen { llvm, note } = &self.chosen;
         let outcome = compile::run(&resolution.graph, llvm, options, jobs, diagnostics);
-        diagnostics.warn_all(llvm.pool.take_warnings().into_iter().chain(llvm.store.finish()));
+        diagnostics.warn_all(llvm.pool.take_warnings());
+        llvm.store.finish(diagnostics);
         if let Some(note) = note
             && diagnostics.count(diagnostics::Kind::UnitCompiled) != 0
         {

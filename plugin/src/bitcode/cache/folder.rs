@@ -32,10 +32,6 @@ impl Folder {
         self.0.join(format!("{key}{EXTENSION}"))
     }
 
-    pub fn has(&self, key: &Hash) -> bool {
-        self.path_of(key).exists()
-    }
-
     /// `None` if the entry is missing or damaged. It is an error if the folder is missing.
     pub fn read(&self, key: &Hash) -> io::Result<Option<OpenEntry>> {
         let mut file = match File::open(self.path_of(key)) {

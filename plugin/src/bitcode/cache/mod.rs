@@ -10,13 +10,13 @@
 mod claims;
 mod folder;
 
-pub use claims::Claim;
 pub use folder::Folder;
 
 use crate::base::codegen::{Cache, Codegen, user_cache};
+use crate::base::diagnostics::Diagnostics;
 use crate::base::error::Error;
 use blake3::Hash;
-use claims::Claims;
+use claims::{Claim, Claims};
 use hashbrown::HashMap;
 use serde::{Serialize, de::DeserializeOwned};
 use std::hash::{BuildHasher as _, RandomState};
@@ -137,29 +137,40 @@ impl Store {
         Ok(value)
     }
 
-    /// Tells other links that this one is computing the entry, until the claim is dropped. `None` if another
-    /// link is computing it now, so that it is better to do something else and ask again.
+    /// Tells other links that this one is computing the entry, until the claim is dropped. `None` if another link
+    /// is computing it now.
     pub fn claim(&self, key: &Hash) -> Option<Claim<'_>> {
-        let Some(folder) = &self.folder else { return Some(Claim::needless()) };
-        let mut folders =
-            std::iter::once(folder).chain(self.read_only_folders.iter().map(|(other, _)| other));
-        if folders.any(|folder| folder.has(key)) {
-            return Some(Claim::needless());
+        match &self.folder {
+            Some(folder) => self.claims.take(&folder.0, key),
+            None => Some(Claim::needless()),
         }
-        self.claims.take(&folder.0, key)
     }
 
-    /// Trims the cache now and then. Returns warnings.
-    pub fn finish(&self) -> Vec<String> {
+    /// As `memoise`, for a value that takes long. `None` if another link is computing it now, so that it is better
+    /// to do something else and ask again.
+    pub fn memoise_shared<T: Serialize + DeserializeOwned, E>(
+        &self,
+        key: &Hash,
+        compute: impl FnOnce() -> Result<T, E>,
+    ) -> Option<Result<T, E>> {
+        if let Some(value) = self.get_value(key) {
+            return Some(Ok(value));
+        }
+        let _claim = self.claim(key)?;
+        // The last holder of the claim may have stored the value since we looked.
+        Some(self.memoise(key, compute))
+    }
+
+    /// Trims the cache now and then. Warns of the folders that could not be used.
+    pub fn finish(&self, diagnostics: &Diagnostics) {
         let chance = RandomState::new().hash_one(()) % (self.limit / TRIMS_PER_CAP).max(1);
         if chance < self.added_bytes.load(Relaxed) {
             self.trim(|_| self.limit);
         }
 
-        let mut warnings = Vec::new();
         for (folder, problem) in &self.read_only_folders {
             if let Some(cause) = problem.get() {
-                warnings.push(format!(
+                diagnostics.warn(format!(
                     "cannot read the cache {}: {cause}; the link goes on without it, so check its path and permissions",
                     folder.0.display()
                 ));
@@ -167,17 +178,16 @@ impl Store {
         }
         let needed: u64 = self.used().values().sum();
         if let Some(problem) = self.first_write_problem.get() {
-            warnings.push(format!(
+            diagnostics.warn(format!(
                 "{problem}; the next link will compile the same bitcode again, unless --codegen-cache names a usable folder"
             ));
         } else if needed > self.limit {
-            warnings.push(format!(
+            diagnostics.warn(format!(
                 "this link needs {needed} bytes of the cache, which is capped at {}; they are kept until another link \
                  removes them, so raise --codegen-cache-size",
                 self.limit
             ));
         }
-        warnings
     }
 
     /// Removes entries that this link has not used, those that were used longest ago first. `goal` gets the

@@ -120,7 +120,12 @@ fn explain(
     let (graph, codegen) = (builder.graph, &builder.options.codegen);
     let mut merged_files = hashbrown::HashSet::new();
     for (unit, built) in units.iter().zip(built) {
-        messages::add_from_llvm(diagnostics, unit.source(graph), &built.diagnostics);
+        messages::add_from_llvm(
+            diagnostics,
+            unit.source(graph),
+            &built.diagnostics,
+            builder.options.codegen.llvm_warnings,
+        );
         if built.time.is_zero() {
             diagnostics.add(diagnostics::Kind::UnitCached, unit.source(graph));
             continue;

@@ -32,6 +32,11 @@ impl Progress {
     pub fn start_one(&self) {
         self.started.fetch_add(1, Relaxed);
     }
+
+    /// The unit is left for later, and will be counted again then.
+    pub fn put_off_one(&self) {
+        let _ = self.started.fetch_update(Relaxed, Relaxed, |started| started.checked_sub(1));
+    }
 }
 
 fn draw(line: &str) {

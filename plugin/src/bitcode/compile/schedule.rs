@@ -8,14 +8,15 @@
 use super::briefings::{self, OptimisedUnit};
 use super::progress::Progress;
 use super::{checks, promises, reach, whole};
-use crate::base::codegen::Emit;
-use crate::base::jobs::{self, Jobs};
+use crate::base::codegen::{Emit, Tuning};
+use crate::base::jobs::Jobs;
 use crate::base::options::Options;
+use crate::base::work_queue;
 use crate::bitcode::llvm::protocol::{
     Assemble, Compile, Compiled, FunctionFacts, Generate, Generated, LinkedModules, Machine, ObjectLinking,
     Optimise, Optimised, Optimiser, Promise, Request, Source, UnitText,
 };
-use crate::bitcode::llvm::{Done, Failure, Llvm, launched_workers};
+use crate::bitcode::llvm::{Done, Failure, Llvm, header, launched_workers};
 use crate::bitcode::plan::Unit;
 use crate::bitcode::program::graph::Graph;
 use crate::bitcode::program::recipe::Role;
@@ -174,15 +175,16 @@ impl Builder<'_> {
         // The largest go first, so that the link doesn't end up waiting for one of them alone.
         positions.sort_by_key(|&position| Reverse(units[position].work));
         let work = |&position: &usize| match work(position) {
-            Ok(result) => Ok((position, result)),
-            Err(failure) => Err(self.describe(&units[position], &failure)),
+            Ok(result) => Some(Ok((position, result))),
+            Err(failure) if failure.is_claimed() => None,
+            Err(failure) => Some(Err(self.describe(&units[position], &failure))),
         };
         let codegen = &self.options.codegen;
         let mut results = if codegen.launcher.is_empty() {
             jobs.map(&positions, work)?
         } else {
             // Workers behind a launcher use other machines, so this one's limits don't apply to them.
-            jobs::map_with(launched_workers(codegen, jobs), |_| Some(()), &positions, work)?
+            work_queue::run(launched_workers(codegen, jobs), |_| Some(()), &positions, work)?
         };
         results.sort_by_key(|(position, _)| *position);
         Ok(results.into_iter().map(|(_, result)| result).collect())
@@ -217,6 +219,7 @@ impl Builder<'_> {
         // As in ld.lld, only --lto-CGO can lower the code generator's level.
         let level = codegen.opt_level.unwrap_or(DEFAULT_LEVEL).max(DEFAULT_LEVEL);
         Machine {
+            architecture: self.target.architecture.clone(),
             gpu: self.target.gpu.clone(),
             features: self.target.features.join(","),
             backend_level: codegen.backend_level.unwrap_or(level),
@@ -225,9 +228,16 @@ impl Builder<'_> {
     }
 
     pub fn optimiser(&self, is_open: bool) -> Optimiser {
-        let level = self.options.codegen.opt_level.unwrap_or(DEFAULT_LEVEL);
-        let passes = self.options.codegen.passes.clone().unwrap_or_else(|| format!("lto<O{level}>"));
-        Optimiser { machine: self.machine(is_open), passes, vectorises: level > 1 }
+        let codegen = &self.options.codegen;
+        let level = codegen.opt_level.unwrap_or(DEFAULT_LEVEL);
+        let mut passes = codegen.passes.clone().unwrap_or_else(|| format!("lto<O{level}>"));
+        // From LLVM 23 on, only a function's attributes say that it is to be small.
+        let is_for_size = ["default<Os>", "default<Oz>"].contains(&passes.as_str());
+        if is_for_size && header::major_version(&self.llvm.probed.producer) >= Some(23) {
+            passes = "default<O2>".into();
+        }
+        let tuning = codegen.tuning.unwrap_or(Tuning::for_level(level));
+        Optimiser { machine: self.machine(is_open), passes, tuning }
     }
 
     /// Whether the output is for people, and cannot have its checksums filled in later.
@@ -302,8 +312,13 @@ impl Builder<'_> {
             result
         };
         let can_be_cached = text::key::covers(self.graph, unit);
-        let result = if can_be_cached { self.llvm.store.memoise(key, timed_step)? } else { timed_step()? };
-        Ok((result, time))
+        let result =
+            if can_be_cached { self.llvm.store.memoise_shared(key, timed_step) } else { Some(timed_step()) };
+        let Some(result) = result else {
+            progress.put_off_one();
+            return Err(Failure::claimed());
+        };
+        Ok((result?, time))
     }
 
     fn start(&self, unit: &Unit, progress: &Progress) -> Result<Started, Failure> {

@@ -4,6 +4,7 @@
 //! one, add a row there, and an arm to the `match` in `worker/mod.rs`.
 
 pub use crate::analysis::facts::{Attributes, FunctionFacts, LdsField};
+use crate::base::codegen::Tuning;
 use crate::bitcode::program::recipe::Recipe;
 use crate::bitcode::program::summary::ModuleSummary;
 use crate::bitcode::program::uses::{Briefing, SymbolUses};
@@ -46,6 +47,7 @@ pub enum ObjectLinking {
 
 #[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Machine {
+    pub architecture: String,
     pub gpu: String,
     pub features: String,
     pub backend_level: u8,
@@ -205,7 +207,7 @@ pub struct Assembled {
 pub struct Optimiser {
     pub machine: Machine,
     pub passes: String,
-    pub vectorises: bool,
+    pub tuning: Tuning,
 }
 
 /// The first step for a unit whose code has to wait for what the others turn out to do.

@@ -24,7 +24,6 @@ const ONLY_IN_CLANG: &[&str] = &[
     "-fembed-bitcode",
     "-fexperimental-loop-fusion",
     "-fexperimental-sanitize-",
-    "-ffp-contract=fast ",
     "-finstrument-function",
     "-floop-interchange",
     "-fmemory-profile",
@@ -102,6 +101,17 @@ impl FrontEnd {
     }
 
     pub fn pipeline(&self) -> Result<Pipeline, Refusal> {
+        // The code generator then also fuses what it has made itself, which no flag in the IR can ask for.
+        if self
+            .words
+            .iter()
+            .rfind(|word| word.starts_with("-ffp-contract="))
+            .is_some_and(|mode| mode.ends_with("=fast"))
+        {
+            let reason = "only clang itself can carry out -ffp-contract=fast, which -ffast-math implies; \
+                add -ffp-contract=fast-honor-pragmas, which fuses a little less";
+            return Err(Refusal::Because(reason.into()));
+        }
         for word in &self.words {
             // A space at the end of a pattern stands for the end of the option.
             let terminated = format!("{word} ");

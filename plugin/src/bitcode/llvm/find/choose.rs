@@ -33,7 +33,7 @@ impl Refusal {
         match failure.kind {
             FailureKind::Error => Self::Unsuitable(failure.to_string()),
             FailureKind::BadOption => Self::Fatal(Error::new(ErrorKind::Usage, format!("{path}: {failure}"))),
-            FailureKind::Lost => {
+            FailureKind::Lost | FailureKind::Claimed => {
                 Self::Fatal(Error::new(ErrorKind::Codegen, format!("cannot use {path}: {failure}")))
             }
         }
@@ -143,9 +143,17 @@ fn summarise(llvm: &Llvm, modules: &mut [Module], jobs: &Jobs) -> Attempt<()> {
     }
 
     missing.sort_by_key(|&index| Reverse(modules[index].bitcode.len()));
-    let computed = jobs.map(&missing, |&index| match llvm.summarise(&modules[index]) {
-        Ok((summary, _)) => Ok(summary),
-        Err(failure) => Err(unreadable(&modules[index], failure, llvm)),
+    let computed = jobs.map(&missing, |&index| {
+        let module = &modules[index];
+        // Another link may be reading the same module, or may have done so since we looked.
+        let _claim = llvm.store.claim(&llvm.key("summary", module.hash.as_bytes()))?;
+        if let Some(summary) = llvm.cached_summary(module) {
+            return Some(Ok(summary));
+        }
+        Some(match llvm.summarise(module) {
+            Ok((summary, _)) => Ok(summary),
+            Err(failure) => Err(unreadable(module, failure, llvm)),
+        })
     });
     let computed = computed.map_err(|mut refusals| refusals.swap_remove(0))?;
     for (index, summary) in missing.into_iter().zip(computed) {

@@ -39,11 +39,21 @@ pub enum FailureKind {
     BadOption,
     /// The worker could not be started, was killed or crashed, which says nothing about the job.
     Lost,
+    /// The job was not sent, because another link is doing it. Its result will be in the cache.
+    Claimed,
 }
 
 impl Failure {
     pub fn new(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), diagnostics: String::new(), kind: FailureKind::Error }
+    }
+
+    pub fn claimed() -> Self {
+        Self { kind: FailureKind::Claimed, ..Self::new("another link is compiling it") }
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        self.kind == FailureKind::Claimed
     }
 
     pub fn lost(cause: impl Into<String>) -> Self {

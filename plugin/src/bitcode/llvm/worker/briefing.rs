@@ -38,13 +38,13 @@ pub fn apply(module: &mut Module, target: &TargetMachine, briefing: &Briefing) -
 
     // Any other pass would take the pair of casts for no change, and remove it.
     if !briefing.address_spaces.is_empty() {
-        target.run_passes(module, "function(infer-address-spaces)", false)?;
+        target.run_passes(module, "function(infer-address-spaces)")?;
     }
     if has_new_dead_ends {
-        target.run_passes(module, "function(simplifycfg)", false)?;
+        target.run_passes(module, "function(simplifycfg)")?;
     }
     if has_new_dead_ends || !briefing.dead.is_empty() {
-        target.run_passes(module, "globaldce", false)?;
+        target.run_passes(module, "globaldce")?;
     }
     Ok(())
 }

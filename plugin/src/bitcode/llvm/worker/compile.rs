@@ -79,7 +79,7 @@ impl Compiler {
         let mut module = load(source)?;
         let target = self.target(&module, &optimiser.machine, Step::Optimise)?;
         let passes = format!("{},elim-avail-extern,globaldce", optimiser.passes);
-        target.run_passes(&mut module, &passes, optimiser.vectorises)?;
+        target.optimise(&mut module, &passes, optimiser.tuning)?;
         debug_addresses::add_aliases(&module);
         Ok((module, target))
     }
@@ -93,7 +93,7 @@ impl Compiler {
     ) -> Outcome<Generated> {
         let target = self.target(&module, machine, Step::Generate)?;
         if module.variables().any(|array| array.is_llvms_array() && array.name().ends_with(b"tors")) {
-            target.run_passes(&mut module, STRUCTOR_LOWERING, false)?;
+            target.run_passes(&mut module, STRUCTOR_LOWERING)?;
         }
         facts::give_symbols(&module);
         if machine.object_linking == ObjectLinking::Off {
@@ -115,7 +115,7 @@ impl Compiler {
     ) -> Outcome<Generated> {
         open_lds::prepare(module, target, machine.backend_level != 0)?;
         if machine.backend_level != 0 {
-            target.run_passes(module, ATTRIBUTOR, false)?;
+            target.run_passes(module, ATTRIBUTOR)?;
         }
         let mut functions = facts::describe(module);
         facts::note_modes(module, machine, &mut functions);
@@ -157,14 +157,14 @@ fn reread(module: Module) -> Outcome<Module> {
 fn infer_own_needs(module: &mut Module, target: &TargetMachine, machine: &Machine) -> Outcome<()> {
     if declarations(module).next().is_some() {
         let mut trial = Module::parse(TRIAL_MODULE)?;
-        TargetMachine::new(&trial, machine)?.run_passes(&mut trial, ATTRIBUTOR, false)?;
+        TargetMachine::new(&trial, machine)?.run_passes(&mut trial, ATTRIBUTOR)?;
         for (key, value) in trial.functions().flat_map(promised_by) {
             for callee in declarations(module) {
                 callee.set_attribute(&key, &value);
             }
         }
     }
-    target.run_passes(module, ATTRIBUTOR, false)
+    target.run_passes(module, ATTRIBUTOR)
 }
 
 /// Gives the callees in other units the attributes that were promised for them.

@@ -39,7 +39,7 @@ pub fn prepare(module: &mut Module, target: &TargetMachine, optimises: bool) -> 
         add_scopes(instruction, &variables, &scopes);
     }
     if has_variables && optimises {
-        target.run_passes(module, "function(infer-alignment)", false)?;
+        target.run_passes(module, "function(infer-alignment)")?;
     }
     Ok(())
 }

@@ -46,7 +46,7 @@ fn has_object_linking(compiler: &mut Compiler) -> Outcome<bool> {
 fn finds_lds_behind_pointers(compiler: &mut Compiler) -> Outcome<bool> {
     let mut module = Module::parse(LDS_BEHIND_POINTER)?;
     let target = compiler.target(&module, &trial_machine(ObjectLinking::Off), Step::Generate)?;
-    target.run_passes(&mut module, "amdgpu-lower-module-lds", false)?;
+    target.run_passes(&mut module, "amdgpu-lower-module-lds")?;
     Ok(module
         .functions()
         .any(|function| function.is_kernel() && function.string_attribute(LDS_SIZE).is_some()))

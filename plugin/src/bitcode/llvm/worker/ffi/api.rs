@@ -286,6 +286,8 @@ api! {
     fn DisposePassBuilderOptions(options: Ref);
     fn PassBuilderOptionsSetSLPVectorization(options: Ref, is_on: Bool);
     fn PassBuilderOptionsSetLoopVectorization(options: Ref, is_on: Bool);
+    fn PassBuilderOptionsSetLoopUnrolling(options: Ref, is_on: Bool);
+    fn PassBuilderOptionsSetLoopInterleaving(options: Ref, is_on: Bool);
     fn RunPasses(module: Ref, passes: Text, machine: Ref, options: Ref) -> Ref;
     fn GetErrorMessage(error: Ref) -> Text;
 }

@@ -3,6 +3,7 @@
 use super::api::{self as llvm, Ref};
 use super::{Alias, Function, Global, Outcome, Type, Value, Variable, linkage};
 use super::{c_string, list, non_null, sized, take_buffer, take_message, take_text, terminated};
+use crate::base::codegen::Tuning;
 use crate::bitcode::program::summary::Keep;
 use std::ffi::{CStr, c_int, c_uint};
 use std::ptr::{null, null_mut};
@@ -119,15 +120,17 @@ impl Module {
 
     /// Runs passes that need no target.
     pub fn clean_up(&mut self, passes: &str) -> Outcome<()> {
-        unsafe { self.run_passes(passes, null_mut(), false) }
+        unsafe { self.run_passes(passes, null_mut(), Tuning::for_level(0)) }
     }
 
     /// `machine` must be null or a target machine.
-    pub(super) unsafe fn run_passes(&mut self, passes: &str, machine: Ref, vectorises: bool) -> Outcome<()> {
+    pub(super) unsafe fn run_passes(&mut self, passes: &str, machine: Ref, tuning: Tuning) -> Outcome<()> {
         unsafe {
             let options = llvm::CreatePassBuilderOptions();
-            llvm::PassBuilderOptionsSetSLPVectorization(options, vectorises.into());
-            llvm::PassBuilderOptionsSetLoopVectorization(options, vectorises.into());
+            llvm::PassBuilderOptionsSetSLPVectorization(options, tuning.vectorises_straight_code.into());
+            llvm::PassBuilderOptionsSetLoopVectorization(options, tuning.vectorises_loops.into());
+            llvm::PassBuilderOptionsSetLoopUnrolling(options, tuning.unrolls_loops.into());
+            llvm::PassBuilderOptionsSetLoopInterleaving(options, tuning.unrolls_loops.into());
             let error = llvm::RunPasses(self.raw, c_string(passes).as_ptr(), machine, options);
             llvm::DisposePassBuilderOptions(options);
             match non_null(error) {

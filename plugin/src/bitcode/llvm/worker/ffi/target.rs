@@ -2,6 +2,7 @@
 
 use super::api::{self as llvm, Ref};
 use super::{Module, Outcome, c_string, non_null, take_buffer, take_text};
+use crate::base::codegen::Tuning;
 use crate::bitcode::llvm::protocol::Machine;
 use std::ffi::{CStr, c_int};
 use std::ptr::{null, null_mut};
@@ -63,8 +64,13 @@ impl TargetMachine {
         }
     }
 
-    pub fn run_passes(&self, module: &mut Module, passes: &str, vectorises: bool) -> Outcome<()> {
-        unsafe { module.run_passes(passes, self.0, vectorises) }
+    /// For single passes, which no tuning affects.
+    pub fn run_passes(&self, module: &mut Module, passes: &str) -> Outcome<()> {
+        self.optimise(module, passes, Tuning::for_level(0))
+    }
+
+    pub fn optimise(&self, module: &mut Module, passes: &str, tuning: Tuning) -> Outcome<()> {
+        unsafe { module.run_passes(passes, self.0, tuning) }
     }
 
     /// Gives an object, or assembly.
