@@ -98,7 +98,7 @@ impl Homes {
             let mut roots = vec![kernel];
             roots.extend(environments.remove(graph.nodes[kernel].symbol.name.as_slice()).unwrap_or_default());
             let group = self.place(&roots, Purpose::Kernel(kernel), pointers.cause(kernel));
-            self.groups[group].extras.clone_from(&runtime.added_by_the_optimiser);
+            self.groups[group].extras.extend(runtime.needed_later_by(graph, kernel));
         }
     }
 

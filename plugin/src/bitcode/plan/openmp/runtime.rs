@@ -33,8 +33,7 @@ const OUTLINED_PREFIXES: [&[u8]; 3] = [b"__omp_offloading_", b"_omp_reduction_",
 pub struct Runtime {
     /// The entry points, and what they use in their own modules.
     code: Reached<NodeId>,
-    /// The definitions that each kernel's unit needs although nothing refers to them yet.
-    pub added_by_the_optimiser: Vec<NodeId>,
+    added_by_the_optimiser: Vec<NodeId>,
 }
 
 impl Runtime {
@@ -43,7 +42,9 @@ impl Runtime {
         for (id, node) in graph.nodes.with_ids() {
             if node.symbol.is_defined() && node.symbol.name.starts_with(ENTRY_PREFIX) {
                 entry_points.push(id);
-                if node.prevails && ADDED_BY_THE_OPTIMISER.contains(&node.symbol.name.as_slice()) {
+                if (node.prevails || node.symbol.is_local())
+                    && ADDED_BY_THE_OPTIMISER.contains(&node.symbol.name.as_slice())
+                {
                     added_by_the_optimiser.push(id);
                 }
             }
@@ -53,6 +54,18 @@ impl Runtime {
             used_by(graph, user).filter(move |&used| graph.nodes[used].module == module)
         });
         Self { code, added_by_the_optimiser }
+    }
+
+    /// What a kernel's unit needs although nothing refers to it yet. A compiler that links the runtime into each
+    /// file makes it local there.
+    pub fn needed_later_by<'a>(
+        &'a self,
+        graph: &'a Graph,
+        kernel: NodeId,
+    ) -> impl Iterator<Item = NodeId> + 'a {
+        let module = graph.nodes[kernel].module;
+        let is_in_reach = move |&id: &NodeId| graph.nodes[id].prevails || graph.nodes[id].module == module;
+        self.added_by_the_optimiser.iter().copied().filter(is_in_reach)
     }
 
     pub fn contains(&self, node: NodeId) -> bool {
