@@ -2,7 +2,7 @@
 
 use super::ffi::{Module, Outcome, TargetMachine};
 use super::printed::Printed;
-use super::{facts, frames, registers};
+use super::{facts, frames, recursion, registers};
 use crate::base::text::text;
 use crate::bitcode::llvm::protocol::{FunctionFacts, Generated, Machine};
 use crate::elf::file::ObjectFile;
@@ -19,6 +19,7 @@ pub fn emit(
     printed: &mut Printed,
     as_assembly: bool,
 ) -> Outcome<Generated> {
+    recursion::admit(module);
     let question = frames::ask(module);
     let code = target.emit(module, as_assembly);
     let frames = question.read_answer(module, printed);

@@ -19,6 +19,7 @@ mod link;
 mod open_lds;
 mod printed;
 mod probe;
+mod recursion;
 mod registers;
 mod retrofit;
 mod summarise;

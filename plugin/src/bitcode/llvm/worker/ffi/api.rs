@@ -228,6 +228,7 @@ api! {
     fn GetAttributeCountAtIndex(function: Ref, index: c_uint) -> c_uint;
     fn GetAttributesAtIndex(function: Ref, index: c_uint, attributes: *mut Ref);
     fn AddAttributeAtIndex(function: Ref, index: c_uint, attribute: Ref);
+    fn RemoveEnumAttributeAtIndex(function: Ref, index: c_uint, kind: c_uint);
     fn GetEnumAttributeAtIndex(function: Ref, index: c_uint, kind: c_uint) -> Ref;
     fn GetEnumAttributeKindForName(name: Text, size: usize) -> c_uint;
     fn GetEnumAttributeValue(attribute: Ref) -> u64;

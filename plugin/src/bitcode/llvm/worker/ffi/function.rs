@@ -47,6 +47,11 @@ impl<'module> Function<'module> {
             .is_null()
     }
 
+    /// For an attribute that LLVM knows by name.
+    pub fn remove_named_attribute(self, name: &str) {
+        unsafe { llvm::RemoveEnumAttributeAtIndex(self.raw, FUNCTION_ATTRIBUTES, attribute_kind(name)) }
+    }
+
     /// Adds an attribute that LLVM knows by name, and that has no value.
     pub fn add_attribute(self, name: &str) {
         unsafe {
