@@ -121,3 +121,11 @@ def test_every_path_that_is_written_can_name_the_gpu_and_the_output(project, obj
     options = ["-Map", "--why-extract", "--time-trace", "--dependency-file", "--reproduce", "--kernel-report"]
     project.link(*objects, *(f"{it}={{gpu}}{it}.{{output}}.x" for it in options))
     assert all((project.folder / f"gfx90a{it}.out.hsaco.x").exists() for it in options)
+
+
+def test_a_failure_starts_with_the_kernel_that_is_furthest_over(project):
+    source = "K {}(int *p) {{ S int t[{}]; t[ME] = 1; *p = t[*p]; }}"
+    modules = compile_all(project, [source.format("over", 17000) + source.format("far_over", 30000)])
+    project.error(*OPTIONS, *modules, "--kernel-report=r.json")
+    headline = json.loads((project.folder / "r.json").read_text())["failure"]["message"].splitlines()[0]
+    assert "'far_over' needs 120000 bytes of LDS" in headline

@@ -82,9 +82,13 @@ impl<'a, 'data> Blame<'a, 'data> {
         // Only the source knows what was inlined, and which variables the compiler has laid out.
         if let Some(source) = graph.program.unit_kernel(kernel) {
             causes.inlined.clone_from(&source.inlined);
+            let end = resources[kernel].lds;
             for variable in &source.lds_variables {
-                let address = if variable.size == 0 { resources[kernel].lds } else { variable.address };
-                causes.lds_variables.push(Variable { address, ..variable.clone() });
+                let address = if variable.size == 0 { end } else { variable.address };
+                // Code generation allocates nothing for an array whose last use it has removed.
+                if address + variable.size <= end {
+                    causes.lds_variables.push(Variable { address, ..variable.clone() });
+                }
             }
         }
         Some(causes)

@@ -38,12 +38,21 @@ pub struct FunctionFacts {
     pub lds_fields: Vec<LdsField>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct LdsField {
     pub address: u64,
     pub size: u64,
-    /// It is at this address in other kernels too, since a function that they call uses it.
-    pub is_shared: bool,
+    pub owner: LdsOwner,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LdsOwner {
+    /// The name in the unit of the variable that the field is, or is a part of.
+    Variable(Vec<u8>),
+    /// Local variables that code generation has moved to LDS.
+    PrivateArrays,
+    /// Some variable that the kernel reaches.
+    Unknown,
 }
 
 /// Keys and values of the attributes that say what a function doesn't need, such as `amdgpu-no-heap-ptr`.

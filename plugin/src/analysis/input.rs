@@ -37,6 +37,8 @@ pub struct CompiledUnit {
 /// What only a kernel's source can tell the report. No descriptor depends on it.
 #[derive(Debug, Default)]
 pub struct UnitKernel {
+    /// Why this very kernel is open, which can be more telling than its unit's reason.
+    pub open_reason: Option<String>,
     /// The kernel, and the functions that were inlined into it or removed.
     pub body_definitions: Vec<Definition>,
     /// The functions that stay calls, and all that those reach.

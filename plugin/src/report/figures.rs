@@ -78,6 +78,7 @@ pub fn linked(Analysis { graph, layout, resources }: &Analysis, id: KernelId) ->
     figures.lds_gap_bytes = figures.lds_bytes - figures.lds_used_bytes;
     if let Some(source) = graph.program.unit_kernel(id) {
         figures.declared_lds.clone_from(&source.declared_lds);
+        figures.open_reason = source.open_reason.clone().or(figures.open_reason);
     }
     figures
 }

@@ -2,6 +2,7 @@
 
 use super::link::{self, LinkReport, Outcome};
 use super::{Failure, Report, build, text};
+use crate::base::codegen::Emit;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files;
 use crate::base::options::{Options, OutputKind, expand};
@@ -13,6 +14,10 @@ const STANDARD_OUTPUT: &str = "-";
 
 /// Writes the report of a link that has ended, with its error if it has failed. `gpu` is what `{gpu}` stands for.
 pub fn one_link(outcome: Outcome, error: Option<&Error>, gpu: String, options: &Options) -> Result {
+    // Assembly, bitcode and the output of `-r` have no final figures.
+    if error.is_none() && (options.codegen.emit != Emit::Objects || options.kind == OutputKind::Relocatable) {
+        return Ok(());
+    }
     let Outcome { mut link, not_linked } = outcome;
     if let Some(error) = error {
         link.fail(error);
@@ -20,7 +25,7 @@ pub fn one_link(outcome: Outcome, error: Option<&Error>, gpu: String, options: &
     let baseline = options.report.baseline.as_ref().map(|template| options.expand(template, &gpu));
     let not_linked = baseline.map(|path| (path, not_linked)).into_iter().collect();
     let link = (gpu, link);
-    if options.report.is_gathered && options.kind != OutputKind::Relocatable {
+    if options.report.is_gathered {
         build::leave(&link)?;
     }
     Publication { links: vec![link], not_linked, other_failure: None, options }.publish()

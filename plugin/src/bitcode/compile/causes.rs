@@ -4,13 +4,14 @@
 
 use super::Built;
 use super::reach;
-use crate::analysis::facts::FunctionFacts;
+use crate::analysis::facts::{LdsField, LdsOwner};
 use crate::analysis::input::UnitKernel;
 use crate::base::options::Options;
 use crate::base::text::text;
 use crate::bitcode::plan::Unit;
 use crate::bitcode::program::graph::{Graph, NodeId};
-use crate::bitcode::program::summary::Kind;
+use crate::bitcode::program::summary::{Kind, Symbol};
+use crate::bitcode::text::restore::RealValues;
 use crate::model::routes::LONGEST_SHOWN;
 use crate::model::walk::Reached;
 use crate::schema::{Chain, Declaration, Definition, Function, Inlined, Variable};
@@ -18,9 +19,11 @@ use hashbrown::{HashMap, HashSet};
 use std::cmp::Reverse;
 
 const INLINED_SHOWN: usize = 5;
+const PRIVATE_ARRAYS: &str = "private arrays that LLVM moved to LDS";
 
 struct Explainer<'a> {
     graph: &'a Graph<'a>,
+    real: &'a RealValues<'a>,
     options: &'a Options,
     /// The names of the functions that are still there after optimisation.
     remaining: HashSet<&'a [u8]>,
@@ -30,6 +33,7 @@ pub fn of_kernels(
     graph: &Graph,
     unit: &Unit,
     built: &Built,
+    real: &RealValues,
     options: &Options,
 ) -> HashMap<Vec<u8>, UnitKernel> {
     let mut kernels = HashMap::new();
@@ -37,7 +41,7 @@ pub fn of_kernels(
         return kernels;
     }
     let compiled: HashMap<_, _> = built.functions.iter().map(|facts| (&facts.name[..], facts)).collect();
-    let explainer = Explainer { graph, options, remaining: compiled.keys().copied().collect() };
+    let explainer = Explainer { graph, real, options, remaining: compiled.keys().copied().collect() };
     let pointer_targets =
         if built.is_open { all_pointer_targets(graph) } else { reach::pointer_targets(graph, unit) };
     for node in unit.definitions().filter(|&node| graph.kind(node) == Kind::Kernel) {
@@ -50,9 +54,11 @@ pub fn of_kernels(
             inlined: explainer.largest(&body[1..]),
             ..UnitKernel::default()
         };
-        if !built.is_open {
-            kernel.declared_lds = explainer.declared_lds(&reached);
-            kernel.lds_variables = explainer.placed_lds(facts, &reached);
+        if built.is_open {
+            let own_reason = unit.reasons.iter().find(|(root, _)| *root == node);
+            kernel.open_reason = own_reason.map(|(_, reason)| reason.describe(graph, options));
+        } else {
+            explainer.describe_lds(&facts.lds_fields, &reached, &mut kernel);
         }
         kernels.insert(facts.name.clone(), kernel);
     }
@@ -72,20 +78,17 @@ fn all_pointer_targets(graph: &Graph) -> Vec<NodeId> {
     targets
 }
 
-fn abridged(mut functions: Vec<Function>) -> Chain {
-    let omitted = functions.len().saturating_sub(LONGEST_SHOWN as usize);
-    functions.drain(1..1 + omitted);
-    Chain { functions, omitted: omitted as u32 }
-}
-
 impl Explainer<'_> {
     fn name_and_file(&self, node: NodeId) -> (String, String) {
         (self.options.readable(&self.graph.nodes[node].symbol.name), self.graph.source(node).to_owned())
     }
 
     fn remains(&self, function: NodeId) -> bool {
-        let names = [&self.graph.nodes[function].symbol.name, &self.graph.unique_name(function)];
-        names.iter().any(|name| self.remaining.contains(&name[..]))
+        let mut unique_name = self.graph.unique_name(function);
+        self.real.restore_text(&mut unique_name);
+        [&self.graph.nodes[function].symbol.name, &unique_name]
+            .iter()
+            .any(|name| self.remaining.contains(&name[..]))
     }
 
     /// Divides the functions that a kernel reaches. Its body is itself and what is no longer a call from there.
@@ -131,52 +134,127 @@ impl Explainer<'_> {
         largest
     }
 
-    /// Each with its size, which is 0 for a dynamic array.
-    fn variables(&self, reached: &Reached<NodeId>) -> Vec<(NodeId, u64)> {
-        let lds = reached.nodes.iter().filter(|&&it| self.graph.kind(it) == Kind::Lds);
-        lds.map(|&it| (it, self.graph.nodes[it].symbol.body.as_ref().map_or(0, |it| it.size))).collect()
+    /// It is 0 for a dynamic array.
+    fn size_of(&self, variable: NodeId) -> u64 {
+        self.graph.nodes[variable].symbol.body.as_ref().map_or(0, |body| body.size)
     }
 
-    fn declared_lds(&self, reached: &Reached<NodeId>) -> Vec<Declaration> {
-        let declare = |(node, size)| {
-            let (name, object) = self.name_and_file(node);
-            Declaration { name, object, size }
-        };
-        let mut declared: Vec<_> =
-            self.variables(reached).into_iter().filter(|it| it.1 != 0).map(declare).collect();
-        declared.sort_by(|a, b| (b.size, &a.name).cmp(&(a.size, &b.name)));
-        declared
-    }
-
-    /// LLVM's fields have no names, but it lays out variables of one size in the order of their names. A
-    /// variable that the optimiser has removed or split matches no field, and is left out.
-    fn placed_lds(&self, kernel: &FunctionFacts, reached: &Reached<NodeId>) -> Vec<Variable> {
-        let mut unplaced = self.variables(reached);
-        unplaced.sort_by_key(|(node, _)| &self.graph.nodes[*node].symbol.name);
-        let is_used_in_callee =
-            |node| reached.path_to(node)[1..].iter().any(|&it| it != node && self.remains(it));
-        let mut placed = Vec::new();
-        for field in &kernel.lds_fields {
-            let fits = |&(node, size): &(NodeId, u64)| {
-                size == field.size && (!field.is_shared || is_used_in_callee(node))
+    fn describe_lds(&self, fields: &[LdsField], reached: &Reached<NodeId>, kernel: &mut UnitKernel) {
+        let mut variables = reached.nodes.clone();
+        variables.retain(|&node| self.graph.kind(node) == Kind::Lds);
+        let owners = self.owners(fields, &variables);
+        for (field, owner) in fields.iter().zip(&owners) {
+            let (name, object, user) = match (owner, &field.owner) {
+                (Some(variable), _) => {
+                    let (name, object) = self.name_and_file(*variable);
+                    (name, object, reached.predecessor(*variable))
+                }
+                (None, LdsOwner::PrivateArrays) => (
+                    PRIVATE_ARRAYS.into(),
+                    self.graph.source(reached.nodes[0]).into(),
+                    Some(reached.nodes[0]),
+                ),
+                (None, _) => continue,
             };
-            if let Some(position) = unplaced.iter().position(fits) {
-                placed.push((unplaced.remove(position), field.address));
+            let chain = user.map(|user| self.chain_to(user, reached));
+            kernel.lds_variables.push(Variable {
+                name,
+                object,
+                address: field.address,
+                size: field.size,
+                chain,
+            });
+        }
+
+        for variable in variables {
+            // OpenMP's runtime brings much LDS to every kernel, and the optimiser removes most of it.
+            if self.is_of_openmp_runtime(variable) && !owners.contains(&Some(variable)) {
+                continue;
+            }
+            let (name, object) = self.name_and_file(variable);
+            match self.size_of(variable) {
+                // The pass gives a dynamic array its address, since it knows where the kernel's LDS ends.
+                0 => {
+                    let chain = reached.predecessor(variable).map(|user| self.chain_to(user, reached));
+                    kernel.lds_variables.push(Variable { name, object, address: 0, size: 0, chain });
+                }
+                size => kernel.declared_lds.push(Declaration { name, object, size }),
             }
         }
-        // The report gives dynamic arrays their address, since it knows where the kernel's LDS ends.
-        placed.extend(unplaced.into_iter().filter(|(_, size)| *size == 0).map(|it| (it, 0)));
-        let describe = |((node, size), address): ((NodeId, u64), u64)| {
-            let step = |&function: &NodeId| {
-                let (name, object) = self.name_and_file(function);
-                let indirect = reach::is_reached_by_pointer(self.graph, reached, function);
-                Function { name, object, indirect, frame_bytes: 0 }
-            };
-            let path = reached.path_to(node);
-            let chain = abridged(path[..path.len() - 1].iter().map(step).collect());
-            let (name, object) = self.name_and_file(node);
-            Variable { name, object, address, size, chain: Some(chain) }
-        };
-        placed.into_iter().map(describe).collect()
+        kernel.declared_lds.sort_by(|a, b| (b.size, &a.name).cmp(&(a.size, &b.name)));
     }
+
+    /// For each field, the variable that it is or is part of, where that is certain.
+    fn owners(&self, fields: &[LdsField], variables: &[NodeId]) -> Vec<Option<NodeId>> {
+        let mut owners = Vec::new();
+        for field in fields {
+            let LdsOwner::Variable(name) = &field.owner else {
+                owners.push(None);
+                continue;
+            };
+            let mut name = name.clone();
+            self.real.restore_text(&mut name);
+            let mut namesakes = variables.to_vec();
+            namesakes.retain(|&variable| {
+                is_same_name(&name, &self.graph.nodes[variable].symbol.name)
+                    && self.size_of(variable) >= field.size
+            });
+            if namesakes.len() > 1 {
+                namesakes.retain(|&variable| self.size_of(variable) == field.size);
+            }
+            owners.push(only(namesakes));
+        }
+
+        // A variable that was only passed to other functions has no tagged access. Its size gives it away, if it
+        // is the only one left of that size, and so is the field.
+        for (position, field) in fields.iter().enumerate() {
+            let is_left = |other: usize| {
+                owners[other].is_none()
+                    && fields[other].owner != LdsOwner::PrivateArrays
+                    && fields[other].size == field.size
+            };
+            if field.owner == LdsOwner::Unknown
+                && only((0..fields.len()).filter(|&other| is_left(other))) == Some(position)
+            {
+                let fits = |&variable: &NodeId| {
+                    self.size_of(variable) == field.size && !owners.contains(&Some(variable))
+                };
+                owners[position] = only(variables.iter().copied().filter(fits));
+            }
+        }
+        owners
+    }
+
+    fn is_of_openmp_runtime(&self, variable: NodeId) -> bool {
+        let summary = &self.graph.modules[self.graph.nodes[variable].module].summary;
+        let is_entry_point = |symbol: &Symbol| symbol.name == b"__kmpc_target_init" && symbol.body.is_some();
+        self.graph.uses_openmp() && summary.symbols.iter().any(is_entry_point)
+    }
+
+    fn chain_to(&self, function: NodeId, reached: &Reached<NodeId>) -> Chain {
+        let mut path = reached.path_to(function);
+        let omitted = path.len().saturating_sub(LONGEST_SHOWN as usize);
+        path.drain(1..1 + omitted);
+        let mut functions = Vec::new();
+        for step in path {
+            let (name, object) = self.name_and_file(step);
+            let indirect = reach::is_reached_by_pointer(self.graph, reached, step);
+            functions.push(Function { name, object, indirect, frame_bytes: 0 });
+        }
+        Chain { functions, omitted: omitted as u32 }
+    }
+}
+
+/// In a unit, LLVM adds a number to a private name that is taken.
+fn is_same_name(in_unit: &[u8], in_source: &[u8]) -> bool {
+    match in_unit.strip_prefix(in_source) {
+        Some([]) => true,
+        Some([b'.', digits @ ..]) => digits.iter().all(u8::is_ascii_digit),
+        _ => false,
+    }
+}
+
+fn only<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut items = items.into_iter();
+    items.next().filter(|_| items.next().is_none())
 }

@@ -9,7 +9,7 @@ use crate::bitcode::program::summary::Keep;
 use crate::bitcode::text::restore::RealValues;
 
 pub fn describe(graph: &Graph, unit: &Unit, built: &Built, options: &Options) -> CompiledUnit {
-    let is_retained = unit.recipe.symbols.iter().any(|it| it.keep == Some(Keep::Linker));
+    let is_retained = unit.recipe.symbols.iter().any(|symbol| symbol.keep == Some(Keep::Linker));
     let mut described = CompiledUnit { is_closed: !built.is_open, is_retained, ..CompiledUnit::default() };
     let real = RealValues::of_unit(graph, unit);
     let open_reason = unit.linking.reason().filter(|_| built.is_open);
@@ -25,7 +25,7 @@ pub fn describe(graph: &Graph, unit: &Unit, built: &Built, options: &Options) ->
             }
         }
     }
-    described.kernels = causes::of_kernels(graph, unit, built, options);
+    described.kernels = causes::of_kernels(graph, unit, built, &real, options);
     described.functions.clone_from(&built.functions);
     described
 }

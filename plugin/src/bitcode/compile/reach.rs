@@ -52,6 +52,7 @@ pub fn is_reached_by_pointer(graph: &Graph, reached: &Reached<NodeId>, node: Nod
 
 /// For a unit that LLVM has refused, and that so never comes to the pass. LLVM names a kernel that needs too
 /// much LDS or stack, but not the causes. These sums are of the source, so they only explain, and refuse nothing.
+/// Each has several lines, and the one that is furthest over its limit comes first.
 pub fn likely_excesses(graph: &Graph, unit: &Unit, gpu_name: &str, options: &Options) -> Vec<String> {
     let Some(gpu) = gpu::by_name(gpu_name) else { return Vec::new() };
     let lds_limit = gpu.full_mode.lds_addressable;
@@ -59,7 +60,7 @@ pub fn likely_excesses(graph: &Graph, unit: &Unit, gpu_name: &str, options: &Opt
     let name = |node: NodeId| options.short_name(&graph.nodes[node].symbol.name);
     let targets = pointer_targets(graph, unit);
 
-    let mut lines = Vec::new();
+    let mut excesses = Vec::new();
     for &(root, _) in &unit.roots {
         if !matches!(graph.kind(root), Kind::Kernel | Kind::Function) {
             continue;
@@ -80,20 +81,25 @@ pub fn likely_excesses(graph: &Graph, unit: &Unit, gpu_name: &str, options: &Opt
         let lds = sum(&variables);
         let scratch = sum(&frames);
 
-        let mut explain = |excess: String, mut culprits: Vec<(u64, NodeId)>, way_out: &str| {
-            lines.push(format!("as written, '{}' {excess}; {way_out}", name(root)));
+        let explain = |excess: String, mut culprits: Vec<(u64, NodeId)>, way_out: &str| {
+            let mut lines = format!("as written, '{}' {excess}; {way_out}", name(root));
             culprits.sort_by_key(|(bytes, _)| Reverse(*bytes));
             for &(bytes, node) in culprits.iter().take(CULPRITS_SHOWN) {
                 let chain: Vec<_> = reached.path_to(node).into_iter().map(name).collect();
-                lines.push(format!("  {bytes} bytes: {} ({})", chain.join(" -> "), graph.source(node)));
+                lines += &format!("\n    {bytes} bytes: {} ({})", chain.join(" -> "), graph.source(node));
             }
+            lines
         };
         if lds > lds_limit {
-            explain(limits::too_much_lds(lds, lds_limit, gpu_name), variables, limits::LESS_LDS);
+            let excess = limits::too_much_lds(lds, lds_limit, gpu_name);
+            excesses.push((lds as f64 / lds_limit as f64, explain(excess, variables, limits::LESS_LDS)));
         }
         if scratch > scratch_limit {
-            explain(limits::too_much_scratch(scratch, scratch_limit, gpu_name), frames, limits::LESS_SCRATCH);
+            let excess = limits::too_much_scratch(scratch, scratch_limit, gpu_name);
+            excesses
+                .push((scratch as f64 / scratch_limit as f64, explain(excess, frames, limits::LESS_SCRATCH)));
         }
     }
-    lines
+    excesses.sort_by(|a, b| b.0.total_cmp(&a.0));
+    excesses.into_iter().map(|(_, lines)| lines).collect()
 }

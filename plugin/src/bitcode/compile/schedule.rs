@@ -207,8 +207,11 @@ impl Builder<'_> {
             "cannot compile {label}, from {}, with {library}: {failure}",
             crate::base::text::some_of(&inputs)
         );
-        for line in reach::likely_excesses(self.graph, unit, &self.target.gpu, self.options) {
-            message += &format!("\n  {line}");
+        // Where a limit is the cause, that comes first.
+        if failure.diagnostics.contains("exceeds limit") {
+            let mut lines = reach::likely_excesses(self.graph, unit, &self.target.gpu, self.options);
+            lines.push(message);
+            message = lines.join("\n  ");
         }
         RealValues::of_unit(self.graph, unit).restore_message(&mut message);
         message

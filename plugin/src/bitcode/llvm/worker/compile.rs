@@ -36,7 +36,7 @@ impl Compiler {
 
     pub fn optimise(&mut self, request: Optimise) -> Outcome<Optimised> {
         let machine = &request.optimiser.machine;
-        let (mut module, target) = self.load_and_optimise(&request.source, &request.optimiser)?;
+        let (mut module, target) = self.run_optimiser(load(&request.source)?, &request.optimiser)?;
         let bitcode = module.to_bitcode();
         let mut functions = facts::describe(&module);
         let symbols = uses::describe(&module);
@@ -61,7 +61,9 @@ impl Compiler {
     }
 
     pub fn compile(&mut self, request: Compile) -> Outcome<Compiled> {
-        let (mut module, _) = self.load_and_optimise(&request.source, &request.optimiser)?;
+        let module = load(&request.source)?;
+        lds_blocks::tag_accesses(&module);
+        let (mut module, _) = self.run_optimiser(module, &request.optimiser)?;
         let optimised_functions = facts::describe(&module);
         let symbols = uses::describe(&module);
         if request.rereads_bitcode {
@@ -71,12 +73,11 @@ impl Compiler {
         Ok(Compiled { optimised_functions, symbols, generated })
     }
 
-    fn load_and_optimise(
+    fn run_optimiser(
         &mut self,
-        source: &Source,
+        mut module: Module,
         optimiser: &Optimiser,
     ) -> Outcome<(Module, TargetMachine)> {
-        let mut module = load(source)?;
         let target = self.target(&module, &optimiser.machine, Step::Optimise)?;
         let passes = format!("{},elim-avail-extern,globaldce", optimiser.passes);
         target.optimise(&mut module, &passes, optimiser.tuning)?;
@@ -97,8 +98,9 @@ impl Compiler {
         }
         facts::give_symbols(&module);
         if machine.object_linking == ObjectLinking::Off {
+            let lds = lds_blocks::Layout::read(&module, &target)?;
             let mut generated = closed::emit(&mut module, &target, machine, &mut self.printed, as_assembly)?;
-            lds_blocks::note_fields(&module, &mut generated.functions);
+            lds.note(&module, &mut generated.functions);
             Ok(generated)
         } else {
             keep_promises(&module, promises);

@@ -1,7 +1,7 @@
-//! Named metadata, and what is attached to variables.
+//! Named metadata, and what is attached to variables and instructions.
 
 use super::api::{self as llvm, Ref};
-use super::{Global, Module, Value, Variable, c_string, kind, non_null, sized};
+use super::{Global, Instruction, Module, Value, Variable, c_string, kind, non_null, sized};
 use std::ffi::c_uint;
 
 kind! {
@@ -78,5 +78,22 @@ impl<'module> Variable<'module> {
             let id = llvm::GetMDKindIDInContext(self.context(), kind.as_ptr().cast(), kind.len() as c_uint);
             llvm::GlobalEraseMetadata(self.raw, id);
         }
+    }
+}
+
+impl Instruction<'_> {
+    /// Attaches a string, as metadata of a kind of our own.
+    pub fn set_tag(self, kind: &str, text: &[u8]) {
+        let context = self.context();
+        unsafe {
+            let string = llvm::MDStringInContext2(context, text.as_ptr().cast(), text.len());
+            let node = llvm::MDNodeInContext2(context, &raw const string, 1);
+            llvm::SetMetadata(self.raw, self.metadata_kind(kind), llvm::MetadataAsValue(context, node));
+        }
+    }
+
+    pub fn tag(self, kind: &str) -> Option<Vec<u8>> {
+        let node = non_null(unsafe { llvm::GetMetadata(self.raw, self.metadata_kind(kind)) })?;
+        Some(unsafe { MetadataNode::new(node) }.string_at(0))
     }
 }

@@ -85,6 +85,11 @@ impl<'module> Value<'module> {
         self.opcode() == Some(GET_ELEMENT_PTR) && self.is_pointer()
     }
 
+    /// The type into which a `getelementptr` indexes.
+    pub fn indexed_type(self) -> Option<Type<'module>> {
+        self.is_offset_pointer().then(|| unsafe { Type::new(llvm::GetGEPSourceElementType(self.raw)) })
+    }
+
     pub fn is_select(self) -> bool {
         self.opcode() == Some(SELECT)
     }
