@@ -92,3 +92,22 @@ def test_a_function_in_an_object_keeps_the_program_in_one_unit(project):
     outside = project.ir("outside", 'target triple = "amdgcn-amd-amdhsa"\ndefine i32 @outside(i32 %x) { ret i32 %x }')
     linked, compiled = link(project, *modules, outside, warns=True)
     assert len(compiled) == 1 and "a.c shares 'outside' with an object" in linked.warnings
+
+
+def test_a_function_whose_last_call_goes_during_code_generation_needs_no_code(project):
+    """At -O1, that is what becomes of a region once the runtime's function that starts it has been inlined."""
+    text = """
+        target triple = "amdgcn-amd-amdhsa"
+        define internal void @region(ptr %p) noinline { store volatile i32 1, ptr %p
+            ret void }
+        define internal void @start(i1 %is_wanted, ptr %p) alwaysinline { br i1 %is_wanted, label %call, label %end
+        call:
+            call void @region(ptr %p)
+            br label %end
+        end:
+            ret void }
+        define amdgpu_kernel void @k(ptr %p) { call void @start(i1 false, ptr %p)
+            ret void }
+    """
+    linked = project.link(*OPTIONS, "--lto-O0", project.module("a", text))
+    assert list(linked.kernels) == ["k"] and "region" not in linked.symbols

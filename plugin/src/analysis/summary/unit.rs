@@ -22,12 +22,20 @@ pub fn add_facts(summary: &mut Summary, unit: &CompiledUnit, gpu: &Gpu) -> Parse
         .map(|facts| Some(Reference { symbol: *by_name.get(&facts.name[..])?, addend: 0 }))
         .collect();
 
-    for (facts, &reference) in unit.functions.iter().zip(&references) {
+    // Code generation inlines too, and then passes over a local function whose last call has gone.
+    let mut is_needed: Vec<bool> = unit.functions.iter().map(|facts| !facts.is_local).collect();
+    for (facts, _) in unit.functions.iter().zip(&references).filter(|(_, reference)| reference.is_some()) {
+        for &callee in &facts.callees {
+            is_needed[callee as usize] = true;
+        }
+    }
+
+    for ((facts, &reference), is_needed) in unit.functions.iter().zip(&references).zip(is_needed) {
         let code = reference.and_then(|reference| summary.symbols[reference.symbol].function);
         if let Some(function) = code.filter(|_| facts.is_defined) {
             summary.functions[function].needs.traits |= modes(facts, gpu);
         }
-        if !unit.is_closed {
+        if !unit.is_closed || reference.is_none() && !is_needed {
             continue;
         }
         if facts.is_defined {
