@@ -108,7 +108,7 @@ FUSED = ("fma_f32", "fmamk_f32", "fmaak_f32")
 VECTOR: dict[str, tuple[str, Function]] = {
     **{n: ("u", int) for n in ("mov_b32", "accvgpr_read_b32", "accvgpr_write_b32", "accvgpr_mov_b32")},
     **{f"{n}_b{bits}": (t, f) for n, f in LOGIC.items() for bits, t in ((16, "hh"), (32, "uu"))},
-    **{f"{f.__name__}_{t}": (LETTERS[t] * 2, f) for f in (min, max) for t in ("u32", "i32")},
+    **{f"{f.__name__}_{t}": (LETTERS[t] * 2, f) for f in (min, max) for t in ("u16", "i16", "u32", "i32")},
     **{n: ("h", int) for n in ("mov_b16", "cvt_u32_u16")},
     "mov_b64": ("U", int),
     "not_b32": ("u", operator.invert),

@@ -81,10 +81,12 @@ def main() -> None:
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
     options = parser.parse_args()
+    # The programs share a cache, so a key that leaves something out gives one of them another's code.
+    cache = tempfile.TemporaryDirectory()
+    os.environ["XDG_CACHE_HOME"] = cache.name
     right = 0
     for seed in range(options.first, options.first + options.count):
         with tempfile.TemporaryDirectory() as folder:
-            os.environ["XDG_CACHE_HOME"] = folder
             try:
                 found = try_seed(seed, Path(folder))
             except (AssertionError, Fault, RuntimeError, Unsupported) as error:
