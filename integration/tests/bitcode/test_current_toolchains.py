@@ -52,7 +52,12 @@ def test_we_take_a_triple_for_the_gpus_that_clang_does(project):
         for gpu in gpus:
             ours = project.attempt(LLVM_23, "--lto-emit-llvm", f"-plugin-opt=mcpu={gpu}", module)
             theirs = attempt(*clang, f"-mcpu={gpu}")
-            assert (ours.returncode == 0) == ("error" not in theirs.stderr), (architecture, gpu, ours.stderr)
+            assert (ours.returncode == 0) == ("error:" not in theirs.stderr), (architecture, gpu, ours.stderr)
+
+
+def test_module_assembly_is_for_the_triples_gpu(project):
+    source = r'asm(".globl only_gfx11\n only_gfx11: s_delay_alu 0");'
+    assert "only_gfx11" in project.link(LLVM_23, c_module(project, "assembly", source, "amdgpu11.00")).symbols
 
 
 def test_a_file_for_another_gpu_is_named(project):

@@ -7,7 +7,7 @@ use crate::bitcode::llvm::protocol::Machine;
 use std::ffi::{CStr, c_int};
 use std::ptr::{null, null_mut};
 
-const HSA_TRIPLE: &CStr = c"amdgcn-amd-amdhsa";
+const HSA_TRIPLE: &str = "amdgcn-amd-amdhsa";
 /// `LLVMRelocPIC`
 const POSITION_INDEPENDENT: c_int = 2;
 /// `LLVMCodeGenLevelAggressive`
@@ -33,14 +33,18 @@ impl Drop for TargetMachine {
 }
 
 impl TargetMachine {
-    /// Gives the module the target's data layout, and the HSA triple if it has none.
+    /// Gives the module the target's architecture and data layout, and the HSA triple if it has none.
     pub fn new(module: &Module, machine: &Machine) -> Outcome<Self> {
         let (gpu, features) = (c_string(&*machine.gpu), c_string(&*machine.features));
         let level = machine.backend_level.min(HIGHEST_LEVEL).into();
+        if module.triple().is_empty() {
+            module.set_triple(HSA_TRIPLE);
+        }
+        if let Some((_, rest)) = module.triple().split_once('-').filter(|_| !machine.architecture.is_empty())
+        {
+            module.set_triple(&format!("{}-{rest}", machine.architecture));
+        }
         unsafe {
-            if CStr::from_ptr(llvm::GetTarget(module.raw)).is_empty() {
-                llvm::SetTarget(module.raw, HSA_TRIPLE.as_ptr());
-            }
             let triple = llvm::GetTarget(module.raw);
             let mut target = null_mut();
             let mut message = null();

@@ -8,10 +8,11 @@ use crate::bitcode::llvm::worker::switches::Step;
 use crate::bitcode::program::summary::{
     Body, Keep, Kind, Linkage, ModuleSummary, Symbol, SymbolIndex, Visibility,
 };
-use crate::bitcode::program::target::GPU;
+use crate::bitcode::program::target::{ARCHITECTURE, GPU};
 use crate::bitcode::text::reads_files;
 use crate::elf::file::ObjectFile;
 use crate::elf::symbol::SymbolExt as _;
+use crate::gpu::families;
 use object::elf;
 
 /// Words of assembly that are not symbols, whatever the program calls its own.
@@ -55,7 +56,9 @@ pub fn add_symbols(compiler: &mut Compiler, assembly: &[u8], summary: &mut Modul
     summary.assembly_reads_files = reads_files(assembly);
     let mut alone = Module::empty();
     alone.set_assembly(assembly);
-    let gpu = summary.target.iter().find(|(name, _)| name == GPU).map_or(TRIAL_GPU, |(_, gpu)| gpu);
+    let fact =
+        |wanted| summary.target.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str());
+    let gpu = fact(GPU).or_else(|| families::of_architecture(fact(ARCHITECTURE)?)).unwrap_or(TRIAL_GPU);
     let machine = Machine { gpu: gpu.into(), ..Machine::default() };
     let object = compiler.target(&alone, &machine, Step::Generate)?.emit(&mut alone, false)?;
     let file = ObjectFile::open(&object).map_err(|error| error.to_string())?;
