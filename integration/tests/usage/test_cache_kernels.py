@@ -72,17 +72,17 @@ def assert_same_kernels(ours, plain, gpu="gfx1100"):
 @pytest.mark.parametrize(
     ("version", "driver", "flags"),
     [
-        *((22, OLD, [level]) for level in ("-O0", "-O1", "-O2", "-O3", "-Os", "-Oz")),
+        *((22, OLD, [level]) for level in ("-O0", "-O1", "-O2", "-O3", "-Os")),
         (22, NEW, []),
         (22, NEW, ["-O3", "-mcumode"]),
         (22, OLD, ["-O3", "-g"]),
         (22, OLD, ["-O3", "-fno-unroll-loops"]),
-        (22, NEW, ["-O3", "-fno-slp-vectorize"]),
+        (22, NEW, ["-O3", "-fno-slp-vectorize", "-fno-vectorize"]),
         (22, NEW, ["-O3", "-Xarch_device", "-O1", "-Xclang", "-mllvm", "-Xclang", "-amdgpu-scalarize-global-loads=0"]),
         (22, OLD, ["-O3", "-mllvm", "-amdgpu-early-inline-all=true", "-mllvm", "-amdgpu-function-calls=false"]),
         (19, OLD, ["-O3"]),
         (23, OLD, ["-O3"]),
-        (23, OLD, ["-Os"]),
+        (23, OLD, ["-Oz"]),
     ],
     ids=str,
 )
@@ -137,9 +137,10 @@ def test_a_host_program_keeps_its_bytes_and_gets_no_warning(project, name):
         (["-finstrument-functions"], "only clang itself can carry out -finstrument-functions"),
         (["-Rpass-analysis=kernel-resource-usage"], "only clang itself can carry out -Rpass-analysis"),
         (["-ffast-math"], "only clang itself can carry out -ffp-contract=fast"),
+        (["-Oz"], "only clang itself can vectorise at -Oz"),
         (["-B", LLVM], f"the device linker is {LLVM}/lld"),
     ],
-    ids=["instrumented", "remarks", "fast math", "another linker"],
+    ids=["instrumented", "remarks", "fast math", "-Oz", "another linker"],
 )
 def test_what_the_link_cannot_do_is_left_to_clang(project, clang, flags, reason):
     hooks = 'extern "C" __device__ __attribute__((no_instrument_function, used)) void __cyg_profile_func_{}(void *, void *) {{}}'

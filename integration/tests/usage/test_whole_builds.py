@@ -13,7 +13,7 @@ import slow
 from hip import OPTIONS, compile_all
 from toolchain import rocm
 from toolchain.compiler import WITHOUT_ROCM
-from toolchain.tools import CLANG, CLANGS, LINKER, attempt, run
+from toolchain.tools import CLANG, CLANGS, LIBLLVMS, LINKER, attempt, run
 
 ONE_CORE = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 
@@ -26,7 +26,7 @@ def in_project(project, monkeypatch):
 @pytest.fixture
 def link(project):
     """A command for the shell that compiles several units, each of which takes a while."""
-    modules = [slow.module(project, f"m{n}", 30) for n in range(4)]
+    modules = [slow.module(project, f"m{n}", 15) for n in range(4)]
     return shlex.join(map(str, [LINKER, *OPTIONS, "--cut-everywhere", "--split=kernels", *modules]))
 
 
@@ -118,7 +118,10 @@ def test_a_shared_cache_that_cannot_be_read_is_named(project, name):
     caches = ["--codegen-cache=mine", f"--codegen-cache={name}"]
     linked = project.link(*OPTIONS, *compile_all(project, ["K k() {}"]), *caches, warns=True)
     assert f"cannot read the cache {name}" in linked.warnings
-    assert f"{name} CANNOT BE READ" in run(LINKER, "--doctor", *caches, env={"PATH": ""})
+    assert (
+        f"{name} CANNOT BE READ"
+        in attempt(LINKER, "--doctor", f"--llvm={LIBLLVMS[22]}", *caches, env={"PATH": ""}).stdout
+    )
 
 
 def test_a_full_disk_loses_the_entries_that_were_used_longest_ago(project):

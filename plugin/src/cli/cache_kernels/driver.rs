@@ -11,26 +11,39 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-pub fn check_that_we_link(driver: Caller) -> Result<(), Refusal> {
-    let command_line = driver.command_line().ok_or(Refusal::NotOurs)?;
-    // This build has chosen LTO's kernels, and its links get bitcode as it is.
-    let mut options = command_line.arguments.iter().map(|argument| argument.to_string_lossy());
-    let lto = options.rfind(|option| option.starts_with("-foffload-lto") || option == "-fno-offload-lto");
-    if lto.is_some_and(|option| option != "-fno-offload-lto") {
-        return Err(Refusal::NotOurs);
+/// What `clang -###` prints.
+pub struct JobListing(String);
+
+impl JobListing {
+    pub fn of(driver: Caller) -> Result<Self, Refusal> {
+        let command_line = driver.command_line().ok_or(Refusal::NotOurs)?;
+        // This build has chosen LTO's kernels, and its links get bitcode as it is.
+        let mut options = command_line.arguments.iter().map(|argument| argument.to_string_lossy());
+        let lto = options.rfind(|option| option.starts_with("-foffload-lto") || option == "-fno-offload-lto");
+        if lto.is_some_and(|option| option != "-fno-offload-lto") {
+            return Err(Refusal::NotOurs);
+        }
+
+        let listing =
+            command_line.program().arg("-###").args(&command_line.arguments).stdin(Stdio::null()).output();
+        let listing =
+            listing.map_err(|cause| Refusal::Because(format!("clang could not list its jobs: {cause}")))?;
+        Ok(Self(String::from_utf8_lossy(&listing.stderr).into_owned()))
     }
 
-    let listing =
-        command_line.program().arg("-###").args(&command_line.arguments).stdin(Stdio::null()).output();
-    let listing =
-        listing.map_err(|cause| Refusal::Because(format!("clang could not list its jobs: {cause}")))?;
-    let listing = String::from_utf8_lossy(&listing.stderr);
-    let mut jobs = listing.lines().filter(|line| line.starts_with(" \"")).filter_map(words::split_text);
-    let linker = jobs.find_map(|job| device_linker(&job)).ok_or(Refusal::NotOurs)?;
-    if linker.canonicalize().ok() == env::current_exe().ok() {
-        Ok(())
-    } else {
-        Err(Refusal::Because(format!("the device linker is {}", linker.display())))
+    pub fn clang_version(&self) -> Option<u32> {
+        let (_, version) = self.0.split_once("clang version ")?;
+        version.split('.').next()?.parse().ok()
+    }
+
+    pub fn check_that_we_link(&self) -> Result<(), Refusal> {
+        let mut jobs = self.0.lines().filter(|line| line.starts_with(" \"")).filter_map(words::split_text);
+        let linker = jobs.find_map(|job| device_linker(&job)).ok_or(Refusal::NotOurs)?;
+        if linker.canonicalize().ok() == env::current_exe().ok() {
+            Ok(())
+        } else {
+            Err(Refusal::Because(format!("the device linker is {}", linker.display())))
+        }
     }
 }
 

@@ -54,6 +54,9 @@ const OTHER_KINDS: [&str; 4] =
 /// The old driver asks for the first, and the new one for the second.
 const ACTIONS: [&str; 2] = ["-emit-obj", "-emit-llvm-bc"];
 
+/// From this version on, `-Os` and `-Oz` run the passes of `-O2`.
+const FIRST_WITHOUT_SIZE_PIPELINES: u32 = 23;
+
 pub struct FrontEnd {
     /// Without the option that loads our plugin.
     command_line: CommandLine,
@@ -100,7 +103,7 @@ impl FrontEnd {
         self.words.iter().map(String::as_str).rfind(|word| options.contains(word))
     }
 
-    pub fn pipeline(&self) -> Result<Pipeline, Refusal> {
+    pub fn pipeline(&self, clang_version: u32) -> Result<Pipeline, Refusal> {
         // The code generator then also fuses what it has made itself, which no flag in the IR can ask for.
         if self
             .words
@@ -135,6 +138,11 @@ impl FrontEnd {
             vectorises_loops: self.has("-vectorize-loops"),
             vectorises_straight_code: self.has("-vectorize-slp"),
         };
+        // LLVM's named pipelines choose their own vectorisers, which can be turned off but not on.
+        let has_no_vectoriser = level == 1 || name == 'z' && clang_version < FIRST_WITHOUT_SIZE_PIPELINES;
+        if has_no_vectoriser && (tuning.vectorises_loops || tuning.vectorises_straight_code) {
+            return Err(Refusal::Because(format!("only clang itself can vectorise at -O{name}")));
+        }
         let warnings = if self.has("-w") {
             LlvmWarnings::None
         } else if self.last_of(&["-Wpass-failed", "-Wno-pass-failed"]) == Some("-Wno-pass-failed") {

@@ -17,6 +17,7 @@ use super::tally::{self, Event};
 use super::usage;
 use crate::base::error::{Error, Result};
 use crate::base::files;
+use driver::JobListing;
 use front_end::FrontEnd;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -103,8 +104,9 @@ fn take_over() -> std::result::Result<i32, Refusal> {
         return Err(Refusal::NotOurs);
     };
     let front_end = FrontEnd::of(compiler)?;
-    driver::check_that_we_link(driver)?;
-    let pipeline = front_end.pipeline()?;
+    let listing = JobListing::of(driver)?;
+    listing.check_that_we_link()?;
+    let pipeline = front_end.pipeline(listing.clang_version().unwrap_or_default())?;
 
     let failed = |cause| Refusal::Because(format!("its bitcode could not be written: {cause}"));
     let status = front_end.write_bitcode().map_err(failed)?;

@@ -82,4 +82,14 @@ pub fn adopt_from_input(options: &mut Options) {
         parse::backend_option(option, codegen);
     }
     codegen.arguments.extend(from_link);
+
+    // A named pipeline overrides the tuning's choice of vectorisers, but not these options.
+    let Tuning { vectorises_loops, vectorises_straight_code, .. } = pipeline.tuning;
+    for (is_on, option) in
+        [(vectorises_loops, "-vectorize-loops=false"), (vectorises_straight_code, "-vectorize-slp=false")]
+    {
+        if !is_on {
+            codegen.arguments.push(option.into());
+        }
+    }
 }
