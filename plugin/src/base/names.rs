@@ -50,6 +50,7 @@ fn leading_number(text: &str) -> Option<(u32, &str)> {
 
 /// A name as users wrote it, or as it is if it is not mangled.
 pub fn demangle(name: &str) -> String {
+    let name = without_tags(name);
     // The compiler gathers a function's own LDS into one variable named after the function.
     for prefix in ["__amdgpu_lds.", "__amdgpu_named_barrier."] {
         if let Some(function) = name.strip_prefix(prefix) {
@@ -62,6 +63,19 @@ pub fn demangle(name: &str) -> String {
     let count = if count == 0 { String::new() } else { format!(" #{}", u64::from(count) + 1) };
     let part = if suffix.is_empty() { String::new() } else { format!(", {}", suffix.trim_matches('_')) };
     format!("{}{REGION}{line}{count}{part}]", demangle_symbol(function))
+}
+
+/// To share a local symbol between units, the linker adds a dot and 16 digits to its name. Clang's own hash stays.
+fn without_tags(mut name: &str) -> &str {
+    while let Some((start, tag)) = name.rsplit_once('.')
+        && tag.len() == 16
+        && tag.bytes().all(|digit| digit.is_ascii_hexdigit())
+        && !start.ends_with(".intern")
+        && !start.ends_with(".static")
+    {
+        name = start;
+    }
+    name
 }
 
 fn demangle_symbol(name: &str) -> String {
@@ -123,6 +137,17 @@ pub fn shorten(name: &str) -> String {
         return format!("{}{REGION}{}", shorten(function), cut(line, LONGEST));
     }
     let name = name.replace("(anonymous namespace)::", "");
+    // A function's own variable has its name after the parameters.
+    if let Some((function, variable)) = name.rsplit_once("::")
+        && function.trim_end_matches(" const").ends_with(')')
+        && !variable.contains([')', '>', '}'])
+    {
+        return format!("{}::{}", shorten_function(function), cut(variable, LONGEST));
+    }
+    shorten_function(&name)
+}
+
+fn shorten_function(name: &str) -> String {
     let own_end = name.find(['<', '(']).unwrap_or(name.len());
     // A template's result type comes first.
     let own = name[..own_end].rsplit(' ').next().unwrap_or_default();
@@ -225,6 +250,7 @@ mod tests {
         assert_eq!(shorten(&format!("void sum<float, 4>({floats})")), "sum<float, 4>");
         assert_eq!(shorten(&format!("Grid<float>::fill({floats})")), "Grid<float>::fill");
         assert_eq!(shorten(&format!("f({floats}) [target region, line 7]")), "f(…) [target region, line 7]");
+        assert_eq!(shorten(&format!("void sum<float>({floats})::tile")), "sum<float>::tile");
         assert_eq!(shorten("k(int*)"), "k(int*)");
         assert_eq!(shorten(&"é".repeat(99)), format!("{}…", "é".repeat(36)));
     }
@@ -233,7 +259,8 @@ mod tests {
     fn each_language_is_demangled() {
         for (mangled, demangled) in [
             ("f", "f"),
-            ("_ZL1kPi.intern.1f2e", "k(int*).intern.1f2e"),
+            ("_ZL1kPi.intern.0123456789abcdef", "k(int*).intern.0123456789abcdef"),
+            ("_ZZ1kE4tile.0123456789abcdef", "k::tile"),
             ("_ZN4core3ptr4read17h0123456789abcdefE", "core::ptr::read"),
             ("_QMheatPstep", "heat::step"),
             ("__omp_offloading_fe01_2a_to_l2_l12", "to_l2 [target region, line 12]"),
