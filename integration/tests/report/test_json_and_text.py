@@ -124,8 +124,13 @@ def test_every_path_that_is_written_can_name_the_gpu_and_the_output(project, obj
 
 
 def test_a_failure_starts_with_the_kernel_that_is_furthest_over(project):
-    source = "K {}(int *p) {{ S int t[{}]; t[ME] = 1; *p = t[*p]; }}"
-    modules = compile_all(project, [source.format("over", 17000) + source.format("far_over", 30000)])
-    project.error(*OPTIONS, *modules, "--kernel-report=r.json")
+    source = "K {}(volatile int *p) {{ S int t[{}]; t[ME] = 1; *p = t[*p]; {} }}"
+    # The larger unit is compiled first, and ends the link.
+    longer = '_Pragma("unroll") for (int i = 0; i < 1500; i++) p[i] = i;'
+    sources = [
+        source.format("long_one", 20000, longer),
+        source.format("over", 17000, "") + source.format("far_over", 30000, ""),
+    ]
+    project.error(*OPTIONS, *compile_all(project, sources), "--kernel-report=r.json", "--threads=1")
     headline = json.loads((project.folder / "r.json").read_text())["failure"]["message"].splitlines()[0]
     assert "'far_over' needs 120000 bytes of LDS" in headline

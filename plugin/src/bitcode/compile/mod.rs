@@ -4,6 +4,7 @@
 mod briefings;
 mod causes;
 mod checks;
+mod failures;
 mod history;
 mod origins;
 mod planning;

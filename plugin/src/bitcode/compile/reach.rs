@@ -50,10 +50,16 @@ pub fn is_reached_by_pointer(graph: &Graph, reached: &Reached<NodeId>, node: Nod
     reached.predecessor(node).is_some_and(|user| direct_successors(graph, user).all(|other| other != node))
 }
 
+pub struct LikelyExcess {
+    pub times_limit: f64,
+    /// It has several lines.
+    pub explanation: String,
+}
+
 /// For a unit that LLVM has refused, and that so never comes to the pass. LLVM names a kernel that needs too
 /// much LDS or stack, but not the causes. These sums are of the source, so they only explain, and refuse nothing.
-/// Each has several lines, and the one that is furthest over its limit comes first.
-pub fn likely_excesses(graph: &Graph, unit: &Unit, gpu_name: &str, options: &Options) -> Vec<String> {
+/// The one that is furthest over its limit comes first.
+pub fn likely_excesses(graph: &Graph, unit: &Unit, gpu_name: &str, options: &Options) -> Vec<LikelyExcess> {
     let Some(gpu) = gpu::by_name(gpu_name) else { return Vec::new() };
     let lds_limit = gpu.full_mode.lds_addressable;
     let scratch_limit = gpu.max_scratch_per_wave / if gpu.wave32.is_some() { 32 } else { 64 };
@@ -92,14 +98,19 @@ pub fn likely_excesses(graph: &Graph, unit: &Unit, gpu_name: &str, options: &Opt
         };
         if lds > lds_limit {
             let excess = limits::too_much_lds(lds, lds_limit, gpu_name);
-            excesses.push((lds as f64 / lds_limit as f64, explain(excess, variables, limits::LESS_LDS)));
+            excesses.push(LikelyExcess {
+                times_limit: lds as f64 / lds_limit as f64,
+                explanation: explain(excess, variables, limits::LESS_LDS),
+            });
         }
         if scratch > scratch_limit {
             let excess = limits::too_much_scratch(scratch, scratch_limit, gpu_name);
-            excesses
-                .push((scratch as f64 / scratch_limit as f64, explain(excess, frames, limits::LESS_SCRATCH)));
+            excesses.push(LikelyExcess {
+                times_limit: scratch as f64 / scratch_limit as f64,
+                explanation: explain(excess, frames, limits::LESS_SCRATCH),
+            });
         }
     }
-    excesses.sort_by(|a, b| b.0.total_cmp(&a.0));
-    excesses.into_iter().map(|(_, lines)| lines).collect()
+    excesses.sort_by(|a, b| b.times_limit.total_cmp(&a.times_limit));
+    excesses
 }

@@ -7,7 +7,7 @@
 
 use super::briefings::{self, OptimisedUnit};
 use super::progress::Progress;
-use super::{checks, promises, reach, whole};
+use super::{checks, promises, whole};
 use crate::base::codegen::{Emit, Tuning};
 use crate::base::jobs::Jobs;
 use crate::base::options::Options;
@@ -174,47 +174,27 @@ impl Builder<'_> {
     ) -> Result<Vec<R>, Vec<String>> {
         // The largest go first, so that the link doesn't end up waiting for one of them alone.
         positions.sort_by_key(|&position| Reverse(units[position].work));
-        let work = |&position: &usize| match work(position) {
+        let attempt = |&position: &usize| match work(position) {
             Ok(result) => Some(Ok((position, result))),
             Err(failure) if failure.is_claimed() => None,
-            Err(failure) => Some(Err(self.describe(&units[position], &failure))),
+            Err(failure) => Some(Err((position, failure))),
         };
         let codegen = &self.options.codegen;
-        let mut results = if codegen.launcher.is_empty() {
-            jobs.map(&positions, work)?
+        let outcome = if codegen.launcher.is_empty() {
+            jobs.map(&positions, attempt)
         } else {
             // Workers behind a launcher use other machines, so this one's limits don't apply to them.
-            work_queue::run(launched_workers(codegen, jobs), |_| Some(()), &positions, work)?
+            work_queue::run(launched_workers(codegen, jobs), |_| Some(()), &positions, attempt)
         };
+        let mut results = outcome.map_err(|failures| {
+            self.describe_all(units, &positions, failures, |position| attempt(&position)?.err())
+        })?;
         results.sort_by_key(|(position, _)| *position);
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }
 
     fn run<'r, R: Request<'r>>(&self, unit: &Unit, request: R) -> Result<Done<R::Answer>, Failure> {
         self.llvm.pool.run_anywhere(request, &unit.label(self.graph, self.options))
-    }
-
-    pub fn describe(&self, unit: &Unit, failure: &Failure) -> String {
-        let (label, library) = (unit.label(self.graph, self.options), self.llvm.path.display());
-        let mut inputs: Vec<_> = unit
-            .roots
-            .iter()
-            .map(|(root, _)| &*self.graph.modules[self.graph.nodes[*root].module].input)
-            .collect();
-        inputs.sort_unstable();
-        inputs.dedup();
-        let mut message = format!(
-            "cannot compile {label}, from {}, with {library}: {failure}",
-            crate::base::text::some_of(&inputs)
-        );
-        // Where a limit is the cause, that comes first.
-        if failure.diagnostics.contains("exceeds limit") {
-            let mut lines = reach::likely_excesses(self.graph, unit, &self.target.gpu, self.options);
-            lines.push(message);
-            message = lines.join("\n  ");
-        }
-        RealValues::of_unit(self.graph, unit).restore_message(&mut message);
-        message
     }
 
     fn machine(&self, is_open: bool) -> Machine {
