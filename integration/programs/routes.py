@@ -1,6 +1,7 @@
 """Builds one generated program by each route, and compares what it computes with the host's answer."""
 
 import json
+import re
 import struct
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -73,13 +74,19 @@ class Case:
         return {kernel["name"] for kernel in json.loads(report.read_text())["kernels"] if kernel["open_reason"]}
 
     def _beside_lto(self, version: int, costs: list[Cost]) -> str:
-        """A closed kernel has LTO's very instructions, and an open one costs no more."""
+        """No kernel costs more than LTO's. If one unit has all the code, they have its very instructions.
+
+        Otherwise even a closed kernel can differ in its LDS addresses, which LLVM lays out for a whole unit.
+        """
         reference = self.under_lto(version)
-        open_kernels = self.open_kernels(version)
+        llvm, modules = f"--llvm={LIBLLVMS[version]}", self.modules(version)
+        totals = self.project.attempt(*self.options, llvm, "--why-recompiled", *modules).stdout.splitlines()[-1]
+        # Global variables have a unit of their own.
+        is_one_unit = sum(map(int, re.findall(r"\d+", totals))) <= 2
         different = Code(self.project.output).kernels_that_differ(Code(reference))
         for kernel, ours, (_, theirs) in zip(KERNELS, costs, self.launch(reference), strict=True):
-            if kernel in different and kernel not in open_kernels:
-                return f"closed but not LTO's: {kernel} has {ours}, against {theirs}"
+            if kernel in different and is_one_unit:
+                return f"one unit but not LTO's: {kernel} has {ours}, against {theirs}"
             if ours.is_worse_than(theirs):
                 return f"worse than LTO: {kernel} has {ours}, against {theirs}"
         return RIGHT
