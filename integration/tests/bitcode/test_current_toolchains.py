@@ -45,14 +45,14 @@ def test_the_triple_names_the_gpu(project, architecture):
 
 
 def test_we_take_a_triple_for_the_gpus_that_clang_does(project):
-    gpus = ["gfx803", "gfx810", "gfx906", "gfx908", "gfx950", "gfx1013", "gfx1036", "gfx1151", "gfx1170", "gfx1250"]
+    gpus = ["gfx803", "gfx810", "gfx906", "gfx908", "gfx950", "gfx1013", "gfx1036", "gfx1151", "gfx1170", "gfx1201"]
     for architecture in ["amdgpu8", "amdgpu9", "amdgpu9.4", "amdgpu10.3", "amdgpu11", "amdgpu11.7", "amdgpu12"]:
         module = c_module(project, "empty", "", architecture)
-        clang = [CLANGS[23], f"--target={architecture}-amd-amdhsa", "-nogpulib", "-###", "-c", module.with_suffix(".c")]
-        for gpu in gpus:
-            ours = project.attempt(LLVM_23, "--lto-emit-llvm", f"-plugin-opt=mcpu={gpu}", module)
-            theirs = attempt(*clang, f"-mcpu={gpu}")
-            assert (ours.returncode == 0) == ("error:" not in theirs.stderr), (architecture, gpu, ours.stderr)
+        clang = [CLANGS[23], "-cc1", "-triple", f"{architecture}-amd-amdhsa", "-target-cpu", "none"]
+        listed = attempt(*clang, module.with_suffix(".c")).stderr.partition("values are: ")[2].strip().split(", ")
+        merge = [LLVM_23, "--lto-emit-llvm", module]
+        taken = {gpu for gpu in gpus if project.attempt(*merge, f"-plugin-opt=mcpu={gpu}").returncode == 0}
+        assert taken == set(gpus) & set(listed) != set(), architecture
 
 
 def test_module_assembly_is_for_the_triples_gpu(project):

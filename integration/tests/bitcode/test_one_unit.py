@@ -3,6 +3,7 @@
 import pytest
 
 from hip import OPTIONS, SHORT, compile_all, first_word
+from toolchain import real_code
 from toolchain.instructions import Code
 from toolchain.tools import LIBLLVMS, LLVM, run
 
@@ -23,6 +24,19 @@ def test_the_kernel_is_llds(project, partitions):
     linked = project.link(*WHOLE, *arguments)
     assert Code(linked.path).kernels_that_differ(Code(project.lto(*arguments).path)) == []
     assert first_word(linked.path, "k") == 42
+
+
+def test_units_keep_the_order_of_uses_that_the_bitcode_has(project):
+    """Without partitions, that order reaches the code generator."""
+    (module,) = real_code.ggml(project.folder, ["norm"], "gfx90a", ["-O3", "-DNDEBUG"])
+    run(LLVM / "opt", "--preserve-bc-uselistorder=0", module, "-o", project.folder / "unordered.bc")
+    options = ["-plugin-opt=mcpu=gfx90a", "-plugin-opt=O3", "-w"]
+    unordered = Code(project.lto(*options, "unordered.bc").path)
+    lto = Code(project.lto(*options, module).path)
+    assert lto.kernels_that_differ(unordered) != []
+    for split in ("auto", "none"):
+        linked = project.link(*options, f"--llvm={LIBLLVMS[22]}", f"--split={split}", module)
+        assert Code(linked.path).kernels_that_differ(lto) == []
 
 
 def test_it_is_cached_by_the_bytes_and_the_resolution(project):
