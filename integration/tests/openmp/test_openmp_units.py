@@ -111,3 +111,19 @@ def test_a_function_whose_last_call_goes_during_code_generation_needs_no_code(pr
     """
     linked = project.link(*OPTIONS, "--lto-O0", project.module("a", text))
     assert list(linked.kernels) == ["k"] and "region" not in linked.symbols
+
+
+def test_kernels_that_reach_a_table_of_the_runtimes_share_a_unit_with_it(project):
+    runtime = """
+        target triple = "amdgcn-amd-amdhsa"
+        @hook = hidden addrspace(1) global ptr @callback
+        define internal void @callback(ptr %p) { store i32 1, ptr %p
+            ret void }
+        define hidden void @__kmpc_hooked(ptr %p) { %callee = load volatile ptr, ptr addrspace(1) @hook
+            call void %callee(ptr %p)
+            ret void }
+    """
+    declared = "#pragma omp declare target\nvoid __kmpc_hooked(int *);\n#pragma omp end declare target\n"
+    module = save(project, declared + function("__kmpc_hooked(p);", "__kmpc_hooked(p + 1);", "p[0] = 2;"))
+    linked, _ = link(project, module, project.module("hooks", runtime), warns=True)
+    assert "2 kernels are compiled together" in linked.warnings and "'callback' can be called" in linked.warnings

@@ -8,6 +8,7 @@
 //! One walk from those places to their users finds all of it.
 
 use super::runtime::{Runtime, is_outlined, used_by};
+use crate::bitcode::plan::live::is_code;
 use crate::bitcode::plan::unit::Reason;
 use crate::bitcode::program::graph::{Graph, NodeId};
 use crate::bitcode::program::summary::Kind;
@@ -27,12 +28,16 @@ pub struct Pointers {
 impl Pointers {
     pub fn find(graph: &Graph, live: &[NodeId], runtime: &Runtime) -> Self {
         let (mut targets, mut taken_by, mut places) = (HashSet::new(), HashMap::new(), Vec::new());
-        for &user in live.iter().filter(|&&user| !runtime.contains(user)) {
-            // An alias is only another name.
-            let is_alias = matches!(graph.kind(user), Kind::Alias { .. });
+        // An alias is only another name.
+        for &user in live.iter().filter(|&&user| !matches!(graph.kind(user), Kind::Alias { .. })) {
             for (used, function) in graph.used_nodes(user) {
-                let is_taken = used.reference.takes_address && !is_alias && graph.is_function(function);
-                if is_taken && !is_outlined(graph, function) {
+                if !used.reference.takes_address || !graph.is_function(function) {
+                    continue;
+                }
+                // A variable has one copy, so an address in it is seen by all units, whoever put it there.
+                let stays_in_kernel =
+                    is_code(graph, user) && (runtime.contains(user) || is_outlined(graph, function));
+                if !stays_in_kernel {
                     targets.insert(function);
                     taken_by.insert(user, function);
                     places.push(user);
