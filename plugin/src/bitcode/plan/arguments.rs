@@ -11,7 +11,6 @@ use super::required::Roots;
 use super::survey::Survey;
 use crate::base::ids::IdVec;
 use crate::bitcode::program::graph::NodeId;
-use crate::bitcode::program::summary::Kind;
 
 #[derive(Clone, Copy)]
 pub struct Arguments {
@@ -27,13 +26,8 @@ pub fn find(survey: &Survey, roots: &Roots) -> IdVec<NodeId, Arguments> {
     let uncalled = Arguments { always_known: u64::MAX, is_any_ever_known: false, calls: 0 };
     let mut arguments = IdVec::filled(graph.nodes.len(), uncalled);
     // LTO assumes nothing of callers that it cannot see.
-    for (root, _) in roots.all() {
-        if roots.is_address_taken[root]
-            || !graph.nodes[root].demand.is_empty()
-            || graph.kind(root) == Kind::Kernel
-        {
-            arguments[root].always_known = 0;
-        }
+    for (root, _) in roots.all().filter(|&(root, _)| roots.has_unseen_callers[root]) {
+        arguments[root].always_known = 0;
     }
     for (_, members) in survey.live.components.members.iter().rev() {
         for &caller in members {

@@ -14,10 +14,8 @@ pub fn spread(survey: &Survey, roots: &Roots) -> IdVec<NodeId, Option<Bounds>> {
     for (_, members) in survey.live.components.members.iter().rev() {
         let own_bounds = |&member: &NodeId| match graph.kind(member) {
             Kind::Kernel => Some(graph.body(member).bounds),
-            // A function with unknown callers can be in any kind of launch.
-            _ if roots.is_address_taken[member] || !graph.nodes[member].demand.is_empty() => {
-                Some(Bounds::default())
-            }
+            // Those can be in any kind of launch.
+            _ if roots.has_unseen_callers[member] => Some(Bounds::default()),
             _ => bounds[member],
         };
         let common = members.iter().filter_map(own_bounds).reduce(Bounds::union).unwrap_or_default();

@@ -27,6 +27,8 @@ pub struct Roots {
     pub needed: Vec<NodeId>,
     /// Whether it is a function that a call through a pointer can reach.
     pub is_address_taken: IdVec<NodeId, bool>,
+    /// Whether it is a function that has callers besides the direct ones in the bitcode.
+    pub has_unseen_callers: IdVec<NodeId, bool>,
     /// The roots that call through a pointer and those that can be called so. It is empty unless there are both.
     pub pointer_group: Vec<NodeId>,
     /// The roots whose units make the optional cuts, and the callees at which those are.
@@ -41,6 +43,7 @@ impl Roots {
             linking: IdVec::filled(count, None),
             needed: Vec::new(),
             is_address_taken: IdVec::filled(count, false),
+            has_unseen_callers: IdVec::filled(count, false),
             pointer_group: Vec::new(),
             cuts_by_choice: HashSet::new(),
             optional_cuts: HashSet::new(),
@@ -114,6 +117,7 @@ impl Roots {
         for &node in survey.live.demanded.iter().chain(self.needed.iter().filter(has_identity)) {
             if is_code(graph, graph.base(node)) {
                 self.linking[graph.base(node)].get_or_insert(Linking::Closed);
+                self.has_unseen_callers[graph.base(node)] = true;
             }
         }
     }
