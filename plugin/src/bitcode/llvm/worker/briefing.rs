@@ -1,6 +1,7 @@
 //! Tells an optimised unit what the other units have turned out to do, before its code is generated.
 
 use super::ffi::{Builder, Function, Module, Outcome, TargetMachine, linkage};
+use super::uses;
 use crate::bitcode::program::uses::Briefing;
 use crate::elf::descriptor::{self, Descriptor};
 use crate::elf::file::ObjectFile;
@@ -24,9 +25,9 @@ pub fn apply(module: &mut Module, target: &TargetMachine, briefing: &Briefing) -
             callee.set_attribute_value(attribute, *value);
         }
     }
-    for (name, parameter, space) in &briefing.address_spaces {
-        if let Some(callee) = function(name) {
-            narrow_parameter(callee, *parameter, *space);
+    for spaces in briefing.address_spaces.chunk_by(|(first, ..), (second, ..)| first == second) {
+        if let Some(callee) = function(&spaces[0].0) {
+            narrow_accesses(callee, spaces);
         }
     }
     for (name, bytes) in &briefing.lds_bytes {
@@ -81,20 +82,25 @@ pub fn take_back_lds(object: &mut [u8], briefing: &Briefing) -> Outcome<()> {
     Ok(())
 }
 
-/// Casts a generic parameter to an address space and back, from which `InferAddressSpaces` rewrites its accesses.
-fn narrow_parameter(function: Function, position: u32, space: u32) {
-    let (Some(parameter), Some(first)) =
-        (function.parameters().nth(position as usize), function.instructions().next())
-    else {
-        return;
+/// Casts the pointer of each access through these parameters to their address space and back, from which
+/// `InferAddressSpaces` rewrites the access. Any other use stays generic: the address just below LDS is its null.
+fn narrow_accesses(function: Function, spaces: &[(Vec<u8>, u32, u32)]) {
+    let parameters: Vec<_> = function.parameters().collect();
+    let space_of = |source| {
+        let known =
+            spaces.iter().find(|(_, position, _)| parameters.get(*position as usize) == Some(&source));
+        known.map(|(_, _, space)| *space)
     };
-    let users: Vec<_> = parameter.users().filter_map(|user| user.as_instruction()).collect();
-    let builder = Builder::before(first);
-    let narrow = builder.cast_to_space(parameter, space);
-    let generic = builder.cast_to_space(narrow, super::uses::GENERIC_SPACE);
-    for user in users {
-        for (index, _) in user.operands().enumerate().filter(|(_, operand)| *operand == parameter) {
-            user.set_operand(index, generic);
+    for access in function.instructions().collect::<Vec<_>>() {
+        let Some(pointer) = access.accessed_pointer() else { continue };
+        let mut spaces = uses::sources(pointer).into_iter().map(space_of);
+        let Some(space) = spaces.next().flatten() else { continue };
+        if spaces.all(|other| other == Some(space)) {
+            let builder = Builder::before(access);
+            let generic = builder.cast_to_space(builder.cast_to_space(pointer, space), uses::GENERIC_SPACE);
+            // A store can also have the pointer as its value, which comes first.
+            let index = if access.is_void() { 1 } else { 0 };
+            access.set_operand(index, generic);
         }
     }
 }

@@ -5,10 +5,9 @@
 //! has none.
 
 use super::ffi::{Instruction, Module, Outcome, TargetMachine, Value, Variable, linkage};
-use super::uses::derived_from;
+use super::uses::sources;
 use super::walk::copies_to_lds;
 use crate::bitcode::program::summary::Visibility;
-use crate::model::walk::reachable;
 
 /// The widest access to LDS.
 const MOST_ALIGNMENT: u64 = 16;
@@ -69,7 +68,6 @@ fn add_scopes(instruction: Instruction, variables: &[Variable], scopes: &[String
 
 /// The one pointer from which this is derived.
 fn only_source(pointer: Value) -> Option<Value> {
-    let mut sources = reachable([pointer], derived_from).nodes;
-    sources.retain(|&source| derived_from(source).is_empty());
+    let sources = sources(pointer);
     sources.first().copied().filter(|_| sources.len() == 1)
 }

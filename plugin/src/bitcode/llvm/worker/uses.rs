@@ -109,8 +109,14 @@ fn note_call<'module>(
     }
 }
 
-/// The pointers from which one is derived with no change of its object.
-pub fn derived_from(pointer: Value) -> Vec<Value> {
+/// The pointers from which one comes by offsets and choices alone.
+pub fn sources(pointer: Value) -> Vec<Value> {
+    let mut sources = reachable([pointer], derived_from).nodes;
+    sources.retain(|&source| derived_from(source).is_empty());
+    sources
+}
+
+fn derived_from(pointer: Value) -> Vec<Value> {
     if pointer.is_offset_pointer() {
         pointer.operands().take(1).collect()
     } else if pointer.is_select() || pointer.as_phi().is_some() {
@@ -122,8 +128,7 @@ pub fn derived_from(pointer: Value) -> Vec<Value> {
 
 /// These are the rules of LLVM's `AAAddressSpace` and `getAssumedAddrSpace`.
 fn origins<'module>(caller: Function<'module>, pointer: Value<'module>) -> impl Iterator<Item = Origin> {
-    let sources = reachable([pointer], derived_from).nodes;
-    sources.into_iter().filter(|&source| derived_from(source).is_empty()).map(move |source| {
+    sources(pointer).into_iter().map(move |source| {
         let space_of_operand = source.operands().next().and_then(|operand| operand.type_of().address_space());
         let parameter = caller.parameters().position(|parameter| parameter == source);
         match (parameter, space_of_operand) {
