@@ -49,6 +49,15 @@ pub fn used_by(survey: &Survey, functions: impl IntoIterator<Item = NodeId>) -> 
     variables
 }
 
+/// The dynamic LDS that the callees of these roots use. The pass gives that one base even in clones.
+pub fn dynamic_in_functions(survey: &Survey, roots: impl Iterator<Item = NodeId>) -> Variables {
+    let callees = roots.flat_map(|root| survey.live.brought.row(root)).copied();
+    let mut variables =
+        used_by(survey, callees.filter(|&callee| survey.closures[callee].dynamic_lds_user.is_some()));
+    variables.retain(|_, bytes| *bytes == 0);
+    variables
+}
+
 impl Claims {
     pub fn new(shared: Variables, minds_only_dynamic_lds: bool) -> Self {
         Self { shared, layouts: HashMap::new(), minds_only_dynamic_lds }

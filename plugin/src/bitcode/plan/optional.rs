@@ -83,7 +83,9 @@ fn should_open_pointer_group(
     if long_work != 0 && work_of(group).saturating_sub(work_of(&[largest])) <= long_work {
         return false;
     }
-    let mut claims = Claims::new(target_lds.clone(), long_work == 0);
+    let mut shared = target_lds.clone();
+    shared.extend(lds::dynamic_in_functions(survey, group.iter().copied()));
+    let mut claims = Claims::new(shared, long_work == 0);
     let mut kernels = group.iter().filter(|&&root| survey.graph.kind(root) == Kind::Kernel);
     kernels.all(|&kernel| claims.claim(lds_of_kernel(survey, kernel, target_lds)))
 }
@@ -107,8 +109,13 @@ fn drop_kernels_that_would_lose_lds(
     let mut behind_cuts = cutter.all_cuts(long_roots);
     behind_cuts
         .extend(roots.all().map(|(root, _)| root).filter(|&root| roots.is_open(root) && !is_kernel(root)));
-    let mut claims =
-        Claims::new(lds::used_by(survey, behind_cuts), survey.policy.cutting == Cutting::Everywhere);
+    let mut shared = lds::used_by(survey, behind_cuts);
+    let opened = long_roots
+        .iter()
+        .copied()
+        .chain(roots.all().map(|(root, _)| root).filter(|&root| roots.is_open(root)));
+    shared.extend(lds::dynamic_in_functions(survey, opened));
+    let mut claims = Claims::new(shared, survey.policy.cutting == Cutting::Everywhere);
 
     // Kernels that are open anyway come first, and then those that gain the most.
     for (kernel, _) in roots.all().filter(|&(root, _)| is_kernel(root) && roots.is_open(root)) {
