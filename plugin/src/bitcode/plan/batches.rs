@@ -5,6 +5,7 @@
 //! much of the same code that the split adds much work. So small files share a unit, a large file is divided,
 //! kernels stay beside a large callee that they share, and an edit can split or join only its own leaf.
 
+use super::lds::{self, Claims};
 use super::members::{self, Members, Mode};
 use super::policy::Cutting;
 use super::required::Roots;
@@ -49,6 +50,8 @@ impl Batches {
             batches.add_structors(survey, roots);
         }
 
+        let open_roots = roots.all().map(|(root, _)| root).filter(|&root| roots.is_open(root));
+        let mut claims = Claims::new(lds::used_by(survey, open_roots), false);
         let mut merged = Vec::new();
         let mut by_kind = BTreeMap::<_, Vec<_>>::new();
         for (root, linking) in roots.all() {
@@ -58,8 +61,8 @@ impl Batches {
                 continue;
             } else if linking == Linking::Merged {
                 merged.push(root);
-            } else if is_open_kernel && survey.closures[root].has_lds {
-                // Alone, it can have its own copy of each LDS variable that it doesn't share with a function.
+            } else if is_open_kernel && !claims.claim(lds::used_by(survey, [root])) {
+                // It has some of another kernel's LDS, but not all. Alone, it gets copies that it can lay out by itself.
                 batches.add_code(survey, roots, linking, mode, vec![root]);
             } else {
                 by_kind.entry((mode, is_open_kernel)).or_default().push(root);

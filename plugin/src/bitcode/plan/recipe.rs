@@ -215,7 +215,8 @@ impl RecipeWriter<'_> {
         }
         let sharing = self.sharing[variable].of_lds(graph.nodes[variable].demand);
         let mut unique_name = graph.unique_name(variable);
-        if let (LdsSharing::CopyForEachKernel, Some(kernel)) = (sharing, sharing::only_kernel(graph, batch)) {
+        if sharing == LdsSharing::CopyForEachUnit {
+            let kernel = batch.at_home[0];
             unique_name.extend(format!(".{:016x}", stable_hash(&[&graph.unique_name(kernel)])).bytes());
         }
         Role::Lds { unique_name, is_shared: sharing == LdsSharing::OneAddress }

@@ -12,7 +12,7 @@ use crate::bitcode::program::summary::Kind;
 pub struct Sharing {
     /// Whether a unit other than its home refers to it.
     pub is_used_elsewhere: bool,
-    /// For LDS: the number of open units that hold it, and whether any of those has more than one kernel's code.
+    /// For LDS: the number of open units that hold it, and whether any of those is the home of a function.
     open_holders: u32,
     is_held_by_functions: bool,
 }
@@ -21,8 +21,8 @@ pub struct Sharing {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LdsSharing {
     OneUnit,
-    /// No kernel can reach it through another unit, so each gets its own copy, wherever that suits it.
-    CopyForEachKernel,
+    /// No kernel can reach it through another unit, so each unit gets its own copy, wherever that suits it.
+    CopyForEachUnit,
     OneAddress,
 }
 
@@ -31,7 +31,7 @@ impl Sharing {
         if demand.contains(Demand::BY_OBJECT) || self.open_holders > 1 && self.is_held_by_functions {
             LdsSharing::OneAddress
         } else if self.open_holders > 1 {
-            LdsSharing::CopyForEachKernel
+            LdsSharing::CopyForEachUnit
         } else {
             LdsSharing::OneUnit
         }
@@ -41,11 +41,11 @@ impl Sharing {
 pub fn find(graph: &Graph, batches: &Batches) -> IdVec<NodeId, Sharing> {
     let mut sharing = IdVec::filled(graph.nodes.len(), Sharing::default());
     for (unit, batch) in batches.units.with_ids() {
-        let is_one_kernel = only_kernel(graph, batch).is_some();
+        let has_functions = batch.at_home.iter().any(|&root| graph.kind(root) == Kind::Function);
         for &user in batch.at_home.iter().chain(batch.members.keys()) {
             if graph.kind(user) == Kind::Lds && batch.linking.is_open() {
                 sharing[user].open_holders += 1;
-                sharing[user].is_held_by_functions |= !is_one_kernel;
+                sharing[user].is_held_by_functions |= has_functions;
             }
             for (used, node) in graph.used_nodes(user) {
                 if batches.home[node] != Some(unit) && !is_served_by_clone(graph, batch, used, node) {
@@ -55,12 +55,6 @@ pub fn find(graph: &Graph, batches: &Batches) -> IdVec<NodeId, Sharing> {
         }
     }
     sharing
-}
-
-/// The kernel, if that is all the code at home in the unit.
-pub fn only_kernel(graph: &Graph, batch: &Batch) -> Option<NodeId> {
-    let mut code = batch.at_home.iter().copied().filter(|&node| is_code(graph, node));
-    code.next().filter(|&root| graph.kind(root) == Kind::Kernel && code.next().is_none())
 }
 
 /// Except in a trial, a function's address is always the original's.
