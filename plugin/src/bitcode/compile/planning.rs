@@ -61,7 +61,9 @@ pub fn settle(
 pub fn policy(graph: &Graph, llvm: &Llvm, codegen: &Codegen) -> (Policy, Option<String>) {
     let whole_by_option = llvm_options::whole_program_switch(&codegen.arguments)
         .map(|switch| format!("-{switch} assumes the whole program"));
-    let (cutting, restriction) = if let Some(reason) = graph.needs_whole_program.clone().or(whole_by_option) {
+    let (cutting, restriction) = if let Some(reason) =
+        graph.needs_whole_program.clone().or(whole_by_option).or_else(|| plan::pointer_to_another_gpu(graph))
+    {
         (Cutting::Nowhere, Some(reason))
     } else if codegen.emit == Emit::Bitcode || codegen.split == Split::None || graph.unknown_ir.is_some() {
         (Cutting::Nowhere, None)

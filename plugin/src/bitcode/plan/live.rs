@@ -1,5 +1,6 @@
 //! Finds the live definitions, and orders them so that what a function brings into its unit comes before it.
 
+use crate::base::ids::IdVec;
 use crate::bitcode::program::graph::{Graph, NodeId, Referent, Use};
 use crate::bitcode::program::summary::Kind;
 use crate::model::graph::Components;
@@ -21,7 +22,9 @@ pub struct Live {
     /// The definitions that are live whatever refers to them.
     pub demanded: Vec<NodeId>,
     pub structors: Vec<LiveStructor>,
-    /// What each definition [`brings`], and the cycles in that.
+    /// Whether it is a constant, or a variable that nothing can write, whose value LTO would fold.
+    pub is_read_only: IdVec<NodeId, bool>,
+    /// What each definition [`brings`](Self::brings), and the cycles in that.
     pub brought: Rows<NodeId, NodeId>,
     pub components: Components<NodeId>,
 }
@@ -35,17 +38,23 @@ impl Live {
         let mut nodes = reachable(demanded.iter().copied(), used_by).nodes;
         nodes.sort_unstable();
 
+        let is_read_only = find_read_only(graph, &nodes);
         let mut edges = Vec::new();
         for &user in &nodes {
             for (used, node) in graph.used_nodes(user) {
-                if brings(graph, used, node) {
+                if brings(graph, &is_read_only, used, node) {
                     edges.push((user, node));
                 }
             }
         }
         let brought = Rows::from_pairs(graph.nodes.len(), edges.into_iter());
         let components = Components::find(&brought, nodes.iter().copied());
-        Self { nodes, demanded, structors, brought, components }
+        Self { nodes, demanded, structors, is_read_only, brought, components }
+    }
+
+    /// Whether a closed unit that holds the user wants a copy of the definition: a callee, a constant or LDS.
+    pub fn brings(&self, graph: &Graph, used: Use, node: NodeId) -> bool {
+        brings(graph, &self.is_read_only, used, node)
     }
 
     /// The constructors and destructors that the bitcode defines.
@@ -56,13 +65,31 @@ impl Live {
     }
 }
 
-/// Whether a closed unit that holds the user wants a copy of the definition: a callee, a constant or LDS.
-pub fn brings(graph: &Graph, used: Use, node: NodeId) -> bool {
+fn brings(graph: &Graph, is_read_only: &IdVec<NodeId, bool>, used: Use, node: NodeId) -> bool {
     match graph.kind(node) {
         Kind::Function => used.reference.calls != 0,
-        Kind::Constant => !graph.is_interposable(node),
-        _ => graph.kind(graph.base(node)) == Kind::Lds,
+        _ => is_read_only[node] || graph.kind(graph.base(node)) == Kind::Lds,
     }
+}
+
+fn find_read_only(graph: &Graph, live: &[NodeId]) -> IdVec<NodeId, bool> {
+    let mut is_read_only = IdVec::filled(graph.nodes.len(), false);
+    for &id in live {
+        let node = &graph.nodes[id];
+        is_read_only[id] = match graph.kind(id) {
+            Kind::Constant => !graph.is_interposable(id),
+            Kind::Variable => node.demand.is_empty() && node.symbol.section.is_none(),
+            _ => false,
+        };
+    }
+    for &user in live {
+        for (used, node) in graph.used_nodes(user) {
+            if used.reference.may_write && graph.kind(node) == Kind::Variable {
+                is_read_only[node] = false;
+            }
+        }
+    }
+    is_read_only
 }
 
 pub fn is_code(graph: &Graph, node: NodeId) -> bool {

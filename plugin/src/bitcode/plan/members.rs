@@ -4,9 +4,10 @@
 //! address. LDS is different: each unit that uses a variable defines it, since no closed kernel reaches two copies,
 //! and open units share it by name.
 
-use super::live::{brings, is_code};
-use super::required::{Roots, is_cloned_in_trial};
+use super::live::is_code;
+use super::required::Roots;
 use super::survey::Survey;
+use super::trials;
 use super::unit::Linking;
 use super::work::DEBUG_NODES_PER_INSTRUCTION;
 use crate::bitcode::program::graph::{Graph, NodeId, Use};
@@ -101,18 +102,20 @@ fn holding(
     node: NodeId,
 ) -> Option<Holding> {
     let graph = survey.graph;
-    if mode.is_trial && is_cloned_in_trial(survey, used, node) {
+    if mode.is_trial && trials::clones(survey, used, node) {
         return Some(Holding::Clone);
     }
-    if !brings(graph, used, node) {
+    if !survey.live.brings(graph, used, node) {
         return None;
     }
     match graph.kind(node) {
         Kind::Function if mode.is_open && survey.forbids_clone(user, used, node) => None,
         Kind::Function if mode.cuts_by_choice && roots.optional_cuts.contains(&node) => None,
         // No object can hold the address of LDS, so such a constant exists only to be folded.
-        Kind::Constant if survey.closures[node].has_lds => Some(Holding::Clone),
-        Kind::Constant => is_importable_constant(graph, node).then_some(Holding::Import),
+        Kind::Variable | Kind::Constant if survey.closures[node].has_lds => Some(Holding::Clone),
+        Kind::Variable | Kind::Constant => {
+            (graph.body(node).size <= LARGEST_IMPORTED_CONSTANT).then_some(Holding::Import)
+        }
         _ => Some(Holding::Clone),
     }
 }

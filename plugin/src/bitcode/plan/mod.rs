@@ -8,6 +8,7 @@
 //!
 //! 1. `live`, `closure` and `work` find what is live, what each function leads to, and how long it takes.
 //! 2. `required` finds the *roots*, which are the functions with one home, and opens those that must be open.
+//!    `trials` spares the kernels whose function pointers may vanish.
 //! 3. `optional` adds the cuts that save seconds. `arguments` and `lds` say where one would cost a kernel.
 //! 4. `batches` gathers the roots into units, and `members` adds all that they clone.
 //! 5. `data` gives each variable a home, and `recipe` says how a worker is to put each unit together.
@@ -32,11 +33,13 @@ mod sharing;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod trials;
 mod unit;
 mod work;
 
 pub use dump::dump;
 pub use policy::{Cutting, Policy};
+pub use survey::pointer_to_another_gpu;
 pub use unit::{Entry, Linking, Reason, Unit};
 pub use work::NOTICEABLE_WORK;
 

@@ -34,12 +34,13 @@ pub fn add_cuts(survey: &Survey, roots: &mut Roots) {
     let targets: Vec<_> =
         roots.pointer_group.iter().copied().filter(|&root| roots.is_address_taken[root]).collect();
     let target_lds = lds::used_by(survey, targets);
-    if should_open_pointer_group(survey, roots, &target_lds, long_work) {
+    let structors: HashSet<_> = survey.live.structor_functions(survey.graph).collect();
+    let mut cutter = Cutter::new(survey, roots, &structors);
+    if should_open_pointer_group(&cutter, roots, &target_lds, long_work) {
         roots.open_pointer_group(survey);
+        cutter = Cutter::new(survey, roots, &structors);
     }
 
-    let structors: HashSet<_> = survey.live.structor_functions(survey.graph).collect();
-    let cutter = Cutter::new(survey, roots, &structors);
     let mut long_roots = Vec::new();
     for (root, linking) in roots.all() {
         let may_cut = match linking {
@@ -66,11 +67,12 @@ pub fn add_cuts(survey: &Survey, roots: &mut Roots) {
 }
 
 fn should_open_pointer_group(
-    survey: &Survey,
+    cutter: &Cutter,
     roots: &Roots,
     target_lds: &lds::Variables,
     long_work: u64,
 ) -> bool {
+    let survey = cutter.survey;
     let group = &roots.pointer_group;
     if group.iter().any(|&root| survey.closures[root].suffers_when_open) {
         return false;
@@ -80,7 +82,8 @@ fn should_open_pointer_group(
     let Some(&largest) = group.iter().max_by_key(|&&root| survey.work[root].with_callees) else {
         return false;
     };
-    if long_work != 0 && work_of(group).saturating_sub(work_of(&[largest])) <= long_work {
+    let is_long = long_work == 0 || work_of(group).saturating_sub(work_of(&[largest])) > long_work;
+    if !is_long && !cutter.has_more_behind_cuts(largest, long_work) {
         return false;
     }
     let mut shared = target_lds.clone();
@@ -142,11 +145,15 @@ impl<'a> Cutter<'a> {
         let mut leads_to_cut = IdVec::filled(graph.nodes.len(), false);
         // A function's instructions, with those of the callees that nothing else calls, which LLVM inlines.
         let mut instructions = IdVec::filled(graph.nodes.len(), 0u64);
+        // LTO would remove what follows a call to such a function, with all that only that needs.
+        let mut never_returns = IdVec::filled(graph.nodes.len(), false);
         for (_, members) in survey.live.components.members.iter() {
             let mut any_leads_to_cut = false;
             for &function in members.iter().filter(|&&member| super::live::is_code(graph, member)) {
                 instructions[function] = graph.body(function).size;
-                for (_, callee) in calls(graph, function) {
+                never_returns[function] = graph.body(function).never_returns;
+                for (call, callee) in calls(graph, function) {
+                    never_returns[function] |= call.reference.is_always_called && never_returns[callee];
                     if arguments[callee].calls == 1 && !graph.body(callee).inlining.is_forbidden() {
                         instructions[function] += instructions[callee];
                     }
@@ -156,6 +163,7 @@ impl<'a> Cutter<'a> {
                     roots.linking[function] == Some(Linking::Merged) || structors.contains(&function);
                 is_cuttable[function] = graph.kind(function) == Kind::Function
                     && !has_closed_home
+                    && !never_returns[function]
                     && is_free_to_cut(survey, function, arguments[function], instructions[function]);
                 any_leads_to_cut |= is_cuttable[function];
             }

@@ -5,19 +5,16 @@
 //! lay out its LDS wrongly.
 //!
 //! A call through a pointer can reach any function whose address is taken. So all such callers and targets,
-//! the *pointer group*, are either one closed unit or all open. But the optimiser often turns a callback or a
-//! virtual call into a direct call. A kernel that has addresses in its own closure therefore first gets a *trial*:
-//! a closed unit with clones of those functions too. If no pointer is left in it afterwards, it stays that way.
+//! the *pointer group*, are either one closed unit or all open. A kernel on trial is not among them.
 
-use super::live::{brings, calls, is_code};
-use super::policy::Cutting;
+use super::live::{calls, is_code};
 use super::survey::Survey;
+use super::trials;
 use super::unit::{Linking, Reason};
-use super::work::LONG_WORK;
 use crate::base::ids::IdVec;
-use crate::bitcode::program::graph::{Demand, NodeId, Referent, Use};
+use crate::bitcode::program::graph::{Demand, NodeId, Referent};
 use crate::bitcode::program::summary::Kind;
-use crate::model::walk::{reachable, search};
+use crate::model::walk::reachable;
 use hashbrown::HashSet;
 
 pub struct Roots {
@@ -48,10 +45,8 @@ impl Roots {
             cuts_by_choice: HashSet::new(),
             optional_cuts: HashSet::new(),
         };
-        for &node in &survey.live.demanded {
-            if deserves_trial(survey, node) {
-                roots.linking[node] = Some(Linking::Trial);
-            }
+        for kernel in trials::choose(survey) {
+            roots.linking[kernel] = Some(Linking::Trial);
         }
         roots.find_needed(survey);
         roots.add_closed_roots(survey);
@@ -91,7 +86,7 @@ impl Roots {
         let is_trial = |node: NodeId| self.linking[node] == Some(Linking::Trial);
         let starts = survey.live.demanded.iter().map(|&node| (node, is_trial(node)));
         let reached = reachable(starts, |(user, is_in_trial)| {
-            let successor = move |(used, node)| (node, is_in_trial && is_cloned_in_trial(survey, used, node));
+            let successor = move |(used, node)| (node, is_in_trial && trials::clones(survey, used, node));
             graph.used_nodes(user).map(successor)
         });
         for (node, is_in_trial) in reached.nodes {
@@ -152,7 +147,7 @@ impl Roots {
                 self.open(root, Reason::Calls(callee));
             } else if let Some(caller) = closure.pointer_caller.filter(|_| points_into_objects) {
                 self.open(root, Reason::CallsByPointer(caller));
-            } else if let Some(user) = closure.dynamic_lds_user.filter(|_| mislays_lds(survey, root)) {
+            } else if let Some(user) = closure.dynamic_lds_user.filter(|_| survey.mislays_lds(root)) {
                 self.open(root, Reason::UsesDynamicLds(user));
             }
         }
@@ -175,7 +170,7 @@ impl Roots {
         if !has_caller || !has_target {
             return;
         }
-        let needs_repair = targets_have_lds && group.iter().any(|&root| mislays_lds(survey, root));
+        let needs_repair = targets_have_lds && group.iter().any(|&root| survey.mislays_lds(root));
         let must_be_open = needs_repair || group.iter().any(|&root| self.is_open(root));
         for &root in &group {
             if !self.is_open(root) {
@@ -189,11 +184,6 @@ impl Roots {
     }
 }
 
-/// Whether the pass has to lay out the LDS of this root's callees, because LLVM might get it wrong.
-fn mislays_lds(survey: &Survey, root: NodeId) -> bool {
-    survey.policy.mislays_lds && survey.graph.kind(root) == Kind::Kernel
-}
-
 fn takes_address_in_object(survey: &Survey, user: NodeId) -> bool {
     let graph = survey.graph;
     graph.uses(user).any(|used| {
@@ -201,49 +191,4 @@ fn takes_address_in_object(survey: &Survey, user: NodeId) -> bool {
             matches!(used.referent, Referent::Outside(name) if graph.outside[name].needs_object_linking);
         is_in_object && used.reference.takes_address && graph.kind(used.own) == Kind::Function
     })
-}
-
-/// A trial clones functions for their addresses too, and the constants that hold those, such as vtables.
-pub fn is_cloned_in_trial(survey: &Survey, used: Use, node: NodeId) -> bool {
-    match survey.graph.kind(node) {
-        Kind::Function => true,
-        Kind::Constant => brings(survey.graph, used, node) && survey.closures[node].has_function_address,
-        _ => false,
-    }
-}
-
-/// Whether it is a kernel that may turn out to be self-contained, although its closure says otherwise.
-fn deserves_trial(survey: &Survey, kernel: NodeId) -> bool {
-    let (graph, policy) = (survey.graph, survey.policy);
-    if graph.kind(kernel) != Kind::Kernel
-        || policy.cutting == Cutting::Nowhere
-        || policy.failed_trials.contains(&kernel)
-    {
-        return false;
-    }
-    let closure = survey.closures[kernel];
-    let may_lose_its_pointers = closure.pointer_caller.is_some() && closure.has_function_address;
-    let may_inline_its_lds = closure.dynamic_lds_user.is_some() && mislays_lds(survey, kernel);
-    if !may_lose_its_pointers && !may_inline_its_lds {
-        return false;
-    }
-
-    // A trial that fails is repeated after each edit to what it holds, so it must not add a wait.
-    let called = reachable([kernel], |caller| calls(graph, caller).map(|(_, callee)| callee));
-    let mut added_work = 0;
-    let is_obstacle = |node: NodeId| {
-        if graph.kind(node) == Kind::Function && !called.contains(node) {
-            added_work += survey.work[node].as_root();
-        }
-        let has_forbidden_use = graph
-            .used_nodes(node)
-            .any(|(used, target)| graph.is_function(target) && survey.forbids_clone(node, used, target));
-        added_work > LONG_WORK || has_forbidden_use || survey.closures[node].object.is_some()
-    };
-    let cloned_by = |user| {
-        let cloned = graph.used_nodes(user).filter(|&(used, node)| is_cloned_in_trial(survey, used, node));
-        cloned.map(|(_, node)| node)
-    };
-    let (_, obstacle) = search([kernel], cloned_by, is_obstacle);
-    obstacle.is_none()
 }

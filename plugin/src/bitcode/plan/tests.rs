@@ -59,6 +59,7 @@ fn modules(definitions: &[Definition]) -> Vec<Module> {
             symbol,
             calls,
             takes_address,
+            may_write: takes_address,
             known_arguments,
             passes_constant,
             ..Reference::default()

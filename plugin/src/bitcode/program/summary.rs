@@ -149,6 +149,8 @@ pub struct Body {
     pub inlining: Inlining,
     /// LTO would rewrite its signature, or fold its result into its callers.
     pub changes_its_callers: bool,
+    /// It has no `ret`.
+    pub never_returns: bool,
     /// It copies from memory straight into LDS, as `global_load_lds` does.
     pub copies_to_lds: bool,
     /// Those of its target features that not every GPU has, as bits.
@@ -171,6 +173,10 @@ pub struct Reference {
     pub calls: u32,
     /// Whether there is any other use.
     pub takes_address: bool,
+    /// Whether any of those does more than load from it.
+    pub may_write: bool,
+    /// Whether it is called in the first block, or in one that returns.
+    pub is_always_called: bool,
     /// As bits, of which the last stands for all the rest: the arguments that in every call are constants, addresses
     /// of local variables, or computed from those and the caller's parameters.
     pub known_arguments: u64,

@@ -92,7 +92,13 @@ fn finish(global: Global, symbol: &UnitSymbol, is_open: bool) {
         Role::Private if symbol.name.is_empty() => global.set_linkage(linkage::PRIVATE),
         Role::Private | Role::Lds { .. } => global.set_linkage(linkage::INTERNAL),
         Role::Hidden => make_visible(linkage::EXTERNAL, Visibility::Hidden),
-        Role::Imported(visibility) => make_visible(linkage::AVAILABLE_EXTERNALLY, visibility),
+        Role::Imported(visibility) => {
+            make_visible(linkage::AVAILABLE_EXTERNALLY, visibility);
+            // A variable is imported only if nothing writes it.
+            if let Some(variable) = global.as_variable() {
+                variable.make_constant();
+            }
+        }
         Role::Declared(Some(visibility)) => make_visible(linkage::EXTERNAL, visibility),
         Role::Declared(None) => {}
         Role::Described(visibility) => make_visible(linkage::EXTERNAL_WEAK, visibility),

@@ -51,7 +51,8 @@ pub struct Walk<'a, 'module> {
     pub body: Body,
     /// Where each symbol is in `body.references`.
     positions: HashMap<SymbolIndex, usize>,
-    seen_constants: HashSet<Value<'module>>,
+    /// Each with whether it may be written through.
+    seen_constants: HashSet<(Value<'module>, bool)>,
     /// The parameters and instructions that are known.
     known: HashMap<Value<'module>, Known>,
 }
@@ -91,6 +92,8 @@ impl<'a, 'module> Walk<'a, 'module> {
             self.constant(personality);
         }
         self.body.changes_its_callers = changes_its_callers(function);
+        let mut ends = function.blocks().filter_map(|block| block.terminator());
+        self.body.never_returns = !ends.any(|end| end.is_return());
         self.attributes(function);
     }
 
@@ -130,7 +133,9 @@ impl<'a, 'module> Walk<'a, 'module> {
             call.arguments().for_each(|argument| self.constant(argument));
             self.all_known(call.arguments()).filter(|_| is_intrinsic)
         } else {
-            instruction.operands().for_each(|operand| self.constant(operand));
+            for operand in instruction.operands().filter(|operand| operand.is_constant_value()) {
+                self.addresses_in(operand, !operand.is_pointer() || !only_loads(instruction.value()));
+            }
             self.all_known(instruction.operands()).filter(|_| !instruction.is_load())
         };
         self.body.size += 1;
@@ -155,6 +160,9 @@ impl<'a, 'module> Walk<'a, 'module> {
                 None => {}
             }
         }
+        let block = call.block();
+        let is_always_made = call.function().blocks().next() == Some(block)
+            || block.terminator().is_some_and(|end| end.is_return());
         if callee.is_inline_assembly() {
             self.assembly.insert(callee);
         } else if callee.as_global().is_some_and(|global| global.has_function_type())
@@ -162,6 +170,7 @@ impl<'a, 'module> Walk<'a, 'module> {
         {
             let known_so_far = if reference.calls == 0 { u64::MAX } else { reference.known_arguments };
             reference.calls += 1;
+            reference.is_always_called |= is_always_made;
             reference.known_arguments = known_so_far & (constant | forwarded);
             reference.forwarded_arguments |= forwarded;
             reference.passes_constant |= constant != 0;
@@ -201,19 +210,23 @@ impl<'a, 'module> Walk<'a, 'module> {
 
     /// Notes the globals whose addresses are in a value, if it is a constant.
     pub fn constant(&mut self, value: Value<'module>) {
-        if !value.is_constant_value() {
-            return;
+        if value.is_constant_value() {
+            self.addresses_in(value, true);
         }
+    }
+
+    fn addresses_in(&mut self, value: Value<'module>, may_write: bool) {
         let mut pending = vec![value];
         while let Some(value) = pending.pop() {
             if let Some(reference) = self.reference(value) {
                 reference.takes_address = true;
+                reference.may_write |= may_write;
                 if value.as_global().is_some_and(|global| global.is_named_barrier()) {
                     self.body.closed_only.get_or_insert(ClosedOnly::NamedBarrier);
                 }
             } else if !value.is_global() {
                 let parts = value.operands().filter(|part| part.is_constant_value());
-                pending.extend(parts.filter(|&part| self.seen_constants.insert(part)));
+                pending.extend(parts.filter(|&part| self.seen_constants.insert((part, may_write))));
             }
         }
     }
@@ -227,6 +240,11 @@ impl<'a, 'module> Walk<'a, 'module> {
         });
         Some(&mut references[position])
     }
+}
+
+/// Whether an instruction is a load, or computes an offset that only loads use.
+fn only_loads(instruction: Value) -> bool {
+    instruction.is_load() || instruction.is_offset_pointer() && instruction.users().all(Value::is_load)
 }
 
 /// Whether LTO would rewrite the function's signature, or fold its result into its callers.

@@ -166,6 +166,10 @@ impl<'module> Variable<'module> {
         unsafe { llvm::IsGlobalConstant(self.raw) != 0 }
     }
 
+    pub fn make_constant(self) {
+        unsafe { llvm::SetGlobalConstant(self.raw, 1) }
+    }
+
     pub fn is_externally_initialized(self) -> bool {
         unsafe { llvm::IsExternallyInitialized(self.raw) != 0 }
     }
