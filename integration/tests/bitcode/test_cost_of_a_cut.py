@@ -19,7 +19,7 @@ COPY = """#define COPY(from, to) __builtin_amdgcn_global_load_lds( \\
     D unsigned step(unsigned);
     K k(unsigned *p) {
         __shared__ unsigned x[64], y[64];
-        COPY(p + 64 + ME, x); COPY(p + 128 + ME, y); p[ME] = step(x[ME] + y[ME]);
+        COPY(p + 64 + ME, x); COPY(p + 128 + ME, y); unsigned n = x[ME] + y[ME]; p[ME] = step(n);
     }"""
 
 
@@ -72,8 +72,9 @@ def test_a_function_for_another_gpu_is_removed(project, cut):
     assert first_word(project.link(*cut, *modules).path, "k") == 7
 
 
-def test_a_read_waits_for_a_copy_into_lds(project, cut):
-    linked = project.link(*cut, *compile_all(project, [COPY, STEP]))
+@pytest.mark.parametrize("read", ["x[ME] + y[ME]", "y[ME]; __builtin_amdgcn_s_barrier(); n += x[n]"])
+def test_a_read_waits_for_a_copy_into_lds(project, cut, read):
+    linked = project.link(*cut, *compile_all(project, [COPY.replace("x[ME] + y[ME]", read), STEP]))
     order = mnemonics(linked, r"global_load_lds|vmcnt\(0\)|ds_read")
     assert order[order.index("global_load_lds") :][:3] == ["global_load_lds", "global_load_lds", "vmcnt(0)"]
 

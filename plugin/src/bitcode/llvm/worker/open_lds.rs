@@ -1,10 +1,11 @@
 //! Gives the LDS of an open unit what `AMDGPULowerModuleLDS` adds under LTO, besides addresses.
 //!
-//! That is alignment for wide accesses, and alias scopes that tell the variables apart. The scopes are also how
-//! `SIInsertWaitcnts`, from LLVM 22, finds the copies into LDS that a read has to wait for: it overlooks a copy that
-//! has none.
+//! That is alignment for wide accesses, and alias scopes that tell the variables apart. From LLVM 22,
+//! `SIInsertWaitcnts` also uses scopes to find the copies into LDS that a read has to wait for. If the read has any
+//! aliasing information, it overlooks a copy with no scope, and takes copies with one scope to have one destination.
+//! So in a function with such copies, each gets a scope of its own, and reads lose their information and wait for all.
 
-use super::ffi::{Instruction, Module, Outcome, TargetMachine, Value, Variable, linkage};
+use super::ffi::{Function, Instruction, Module, Outcome, TargetMachine, Value, Variable, linkage};
 use super::uses::sources;
 use super::walk::copies_to_lds;
 use crate::bitcode::program::summary::Visibility;
@@ -13,6 +14,8 @@ use crate::bitcode::program::summary::Visibility;
 const MOST_ALIGNMENT: u64 = 16;
 /// Each access lists the scopes of all other variables, so their number has to be bounded.
 const MOST_SCOPES: usize = 64;
+const ALIASING_INFORMATION: [&str; 5] =
+    ["alias.scope", "noalias", "noalias.addrspace", "tbaa", "tbaa.struct"];
 
 pub fn prepare(module: &mut Module, target: &TargetMachine, optimises: bool) -> Outcome<()> {
     let mut variables = Vec::new();
@@ -34,8 +37,12 @@ pub fn prepare(module: &mut Module, target: &TargetMachine, optimises: bool) -> 
     let has_variables = !variables.is_empty();
     variables.truncate(MOST_SCOPES);
     let scopes: Vec<_> = (0..variables.len()).map(|number| format!("lds.{number}")).collect();
-    for instruction in module.functions().flat_map(|function| function.instructions()) {
-        add_scopes(instruction, &variables, &scopes);
+    for function in module.functions() {
+        if function.instructions().any(is_copy_to_lds) {
+            wait_for_all_copies(function);
+        } else {
+            function.instructions().for_each(|instruction| add_scopes(instruction, &variables, &scopes));
+        }
     }
     if has_variables && optimises {
         target.run_passes(module, "function(infer-alignment)")?;
@@ -43,18 +50,26 @@ pub fn prepare(module: &mut Module, target: &TargetMachine, optimises: bool) -> 
     Ok(())
 }
 
+fn is_copy_to_lds(instruction: Instruction) -> bool {
+    instruction
+        .as_call()
+        .is_some_and(|call| call.callee().is_function() && copies_to_lds(&call.callee().name()))
+}
+
+fn wait_for_all_copies(function: Function) {
+    for (number, instruction) in function.instructions().enumerate() {
+        for kind in ALIASING_INFORMATION {
+            instruction.remove_metadata(kind);
+        }
+        // The code generator adds information again for a kernel's `restrict` parameters.
+        if is_copy_to_lds(instruction) {
+            instruction.set_scopes("alias.scope", &[&format!("lds.copy.{number}")]);
+        }
+    }
+}
+
 /// An instruction that has scopes from the inliner keeps those.
 fn add_scopes(instruction: Instruction, variables: &[Variable], scopes: &[String]) {
-    if let Some(call) = instruction.as_call() {
-        // No access is known to be apart from this scope, so each waits for the copy.
-        if call.callee().is_function()
-            && copies_to_lds(&call.callee().name())
-            && !call.has_metadata("alias.scope")
-        {
-            call.set_scopes("alias.scope", &["lds.copy"]);
-        }
-        return;
-    }
     if variables.len() < 2 || instruction.has_metadata("alias.scope") || instruction.has_metadata("noalias") {
         return;
     }
