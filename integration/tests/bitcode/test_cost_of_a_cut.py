@@ -120,6 +120,53 @@ def test_a_table_of_lds_addresses_needs_no_home(project):
     )
 
 
+def test_a_call_that_must_not_stay_is_refused_at_a_cut(project, cut):
+    callee = '__attribute__((error("not on this GPU"))) NOINLINE D void old(int *p) { *p = 1; }'
+    modules = compile_all(project, ["D void old(int *); K k(int *p) { old(p); }", callee])
+    assert "not on this GPU" in project.error(*cut, *modules)
+
+
+def test_a_pointer_just_below_lds_is_not_null(project, cut):
+    kernel = "D int get(int *); K k(int *p) { __shared__ int tile[4]; tile[p[1]] = 7; *p = get((int *)((char *)tile + p[2] - 1)); }"
+    callee = "NOINLINE D int get(int *from) { return from ? *(int *)((char *)from + 1) : 99; }"
+    modules = compile_all(project, [kernel, callee], flags=["-fno-strict-overflow"])
+    assert first_word(project.link(*cut, *modules).path, "k") == 7
+
+
+def test_a_function_that_an_alias_exports_gets_no_launch_bounds(project, cut):
+    callee = """extern "C" { static NOINLINE D void sync() { __builtin_amdgcn_s_barrier(); } }
+        extern "C" D void meet() __attribute__((alias("sync")));"""
+    kernel = 'extern "C" D void meet(); __attribute__((amdgpu_flat_work_group_size(1, 64))) K k() { meet(); }'
+    wide = project.hip("wide", SHORT + 'extern "C" D void meet(); K wide() { meet(); }')
+    assert mnemonics(project.link(*cut, wide, *compile_all(project, [kernel, callee])), r"\ts_barrier")
+
+
+FRAME = "volatile int t[900]; t[*p] = 1; *p = t[p[1]];"
+FOLDED = {
+    "a variable that nothing writes": [
+        f"inline D int &level() {{ static int is_on; return is_on; }} K {name}(int *p) {{ if (level()) {{ {FRAME} }} }}"
+        for name in "ab"
+    ],
+    "an address that only dead code takes": [
+        "D bool is_on() { return false; } D void big(int *p) { S int t[900]; t[*p] = 1; }",
+        "D bool is_on(); D void big(int *); K a(void (**p)(int *)) { if (is_on()) *p = big; }",
+        "static D void small(int *) {} D void (*hook)(int *) = small; K b(int *p) { hook(p); }",
+    ],
+    "the address of a function for another GPU": [
+        '__attribute__((target("gfx11-insts"))) D int rdna(int x) { return __builtin_amdgcn_permlane64(x); }',
+        "D int rdna(int); K a(int (**p)(int)) { *p = rdna; } K b(int (**p)(int)) { p[0](1); }",
+    ],
+}
+
+
+@pytest.mark.parametrize("case", FOLDED)
+def test_what_lto_folds_costs_no_unit_anything(project, case):
+    modules = compile_all(project, FOLDED[case])
+    ours, theirs = project.link(*OPTIONS, "--cut-everywhere", *modules), project.lto(*OPTIONS, *modules)
+    for name, kernel in theirs.kernels.items():
+        assert ours.kernels[name].lds <= kernel.lds and ours.kernels[name].scratch <= kernel.scratch + 16
+
+
 def open_kernels(project, *arguments):
     linked = project.link(*OPTIONS, *arguments, "--kernel-report=report.json")
     kernels = json.loads((project.folder / "report.json").read_text())["kernels"]
@@ -173,6 +220,22 @@ def test_each_kernel_keeps_its_own_base_for_dynamic_lds(project):
     linked, opened = open_kernels(project, *compile_all(project, [kernels]), *callee)
     assert len(opened) == 1 and linked.lds_sizes == {"tiled": 48000, "plain": 0}
     assert first_word(linked.path, "plain", dynamic_lds=32768) == 7
+
+
+def test_clones_that_use_dynamic_lds_keep_their_own_bases(project):
+    kernels = """D unsigned step(unsigned);
+        NOINLINE D int spare(int n) { extern __shared__ volatile int pool[]; return pool[n]; }
+        K tiled(int *p) { S int tile[10000]; tile[p[1]] = 1; *p = step(*p) + tile[0] + spare(*p); }
+        K plain(int *p) { *p = step(*p) + spare(*p); }"""
+    linked = project.link(*OPTIONS, *compile_all(project, [kernels]), *long_callee(project))
+    assert linked.lds_sizes == {"tiled": 40000, "plain": 0}
+
+
+def test_what_follows_a_callee_that_never_returns_is_not_linked(project):
+    kernel = "D unsigned step(unsigned); D void missing(); K k(int *p) { if (p[1]) { *p = step(*p); missing(); } }"
+    modules = compile_all(project, [kernel, "D void die() { __builtin_trap(); }"])
+    callee = long_callee(project, statements="D void die(); die();")
+    assert first_word(project.link(*OPTIONS, *modules, *callee).path, "k") == 0
 
 
 def test_a_kernel_whose_callback_escapes_fails_its_trial(project):

@@ -112,8 +112,8 @@ impl<'module> Function<'module> {
         }
     }
 
-    /// Takes the calling convention of a function of the same type, and the attributes of its interface. String
-    /// attributes describe a body, which need not be the one that is called.
+    /// Takes the calling convention of a function of the same type, and the attributes of its interface. Most
+    /// string attributes describe a body, which need not be the one that is called.
     pub(super) fn copy_interface_from(self, other: Self) {
         assert!(self.value_type() == other.value_type());
         unsafe {
@@ -126,6 +126,9 @@ impl<'module> Function<'module> {
                     }
                 }
             }
+        }
+        for (key, message) in other.string_attributes().filter(|(key, _)| key.starts_with("dontcall-")) {
+            self.set_attribute(&key, &message);
         }
     }
 
