@@ -6,6 +6,8 @@
 include!(concat!(env!("OUT_DIR"), "/libwild/src/lib.rs"));
 
 #[warn(unused, clippy::all)]
+mod compile_units;
+#[warn(unused, clippy::all)]
 mod elf_amdgpu;
 #[warn(unused, clippy::all)]
 pub mod embed;

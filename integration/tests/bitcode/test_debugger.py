@@ -217,3 +217,27 @@ def test_where_amds_llvm_would_give_a_wrong_lds_address_there_is_none(project):
     linked = project.link(*amds_bitcode(project, "7.2", "plain"), "--cut-everywhere")
     assert "DW_TAG_variable" in run(LLVM / "llvm-dwarfdump", "--name=flag", linked.path)
     assert places(linked.path, "flag") == [] and len(places(linked.path, "total")) == 1
+
+
+@pytest.mark.parametrize("options", [[], ["--split=none"], ["-mllvm=-generate-type-units"]], ids=str)
+def test_gdbs_index_leads_to_the_right_compile_unit(project, options):
+    """Small files share a unit, whose object then has a compile unit for each."""
+    modules = two_files(project, "-g", "-ggnu-pubnames")
+    linked = project.link(*OPTIONS, "--gdb-index", *options, *modules)
+    # Debian's gdb and readelf are older than the index's version.
+    index = linked.file.get_section_by_name(".gdb_index").data()
+    version, unit_list, type_list, address_area, table, shortcuts, pool = struct.unpack_from("<7I", index)
+    listed = [offset for offset, _ in struct.iter_unpack("<2Q", index[unit_list:type_list])]
+    dump = run(LLVM / "llvm-dwarfdump", linked.path)
+    files = re.findall(r'^(\w+): Compile Unit.*?DW_AT_name\s+\("(.*?)"', dump, re.MULTILINE | re.DOTALL)
+    assert version == 9 and len(listed) > 1 and listed == [int(offset, 16) for offset, _ in files]
+
+    units_by_name = {}
+    for name, vector in struct.iter_unpack("<2I", index[table:shortcuts]):
+        _, first = struct.unpack_from("<2I", index, pool + vector)
+        units_by_name[index[pool + name :].partition(b"\0")[0]] = first & 0xFFFFFF
+    for name in TYPES:
+        address = linked.symbols[f"second_{name}"].value
+        ranges = struct.iter_unpack("<2QI", index[address_area:table])
+        (by_address,) = [unit for start, end, unit in ranges if start <= address < end]
+        assert files[by_address][1] == f"{name}.hip" and units_by_name[f"second_{name}".encode()] == by_address
