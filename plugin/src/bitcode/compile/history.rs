@@ -8,7 +8,8 @@ use crate::bitcode::llvm::protocol::{self, Promise};
 use crate::bitcode::plan::openmp::lasting_name;
 use crate::bitcode::plan::{NOTICEABLE_WORK, Unit};
 use crate::bitcode::program::recipe::Role;
-use crate::bitcode::program::summary::{Digest, Kind, Linkage};
+use crate::bitcode::program::summary::{Digest, Kind, Linkage, digest_of};
+use crate::bitcode::text::key;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,6 +24,8 @@ struct Record {
     /// By source file: the hash of what a unit gets from it besides definitions.
     contexts: BTreeMap<String, Digest>,
     definitions: BTreeMap<Name, (Digest, Role)>,
+    /// Covers the variables, classes and `using`s that it describes.
+    debug_information: Digest,
     promises: Vec<Promise>,
 }
 
@@ -40,6 +43,7 @@ pub fn update(builder: &Builder, unit: &Unit, built: &Built) -> String {
             .map(|it| (it.source().to_owned(), it.summary.context_hash))
             .collect(),
         definitions: BTreeMap::new(),
+        debug_information: digest_of(&protocol::encode(&key::of_debug_information(graph, unit))),
         promises: built.promises.clone(),
     };
     let definitions =
@@ -120,6 +124,12 @@ fn differences(builder: &Builder, unit: &Unit, old: &Record, new: &Record) -> Ve
             "it {} shares code with other units",
             if new.is_open { "now" } else { "no longer" }
         ));
+    }
+    if reasons.is_empty() && old.debug_information != new.debug_information {
+        reasons.push("the debug information of its variables or classes changed".into());
+    }
+    if reasons.is_empty() && !key::covers(builder.graph, unit) {
+        reasons.push("its assembly reads a file, so it is never cached".into());
     }
     if reasons.is_empty() {
         let changed = old
