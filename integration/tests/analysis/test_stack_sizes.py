@@ -106,8 +106,7 @@ def test_a_frame_counts_whatever_the_linkage_and_the_name(project, definition):
         }}
     """
     module = project.module("m", source)
-    # The assembler keeps a name that starts with .L to itself, so no other unit could call it.
-    for way in [CLOSED] if ".L" in name else [CLOSED, OPEN]:
+    for way in (CLOSED, OPEN):
         assert project.link(*way, module).kernels["k"].scratch >= 4000
 
 

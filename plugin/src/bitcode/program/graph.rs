@@ -1,11 +1,9 @@
 //! The linked modules as one graph of symbols, with every reference settled as wild resolved it.
 
-use super::placeholders;
 use super::summary::{Body, Kind, Linkage, ModuleSummary, Reference, Symbol, SymbolIndex};
+use super::{placeholders, tags};
 use crate::base::ids::{Id as _, IdVec, InputId, ids};
-use crate::base::names::Region;
 use bstr::ByteSlice as _;
-use hashbrown::HashMap;
 
 /// What flang gives as the source of every module.
 const FLANGS_NAME: &str = "FIRModule";
@@ -129,7 +127,7 @@ impl Module {
     }
 
     /// Never a temporary name. The linker wrapper names its temporary files `OBJECT-TRIPLE-GPU-RANDOM.o`.
-    fn lasting_source(&self) -> &str {
+    pub(super) fn lasting_source(&self) -> &str {
         let file_name = self.input.rsplit('/').next().unwrap_or_default();
         match file_name.rsplit_once("-amdgcn-amd-amdhsa-") {
             Some((object, _)) if self.summary.source == FLANGS_NAME => object,
@@ -141,14 +139,17 @@ impl Module {
 /// The same on every machine and in every release, unlike the hashes of hash tables.
 pub fn stable_hash(parts: &[&[u8]]) -> u64 {
     let mut hasher = blake3::Hasher::new();
-    parts.iter().for_each(|part| _ = hasher.update(part).update(b"\0"));
+    for part in parts {
+        hasher.update(part).update(b"\0");
+    }
     u64::from_le_bytes(*hasher.finalize().as_bytes().first_chunk().expect("a hash has 32 bytes"))
 }
 
 impl<'a> Graph<'a> {
     /// In the new graph, every symbol resolves to itself.
     pub fn new(modules: IdVec<ModuleId, &'a Module>, is_partial: bool) -> Self {
-        let (mut nodes, mut first_nodes) = (IdVec::default(), IdVec::default());
+        let mut nodes = IdVec::default();
+        let mut first_nodes = IdVec::default();
         for (module, contents) in modules.with_ids() {
             first_nodes.push(nodes.next_id());
             for (index, symbol) in (0..).zip(&contents.summary.symbols) {
@@ -165,7 +166,7 @@ impl<'a> Graph<'a> {
                 });
             }
         }
-        let tags = tags(&modules, is_partial);
+        let tags = tags::of_modules(&modules, is_partial);
         Self {
             modules,
             nodes,
@@ -246,8 +247,10 @@ impl<'a> Graph<'a> {
 
     /// The definition behind an alias, in the alias's own module. Any other node is its own base.
     pub fn base(&self, node: NodeId) -> NodeId {
-        match (self.kind(node), self.nodes[node].symbol.body.as_ref().and_then(|it| it.references.first())) {
-            (Kind::Alias { .. }, Some(reference)) => self.node(self.nodes[node].module, reference.symbol),
+        let SymbolNode { module, symbol, .. } = self.nodes[node];
+        let first_reference = symbol.body.as_ref().and_then(|body| body.references.first());
+        match first_reference {
+            Some(aliasee) if matches!(symbol.kind, Kind::Alias { .. }) => self.node(module, aliasee.symbol),
             _ => node,
         }
     }
@@ -255,7 +258,8 @@ impl<'a> Graph<'a> {
     /// A definition's references, in order. An alias is tied to its own module's body, whatever became
     /// of that body's name.
     pub fn uses(&self, node: NodeId) -> impl Iterator<Item = Use> + Clone + '_ {
-        let (module, is_alias) = (self.nodes[node].module, self.base(node) != node);
+        let module = self.nodes[node].module;
+        let is_alias = self.base(node) != node;
         self.body(node).references.iter().map(move |&reference| {
             let own = self.node(module, reference.symbol);
             Use {
@@ -276,45 +280,4 @@ impl<'a> Graph<'a> {
         let SymbolNode { symbol, prevails, .. } = self.nodes[node];
         self.is_partial && prevails && matches!(symbol.linkage, Linkage::Weak | Linkage::Common)
     }
-}
-
-/// A tag is the hash of the source file's name without its folder. Where files share that, it takes in
-/// the module's first strong symbol, then the folder, and then the contents. The output of `-r` will
-/// meet modules that this link cannot see, so there it always takes in the contents.
-fn tags(modules: &IdVec<ModuleId, &Module>, is_partial: bool) -> IdVec<ModuleId, u64> {
-    fn strong_symbol(module: &Module) -> Vec<u8> {
-        let cuid = module.summary.cuid.as_deref().unwrap_or("\0").as_bytes();
-        let strong =
-            module.summary.symbols.iter().filter(|it| it.is_defined() && it.linkage == Linkage::External);
-        let region = |name| str::from_utf8(name).ok().and_then(Region::parse);
-        let lasting = strong
-            .map(|symbol| &symbol.name[..])
-            .filter(|name| !name.ends_with(cuid) && region(name).is_none());
-        // A file can have nothing but OpenMP regions, whose kernels are weak.
-        let functions = module
-            .summary
-            .symbols
-            .iter()
-            .filter_map(|symbol| Some(region(&symbol.name)?.function.as_bytes()));
-        lasting.min().or_else(|| functions.min()).unwrap_or_default().to_vec()
-    }
-    let file_name =
-        |module: &Module| module.lasting_source().rsplit('/').next().unwrap_or_default().to_owned();
-    let mut tags: IdVec<_, _> = modules.iter().map(|it| stable_hash(&[file_name(it).as_bytes()])).collect();
-    let mut refine = |is_for_all: bool, detail: fn(&Module) -> Vec<u8>| {
-        let mut counts = HashMap::<u64, u32>::new();
-        for &tag in tags.iter() {
-            *counts.entry(tag).or_default() += 1;
-        }
-        for (tag, module) in tags.iter_mut().zip(modules.iter()) {
-            if is_for_all || counts[&*tag] > 1 {
-                *tag = stable_hash(&[&tag.to_le_bytes(), &detail(module)]);
-            }
-        }
-    };
-    refine(false, strong_symbol);
-    refine(false, |module| module.summary.source.clone().into());
-    refine(is_partial, |module| module.hash.as_bytes().to_vec());
-    refine(false, |module| module.id.index().to_le_bytes().to_vec());
-    tags
 }

@@ -8,5 +8,6 @@ pub mod recipe;
 pub mod resolve;
 pub mod stub;
 pub mod summary;
+mod tags;
 pub mod target;
 pub mod uses;

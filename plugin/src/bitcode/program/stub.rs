@@ -8,7 +8,7 @@ use object::{LittleEndian as LE, elf};
 
 /// The stub's symbols are the null symbol, then those of the summary that aren't local, in order.
 pub fn write(summary: &ModuleSummary) -> Vec<u8> {
-    let globals = summary.symbols.iter().filter(|it| !it.is_local()).map(entry);
+    let globals = summary.symbols.iter().filter(|symbol| !symbol.is_local()).map(entry);
     let symbols: Vec<_> = std::iter::once(NewSymbol::default()).chain(globals).collect();
     // Wild allows several strong definitions if each is in a section of a group.
     let sections = [elf::SHF_ALLOC, elf::SHF_ALLOC | elf::SHF_GROUP]

@@ -13,7 +13,7 @@ impl Printed {
     /// error, so that it can read a worker's last words.
     pub fn capture() -> io::Result<Self> {
         let given = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-        let is_scratch = given.metadata().is_ok_and(|it| it.is_file() && it.nlink() == 0);
+        let is_scratch = given.metadata().is_ok_and(|status| status.is_file() && status.nlink() == 0);
         let file = if is_scratch { given } else { crate::base::files::in_memory()? };
         super::ffi::process::redirect_output(&file);
         Ok(Self(file))
@@ -21,7 +21,8 @@ impl Printed {
 
     /// All since the last call.
     pub fn take(&mut self) -> Vec<u8> {
-        let (file, mut text) = (&mut self.0, Vec::new());
+        let file = &mut self.0;
+        let mut text = Vec::new();
         let taken = file.rewind().and_then(|()| file.read_to_end(&mut text)).and_then(|_| file.set_len(0));
         taken.and_then(|()| file.rewind()).expect("the file is in memory");
         text
