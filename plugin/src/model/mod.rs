@@ -9,6 +9,7 @@ pub mod needs;
 pub mod place;
 pub mod routes;
 pub mod rows;
+mod union;
 pub mod usage;
 pub mod walk;
 

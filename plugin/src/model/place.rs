@@ -179,9 +179,13 @@ fn classify(
 ) -> (IdVec<ClassId, Class>, IdVec<KernelId, ClassId>) {
     let mut classes = IdVec::default();
     let mut class_of_kernel = IdVec::from(Vec::with_capacity(reserved.len()));
-    let mut known = HashMap::with_capacity(reserved.len().min(usage.sets.len()));
+    // Most kernels reserve nothing, and are looked up by their set alone.
+    let mut unreserved = IdVec::<SetId, Option<ClassId>>::filled(usage.sets.len(), None);
+    let mut others = HashMap::new();
     for (&set, &reserved) in usage.set_of_kernel.iter().zip(reserved.iter()) {
-        let class = *known.entry((set, reserved)).or_insert_with(|| {
+        let known =
+            if reserved == 0 { &mut unreserved[set] } else { others.entry((set, reserved)).or_default() };
+        let class = *known.get_or_insert_with(|| {
             let mut occupied = Occupied::default();
             occupied.take(0, reserved);
             classes.push(Class { set, kernels: 0, occupied })

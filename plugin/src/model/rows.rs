@@ -59,6 +59,11 @@ impl<Row: Id, Item: Copy> Rows<Row, Item> {
         self.push(more.iter().copied())
     }
 
+    /// The id that the next row will get.
+    pub fn next_row(&self) -> Row {
+        Row::new(self.len())
+    }
+
     pub fn len(&self) -> usize {
         self.bounds.len() - 1
     }

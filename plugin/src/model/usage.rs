@@ -5,11 +5,16 @@
 //! starts, and a caller that adds nothing shares its callee's set. What only a kernel's own body
 //! uses is kept apart, so kernels that call the same helpers share one set however many arrays of
 //! their own they have. The cost is linear in the graph, plus the entries of the distinct sets.
+//!
+//! Nothing depends on the set of a kernel that is never called, so those, which are most, are built in parallel.
 
 use super::graph::{ComponentId, Components};
 use super::rows::Rows;
+use super::union::Union;
 use super::{Callees, KernelId, Node, Slot};
-use crate::base::ids::{Id, IdVec, ids};
+use crate::base::ids::{Id as _, IdVec, ids};
+use rayon::prelude::*;
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
 ids! {
     /// A set of variables. The first is the empty one.
@@ -18,6 +23,8 @@ ids! {
 
 /// Bounds the memory that the sets take, at four bytes an entry.
 pub const MAX_SET_ENTRIES: usize = 1 << 27;
+/// A task has tables over all variables, which fewer kernels would not repay.
+const FEWEST_KERNELS_IN_TASK: usize = if cfg!(test) { 1 } else { 1024 };
 
 pub struct UseGraph<'a> {
     pub callees: &'a Callees,
@@ -44,58 +51,57 @@ pub struct TooManyUses;
 
 impl Usage {
     pub fn find(graph: &UseGraph) -> Result<Self, TooManyUses> {
-        let entrances = Entrances::count(graph);
-        let own = own_variables(graph, &entrances);
-        let mut builder = SetBuilder::new(graph);
-        let mut set_of_component = IdVec::<ComponentId, _>::filled(graph.components.members.len(), None);
-        let mut pending = Vec::new();
+        let (entrances, users) = rayon::join(|| Entrances::count(graph), || count_users(graph));
+        let mut finder = Finder {
+            graph,
+            entrances,
+            users,
+            sets: Rows::default(),
+            set_of_component: IdVec::filled(graph.components.members.len(), None),
+            entries: AtomicUsize::new(0),
+        };
+        finder.sets.push([]);
+        finder.find_sets_of_callees()?;
 
-        // Build a set for each component where paths meet or a kernel starts. It takes in the components
-        // that only it calls, which form a tree, so nothing needs marking as visited.
-        for (component, _) in graph.components.members.iter() {
-            if entrances.is_inside_one_caller(component) {
-                continue;
-            }
-            let sole_kernel = entrances.sole_kernel(component);
-            builder.start(sole_kernel.map_or(&[], |kernel| own.row(kernel)));
-            pending.push(component);
-            while let Some(part) = pending.pop() {
-                for &node in graph.components.members.row(part) {
-                    if part == component {
-                        builder.add_unless_own(graph.uses.row(node));
-                    } else {
-                        builder.add(graph.uses.row(node));
-                    }
-                }
-                for callee in graph.components.called_by(part, graph.callees) {
-                    match set_of_component[callee] {
-                        _ if callee == part => {}
-                        None => pending.push(callee),
-                        Some(set) => builder.add_set(set),
-                    }
-                }
-            }
-            set_of_component[component] = Some(builder.finish()?);
-        }
+        let kernels: Vec<KernelId> = graph.roots.ids().collect();
+        let task_size = kernels.len().div_ceil(rayon::current_num_threads()).max(FEWEST_KERNELS_IN_TASK);
+        let tasks = kernels.par_chunks(task_size).map(|task| finder.find_sets_of_kernels(task));
+        let parts = tasks.collect::<Result<Vec<_>, _>>()?;
 
-        // Add what all kernels use to each kernel's set.
-        let mut with_everywhere = IdVec::<SetId, _>::filled(builder.sets.len(), None);
-        let mut set_of_kernel = IdVec::default();
-        for root in graph.roots.iter() {
-            let Some(root) = root else {
-                set_of_kernel.push(SetId::new(0));
-                continue;
-            };
-            let set = set_of_component[graph.components.of(*root)].expect("a kernel has a set");
-            if with_everywhere[set].is_none() {
-                builder.start(&[]);
-                builder.add(graph.everywhere);
-                builder.add_set(set);
-                with_everywhere[set] = Some(builder.finish()?);
-            }
-            set_of_kernel.raw.extend(with_everywhere[set]);
+        // Each task has numbered its new sets as if it were the only one.
+        let first_new = finder.sets.next_row();
+        let mut usage = Self { sets: finder.sets, set_of_kernel: IdVec::default(), own: Rows::default() };
+        for part in parts {
+            let shift = usage.sets.len() - first_new.index();
+            let renumber = |&set: &SetId| if set < first_new { set } else { set.plus(shift) };
+            usage.set_of_kernel.raw.extend(part.set_of_kernel.iter().map(renumber));
+            usage.sets.append(&part.sets);
+            usage.own.append(&part.own);
         }
-        Ok(Self { sets: builder.sets, set_of_kernel, own })
+        usage.add_everywhere(graph)?;
+        Ok(usage)
+    }
+
+    /// Adds what all kernels use to each kernel's set.
+    fn add_everywhere(&mut self, graph: &UseGraph) -> Result<(), TooManyUses> {
+        if graph.everywhere.is_empty() {
+            return Ok(());
+        }
+        let entries = AtomicUsize::new(self.sets.item_count());
+        let mut union = Union::new(graph.is_per_kernel.len());
+        let mut extended = IdVec::<SetId, Option<SetId>>::filled(self.sets.len(), None);
+        for (set, _) in
+            self.set_of_kernel.iter_mut().zip(graph.roots.iter()).filter(|(_, root)| root.is_some())
+        {
+            if extended[*set].is_none() {
+                union.start(&[]);
+                union.add(graph.everywhere);
+                union.add_set(*set);
+                extended[*set] = Some(store(&mut union, &mut self.sets, &entries)?);
+            }
+            *set = extended[*set].unwrap_or(*set);
+        }
+        Ok(())
     }
 
     pub fn shared(&self, kernel: KernelId) -> &[Slot] {
@@ -108,159 +114,145 @@ impl Usage {
     }
 }
 
-/// The ways into each component.
-struct Entrances {
-    calls: IdVec<ComponentId, u32>,
-    kernels: IdVec<ComponentId, u32>,
-    last_kernel: IdVec<ComponentId, Option<KernelId>>,
+struct Finder<'a> {
+    graph: &'a UseGraph<'a>,
+    entrances: Entrances,
+    /// How many nodes use each variable.
+    users: IdVec<Slot, u32>,
+    sets: Rows<SetId, Slot>,
+    set_of_component: IdVec<ComponentId, Option<SetId>>,
+    /// Those of all sets so far, in all tasks.
+    entries: AtomicUsize,
 }
 
-impl Entrances {
-    fn count(graph: &UseGraph) -> Self {
-        let count = graph.components.members.len();
-        let mut calls = IdVec::filled(count, 0);
-        let mut kernels = IdVec::filled(count, 0);
-        let mut last_kernel = IdVec::filled(count, None);
-        for component in ComponentId::up_to(count) {
-            // A call within a component counts too: it makes a kernel's body a callee.
-            for callee in graph.components.called_by(component, graph.callees) {
-                calls[callee] += 1;
+impl Finder<'_> {
+    /// Builds a set for each component where paths meet, callees first.
+    fn find_sets_of_callees(&mut self) -> Result<(), TooManyUses> {
+        let mut union = Union::new(self.users.len());
+        let mut pending = Vec::new();
+        for component in self.set_of_component.ids() {
+            if self.entrances.is_where_paths_meet(component) {
+                union.start(&[]);
+                self.gather(component, &mut union, &mut pending);
+                self.set_of_component[component] = Some(store(&mut union, &mut self.sets, &self.entries)?);
             }
         }
-        for (kernel, root) in graph.roots.with_ids() {
-            if let Some(root) = root {
-                let component = graph.components.of(*root);
-                kernels[component] += 1;
-                last_kernel[component] = Some(kernel);
+        Ok(())
+    }
+
+    /// The result has only the new sets, whose ids go on from those of `self.sets`.
+    fn find_sets_of_kernels(&self, kernels: &[KernelId]) -> Result<Usage, TooManyUses> {
+        let graph = self.graph;
+        let mut part = Usage { sets: Rows::default(), set_of_kernel: IdVec::default(), own: Rows::default() };
+        let mut union = Union::new(self.users.len());
+        let mut pending = Vec::new();
+        for &kernel in kernels {
+            // A kernel that is called, or that shares its code with another, has a set already.
+            let root = graph.roots[kernel];
+            let known =
+                root.map_or(Some(SetId::new(0)), |root| self.set_of_component[graph.components.of(root)]);
+            let (Some(body), None) = (root, known) else {
+                part.set_of_kernel.raw.extend(known);
+                part.own.push([]);
+                continue;
+            };
+
+            let is_own = |&variable: &Slot| self.users[variable] == 1 || graph.is_per_kernel[variable];
+            let row = part.own.push(graph.uses.row(body).iter().copied().filter(is_own));
+            union.start(part.own.row(row));
+            self.gather(graph.components.of(body), &mut union, &mut pending);
+            let (largest, more) = union.finish(&self.sets);
+            if more.is_empty() {
+                part.set_of_kernel.push(largest);
+            } else {
+                count_entries(&self.entries, self.sets.row(largest).len() + more.len())?;
+                let new = part.sets.push(self.sets.row(largest).iter().chain(more).copied());
+                part.set_of_kernel.push(new.plus(self.sets.len()));
             }
         }
-        Self { calls, kernels, last_kernel }
+        Ok(part)
     }
 
-    fn is_inside_one_caller(&self, component: ComponentId) -> bool {
-        self.calls[component] == 1 && self.kernels[component] == 0
-    }
-
-    /// The kernel whose body this is, if the code runs in no other way.
-    fn sole_kernel(&self, component: ComponentId) -> Option<KernelId> {
-        self.last_kernel[component].filter(|_| self.calls[component] == 0 && self.kernels[component] == 1)
+    /// Adds all that a component reaches to a union. The components below it that have no set are called
+    /// from one place only. They form a tree, so none needs marking as visited. `pending` is only room to work in.
+    fn gather(&self, component: ComponentId, union: &mut Union, pending: &mut Vec<ComponentId>) {
+        let graph = self.graph;
+        pending.push(component);
+        while let Some(part) = pending.pop() {
+            for &node in graph.components.members.row(part) {
+                if part == component {
+                    union.add_unless_own(graph.uses.row(node));
+                } else {
+                    union.add(graph.uses.row(node));
+                }
+            }
+            for callee in graph.components.called_by(part, graph.callees) {
+                match self.set_of_component[callee] {
+                    _ if callee == part => {}
+                    None => pending.push(callee),
+                    Some(set) => union.add_set(set),
+                }
+            }
+        }
     }
 }
 
-fn own_variables(graph: &UseGraph, entrances: &Entrances) -> Rows<KernelId, Slot> {
+/// Finishes a union, and adds it to `sets` unless it is one of its parts.
+fn store(
+    union: &mut Union,
+    sets: &mut Rows<SetId, Slot>,
+    entries: &AtomicUsize,
+) -> Result<SetId, TooManyUses> {
+    let (largest, more) = union.finish(sets);
+    if more.is_empty() {
+        return Ok(largest);
+    }
+    count_entries(entries, sets.row(largest).len() + more.len())?;
+    let new = sets.push_extended(largest, more);
+    union.was_stored_as(new);
+    Ok(new)
+}
+
+fn count_entries(entries: &AtomicUsize, more: usize) -> Result<(), TooManyUses> {
+    if entries.fetch_add(more, Relaxed) + more > MAX_SET_ENTRIES { Err(TooManyUses) } else { Ok(()) }
+}
+
+fn count_users(graph: &UseGraph) -> IdVec<Slot, u32> {
     let mut users = IdVec::<Slot, u32>::filled(graph.is_per_kernel.len(), 0);
     let reached = graph.uses.iter().filter(|(node, _)| graph.components.is_reached(*node));
     for &variable in reached.flat_map(|(_, uses)| uses).chain(graph.everywhere) {
         users[variable] += 1;
     }
-    let mut own = Rows::default();
-    for root in graph.roots.iter() {
-        let body = root.filter(|&root| entrances.sole_kernel(graph.components.of(root)).is_some());
-        let uses = body.map_or(&[][..], |body| graph.uses.row(body));
-        own.push(
-            uses.iter().copied().filter(|&variable| users[variable] == 1 || graph.is_per_kernel[variable]),
-        );
-    }
-    own
+    users
 }
 
-/// Builds one union at a time. Stamps mark what is in it, so nothing is cleared in between.
-struct SetBuilder {
-    sets: Rows<SetId, Slot>,
-    stamp: u32,
-    variable_stamps: IdVec<Slot, u32>,
-    own_stamps: IdVec<Slot, u32>,
-    set_stamps: IdVec<SetId, u32>,
-    variables: Vec<Slot>,
-    parts: Vec<SetId>,
-    /// The members of this set have `mark` in `marks`. The next union often extends the same set.
-    marked_set: Option<SetId>,
-    mark: u32,
-    marks: IdVec<Slot, u32>,
-}
+/// For each component: whether there is no way into it, one, or more. A way is a call or a kernel's start.
+struct Entrances(IdVec<ComponentId, AtomicU8>);
 
-impl SetBuilder {
-    fn new(graph: &UseGraph) -> Self {
-        let mut sets = Rows::default();
-        sets.push([]);
-        Self {
-            sets,
-            stamp: 0,
-            variable_stamps: IdVec::filled(graph.is_per_kernel.len(), 0),
-            own_stamps: IdVec::filled(graph.is_per_kernel.len(), 0),
-            set_stamps: IdVec::filled(1, 0),
-            variables: Vec::new(),
-            parts: Vec::new(),
-            marked_set: None,
-            mark: 0,
-            marks: IdVec::filled(graph.is_per_kernel.len(), 0),
-        }
-    }
+impl Entrances {
+    const ONE: u8 = 1;
+    const MORE: u8 = 2;
 
-    fn start(&mut self, own: &[Slot]) {
-        self.stamp += 1;
-        self.variables.clear();
-        self.parts.clear();
-        for &variable in own {
-            self.own_stamps[variable] = self.stamp;
-        }
-    }
-
-    fn add(&mut self, variables: &[Slot]) {
-        add_new(variables, &mut self.variable_stamps, self.stamp, &mut self.variables);
-    }
-
-    fn add_unless_own(&mut self, variables: &[Slot]) {
-        for &variable in variables {
-            if self.own_stamps[variable] != self.stamp {
-                self.add(&[variable]);
+    fn count(graph: &UseGraph) -> Self {
+        let components = graph.components;
+        let entrances: IdVec<ComponentId, AtomicU8> =
+            (0..components.members.len()).map(|_| AtomicU8::new(0)).collect();
+        let enter = |component: ComponentId| {
+            // Reading first keeps the threads from fighting over a popular callee.
+            let ways = &entrances[component];
+            if ways.load(Relaxed) & Self::MORE == 0 && ways.fetch_or(Self::ONE, Relaxed) != 0 {
+                ways.fetch_or(Self::MORE, Relaxed);
             }
-        }
+        };
+        // A call within a component counts too: it makes a kernel's body a callee.
+        entrances.par_with_ids().with_min_len(4096).for_each(|(component, _)| {
+            components.called_by(component, graph.callees).for_each(enter);
+        });
+        graph.roots.par_iter().with_min_len(4096).flatten().for_each(|&root| enter(components.of(root)));
+        Self(entrances)
     }
 
-    fn add_set(&mut self, set: SetId) {
-        if set != SetId::new(0) {
-            add_new(&[set], &mut self.set_stamps, self.stamp, &mut self.parts);
-        }
-    }
-
-    fn finish(&mut self) -> Result<SetId, TooManyUses> {
-        // The union is its largest part, followed by what that lacks.
-        let largest = self.parts.iter().copied().max_by_key(|&set| self.sets.row(set).len());
-        let largest = largest.unwrap_or(SetId::new(0));
-        if self.variables.is_empty() && self.parts.len() <= 1 {
-            return Ok(largest);
-        }
-        for &set in self.parts.iter().filter(|&&set| set != largest) {
-            add_new(self.sets.row(set), &mut self.variable_stamps, self.stamp, &mut self.variables);
-        }
-
-        // Leave out what the largest part has.
-        if self.marked_set != Some(largest) {
-            self.marked_set = Some(largest);
-            self.mark = self.stamp;
-            for &variable in self.sets.row(largest) {
-                self.marks[variable] = self.mark;
-            }
-        }
-        self.variables
-            .retain(|&variable| std::mem::replace(&mut self.marks[variable], self.mark) != self.mark);
-        if self.variables.is_empty() {
-            return Ok(largest);
-        }
-        if self.sets.item_count() + self.sets.row(largest).len() + self.variables.len() > MAX_SET_ENTRIES {
-            return Err(TooManyUses);
-        }
-        self.set_stamps.push(0);
-        Ok(*self.marked_set.insert(self.sets.push_extended(largest, &self.variables)))
-    }
-}
-
-#[inline]
-fn add_new<I: Id>(ids: &[I], stamps: &mut IdVec<I, u32>, stamp: u32, out: &mut Vec<I>) {
-    for &id in ids {
-        if std::mem::replace(&mut stamps[id], stamp) != stamp {
-            out.push(id);
-        }
+    fn is_where_paths_meet(&self, component: ComponentId) -> bool {
+        self.0[component].load(Relaxed) & Self::MORE != 0
     }
 }
