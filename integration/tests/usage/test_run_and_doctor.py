@@ -173,7 +173,7 @@ def test_a_build_that_hands_over_only_finished_objects_is_told_how_to_gain(proje
     finished = project.hip("whole", "__global__ void k() {}", whole_program=True)
     for inputs, is_told in [([finished], True), ([EXAMPLES / "reduce/block_sum.o"], False)]:
         said = attempt(LINKER, "--run", LINKER, "-shared", *inputs, "-o", project.output).stderr
-        assert ("-foffload-lto" in said) == is_told and "1 device link done" in said
+        assert ("--cache-kernels" in said) == is_told and "1 device link done" in said
 
 
 def test_a_slow_bundler_is_named(project):
