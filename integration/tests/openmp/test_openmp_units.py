@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from toolchain.instructions import Code
 from toolchain.openmp import device_bitcode, runtime_22
 from toolchain.project import Project
 from toolchain.tools import LLVM, run
@@ -127,3 +128,25 @@ def test_kernels_that_reach_a_table_of_the_runtimes_share_a_unit_with_it(project
     module = save(project, declared + function("__kmpc_hooked(p);", "__kmpc_hooked(p + 1);", "p[0] = 2;"))
     linked, _ = link(project, module, project.module("hooks", runtime), warns=True)
     assert "2 kernels are compiled together" in linked.warnings and "'callback' can be called" in linked.warnings
+
+
+def test_a_kernel_has_the_code_that_lto_gives_it_when_it_is_alone(project):
+    text = """
+        void sum(int *p, int n) {
+            int total = 0;
+        #pragma omp target teams distribute parallel for is_device_ptr(p) reduction(+: total)
+            for (int i = 0; i < n; i++) total += p[i];
+        #ifdef WITH_AWKWARD_REGION
+        #pragma omp target is_device_ptr(p)
+            { asm volatile("");
+        #pragma omp parallel
+              p[0] = n; }
+        #endif
+        }
+    """
+    source = project.write("a.c", text)
+    alone = project.lto(*OPTIONS, device_bitcode(source, "gfx942"), runtime_22("gfx942"))
+    linked, _ = link(project, device_bitcode(source, "gfx942", ["-O2", "-DWITH_AWKWARD_REGION"]))
+    (kernel,) = alone.kernels
+    assert len(linked.kernels) == 2
+    assert Code(linked.path).of_kernel(kernel) == Code(alone.path).of_kernel(kernel)
