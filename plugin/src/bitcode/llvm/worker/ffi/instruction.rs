@@ -65,6 +65,10 @@ impl<'module> Instruction<'module> {
     }
 
     /// `kind` is a name such as `srcloc`.
+    pub fn remove_metadata(self, kind: &str) {
+        unsafe { llvm::SetMetadata(self.raw, self.metadata_kind(kind), std::ptr::null_mut()) }
+    }
+
     pub fn has_metadata(self, kind: &str) -> bool {
         !unsafe { llvm::GetMetadata(self.raw, self.metadata_kind(kind)) }.is_null()
     }
