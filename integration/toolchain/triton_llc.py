@@ -6,6 +6,10 @@ usage: triton_llc.py -mcpu=GPU -filetype=obj|asm [-amdgpu-enable-object-linking]
 INPUT is LLVM bitcode or IR, or assembly if its name ends in .s. Every level but -O0 optimises fully,
 and every function that is neither noinline nor weak is inlined into its callers in the same module.
 TRITON_LIB in the environment is the path of libtriton_amd_codegen.so.
+
+Triton 3.9.0's code generator limits what a test can give it. It takes no LLVM option that has a value. It aborts
+on an LDS definition that its module never uses, and on a module that has LDS but only weak definitions. It cannot
+assemble gfx13 calls or some gfx1250 dual-issue instructions, and it strides barrier arrays by 16.
 """
 
 import ctypes
