@@ -194,7 +194,7 @@ def test_cmake_and_ninja_with_both_kinds_of_file(project):
     project.write(
         "source/fill.hip", "#include <hip/hip_runtime.h>\n__global__ void fill(int *p) { p[threadIdx.x] = 1; }"
     )
-    with_rdc = (source / "CMakeLists.txt").read_text().partition("# The one setting")[0]
+    with_rdc = (source / "CMakeLists.txt").read_text().replace("-fgpu-rdc", "-fgpu-rdc --offload-new-driver")
     project.write("source/CMakeLists.txt", with_rdc + "add_library(fill SHARED fill.hip)")
     settings = {"COMPILER": LLVM / "clang++", "ARCHITECTURES": "gfx90a", "COMPILER_ROCM_ROOT": project.folder / "rocm"}
     settings["FLAGS"] = " ".join(rocm.assemble(project.folder / "rocm"))

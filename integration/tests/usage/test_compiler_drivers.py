@@ -1,10 +1,13 @@
 """Real compiler drivers run the linker, with one setting changed."""
 
+import re
+import shutil
+
 import pytest
 
 from toolchain import rocm
 from toolchain.project import Linked
-from toolchain.tools import CLANG, EXAMPLES, LINKER, LLVM, attempt, run
+from toolchain.tools import CLANG, CLANGS, EXAMPLES, LINKER, LLVM, ROOT, attempt, run
 
 SOURCES = [EXAMPLES / "reduce/kernels.hip", EXAMPLES / "reduce/block_sum.hip"]
 LDS_SIZES = {"_Z3sumPKfPf": 1024, "_Z9roughnessPKfPf": 3072}
@@ -79,15 +82,20 @@ def test_aliases_never_replace_another_linker(project):
     assert (project.folder / "ld.lld").read_text() == "precious"
 
 
-def test_the_cmake_example(project, aliases):
+def test_the_readmes_first_rebuild(project, aliases, monkeypatch):
+    commands = re.search(r"(?s)```\n(cmake .*?)```", (ROOT / "README.md").read_text())[1]
+    shutil.copytree(EXAMPLES / "cmake", project.folder / "integration/examples/cmake")
     root = project.folder / "rocm"
-    flags = " ".join(rocm.assemble(root))
-    settings = {"COMPILER": LLVM / "clang++", "COMPILER_ROCM_ROOT": root, "ARCHITECTURES": "gfx942", "FLAGS": flags}
-    definitions = [f"-DCMAKE_HIP_{name}={value}" for name, value in settings.items()]
-    build = project.folder / "build"
-    run("cmake", "-S", EXAMPLES / "cmake", "-B", build, "-DCMAKE_BUILD_TYPE=Release", *definitions)
-    run("cmake", "--build", build)
-    linked = Linked.inside(build / "block_sums")
+    # This is the LLVM of ROCm 6.4, whose new driver would hand over no bitcode.
+    monkeypatch.setenv("HIPCXX", f"{CLANGS[19]}++")
+    monkeypatch.setenv("HIPFLAGS", " ".join(rocm.assemble(root)))
+    commands = commands.replace("cmake -S", f"cmake -DCMAKE_HIP_COMPILER_ROCM_ROOT={root} -S")
+
+    finished = attempt("bash", "-ec", commands, cwd=project.folder)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert re.findall("device link done, (.*)", finished.stderr) == re.findall("# (.*)", commands)
+    assert "LDS: 1024 bytes" in finished.stdout
+    linked = Linked.inside(project.folder / "build/block_sums")
     assert linked.is_ours and linked.lds_sizes == {"_Z14sum_of_indexesPf": 1024}
 
 

@@ -64,7 +64,7 @@ def test_cmake_with_two_gpus_and_an_edit(project, monkeypatch):
     shutil.copytree(EXAMPLES / "cmake", source)
     other = "#include <hip/hip_runtime.h>\n__global__ void fill(int *p) {{ p[threadIdx.x] = {}; }}"
     project.write("source/fill.hip", other.format(1))
-    plain = (source / "CMakeLists.txt").read_text().partition("# The one setting")[0]
+    plain = (source / "CMakeLists.txt").read_text().replace("-fgpu-rdc", "-fgpu-rdc --offload-new-driver")
     project.write("source/CMakeLists.txt", plain + "target_sources(block_sums PRIVATE fill.hip)")
     flags = " ".join(rocm.assemble(project.folder / "rocm"))
     settings = {"COMPILER": LLVM / "clang++", "ARCHITECTURES": "gfx90a;gfx1100", "FLAGS": flags}
