@@ -133,6 +133,8 @@ def test_the_wheel_and_the_tarball(project):
     assert (programs / "wild-amdgpu").read_bytes() == linker.read_bytes()
     for name in ("wild-amdgpu", "lld", "ld.lld", "ld.wild-amdgpu"):
         assert_links_the_example(project, programs / name)
+    for name in ("README.md", "CHANGELOG.md", "docs/usage.md", "integration/examples/cmake/CMakeLists.txt"):
+        assert (programs.parent / name).read_text() == (ROOT / name).read_text()
     sources = {path.name for path in (ROOT / "integration/wild_amdgpu_check").glob("*.*")}
     assert sources == {path.name for path in programs.parent.glob("wild_amdgpu_check/*.*")}
 
