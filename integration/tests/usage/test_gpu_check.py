@@ -46,6 +46,12 @@ def test_without_a_gpu_nothing_passes(check, monkeypatch):
     assert finished.returncode == 2 and finished.stdout.count("hipMalloc: ") == 3, finished.stdout + finished.stderr
 
 
+def test_an_old_python_is_told_what_it_needs():
+    pretence = "import sys; sys.version_info = (3, 9); import wild_amdgpu_check"
+    finished = attempt(sys.executable, "-c", pretence, cwd=ROOT / "integration")
+    assert finished.returncode == 2 and "needs Python 3.10" in finished.stderr
+
+
 def test_a_missing_compiler_is_named(check):
     finished = check("--hipcc=no-such-hipcc")
     assert finished.returncode == 2 and "cannot find the program 'no-such-hipcc'" in finished.stderr
