@@ -107,13 +107,18 @@ impl Writer<'_> {
     /// Declares what the unit doesn't hold. `own` is the symbol by which the user's module knows it.
     fn position_of(&mut self, referent: Referent, own: NodeId) -> u32 {
         if let Some(&position) = self.positions.get(&referent) {
+            // A symbol that nothing defines is weak only if all its uses are.
+            let entry = &mut self.entries[position as usize];
+            if referent.node().is_none() && self.graph.nodes[entry.node].symbol.linkage == Linkage::Weak {
+                entry.node = own;
+            }
             return position;
         }
         let (node, name, visibility) = match referent {
             Referent::Node(node) => (node, self.graph.name_from_outside(node), Some(self.visibility(node))),
             Referent::Outside(outside) => (own, self.graph.outside[outside].name.clone(), None),
         };
-        self.add(referent, node, symbol(name, Role::Declared(visibility), None))
+        self.add(referent, node, UnitSymbol::new(name, Role::Declared(visibility)))
     }
 
     fn definition(&self, id: NodeId) -> UnitSymbol {
@@ -128,17 +133,18 @@ impl Writer<'_> {
         } else {
             None
         };
-        if is_at_home && self.keeps_its_linkage(id) {
-            symbol(graph.unique_name(id), Role::Original { is_in_comdat: node.symbol.is_in_comdat }, keep)
+        let (name, role) = if is_at_home && self.keeps_its_linkage(id) {
+            (graph.unique_name(id), Role::Original { is_in_comdat: node.symbol.is_in_comdat })
         } else if is_at_home && self.homes.is_shared[id] {
-            symbol(graph.unique_name(id), Role::Hidden, keep)
+            (graph.unique_name(id), Role::Hidden)
         } else if self.is_elsewhere(id) && node.symbol.kind == Kind::Constant {
-            symbol(self.graph.name_from_outside(id), Role::Imported(self.visibility(id)), None)
+            (graph.name_from_outside(id), Role::Imported(self.visibility(id)))
         } else if node.symbol.linkage == Linkage::Private && keep.is_none() && node.symbol.kind != Kind::Lds {
-            symbol(Vec::new(), Role::Private, None)
+            (Vec::new(), Role::Private)
         } else {
-            symbol(without_number(graph.portable_name(id)), Role::Private, keep)
-        }
+            (without_number(graph.portable_name(id)), Role::Private)
+        };
+        UnitSymbol { keep, alignment: node.common_alignment, ..UnitSymbol::new(name, role) }
     }
 
     fn keeps_its_linkage(&self, node: NodeId) -> bool {
@@ -153,10 +159,6 @@ impl Writer<'_> {
             Visibility::Hidden
         }
     }
-}
-
-fn symbol(name: Vec<u8>, role: Role, keep: Option<Keep>) -> UnitSymbol {
-    UnitSymbol { keep, ..UnitSymbol::new(name, role) }
 }
 
 /// LLVM tells namesakes apart by a number that counts through the file, as in `_shared.4`.

@@ -1,0 +1,38 @@
+"""What the kernels of an OpenMP program share, although each has a unit of its own."""
+
+import pytest
+
+from interpreter.openmp import OpenMPDevice
+from toolchain.openmp import device_bitcode, runtime_22
+
+OPTIONS = ["--no-undefined", "-plugin-opt=mcpu=gfx942"]
+TRIPLE = 'target triple = "amdgcn-amd-amdhsa"\n'
+
+
+def regions(project, declared, *statements, name="a", flags=("-O2",)):
+    """A module with a function for each statement: `a0`, `a1` and so on."""
+    text = f"#pragma omp declare target\n{declared}\n#pragma omp end declare target\n"
+    for number, statement in enumerate(statements):
+        text += f"void {name}{number}(int *p) {{\n#pragma omp target is_device_ptr(p)\n{{ {statement} }}\n}}\n"
+    return device_bitcode(project.write(f"{name}.c", text), "gfx942", flags)
+
+
+def link(project, *modules):
+    return OpenMPDevice(project.link(*OPTIONS, *modules, runtime_22("gfx942")).path)
+
+
+def link_by_lto(project, *modules):
+    return OpenMPDevice(project.lto(*OPTIONS, *modules, runtime_22("gfx942")).path)
+
+
+def test_a_common_block_has_the_largest_of_its_alignments(project):
+    flags = ["-O2", "-fcommon"]
+    first = regions(project, "char before, block[64];", "p[0] = block[p[1]]++;", flags=flags)
+    second = regions(project, "char block[64] __attribute__((aligned(4096)));", "block[0]++;", name="b", flags=flags)
+    assert link(project, first, second).symbols["block"] % 4096 == 0
+
+
+def test_a_symbol_is_undefined_unless_all_its_uses_are_weak(project):
+    weak = regions(project, "__attribute__((weak)) extern int absent; int get(void);", "p[0] = &absent ? 1 : get();")
+    strong = regions(project, "extern int absent; int get(void) { return absent; }", name="b")
+    assert "undefined symbol: absent" in project.error(*OPTIONS, weak, strong, runtime_22("gfx942"))
