@@ -36,3 +36,15 @@ def test_a_symbol_is_undefined_unless_all_its_uses_are_weak(project):
     weak = regions(project, "__attribute__((weak)) extern int absent; int get(void);", "p[0] = &absent ? 1 : get();")
     strong = regions(project, "extern int absent; int get(void) { return absent; }", name="b")
     assert "undefined symbol: absent" in project.error(*OPTIONS, weak, strong, runtime_22("gfx942"))
+
+
+def test_a_variable_that_nothing_writes_costs_no_kernel_its_mode(project):
+    library = """
+        @tracing = hidden addrspace(1) global i32 0
+        define hidden i32 @is_tracing() { %value = load i32, ptr addrspace(1) @tracing
+            ret i32 %value }
+    """
+    traced = 'if (is_tracing()) asm volatile(""); _Pragma("omp parallel") p[0] = 1;'
+    modules = regions(project, "int is_tracing(void);", traced, traced), project.module("library", TRIPLE + library)
+    modes = link(project, *modules).modes()
+    assert modes == link_by_lto(project, *modules).modes() and list(modes.values()) == ["made SPMD"] * 2

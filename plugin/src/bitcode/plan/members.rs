@@ -10,13 +10,13 @@ use super::survey::Survey;
 use super::trials;
 use super::unit::Linking;
 use super::work::DEBUG_NODES_PER_INSTRUCTION;
-use crate::bitcode::program::graph::{Graph, NodeId, Use};
+use crate::bitcode::program::graph::{NodeId, Use};
 use crate::bitcode::program::summary::Kind;
 use crate::model::walk::reachable;
 use hashbrown::{HashMap, HashSet};
 
 /// The bytes of the largest constant whose value each of its users gets to fold.
-const LARGEST_IMPORTED_CONSTANT: u64 = 64 << 10;
+pub const LARGEST_IMPORTED_CONSTANT: u64 = 64 << 10;
 
 /// How a unit holds a definition that is not at home in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,13 +83,6 @@ pub fn work_with(survey: &Survey, at_home: impl Iterator<Item = NodeId>, members
         debug_nodes = debug_nodes.max(survey.graph.body(member).debug_nodes);
     }
     work + debug_nodes / DEBUG_NODES_PER_INSTRUCTION
-}
-
-/// Whether each user of a constant gets its value. Its address is still that of its one definition.
-pub fn is_importable_constant(graph: &Graph, node: NodeId) -> bool {
-    graph.kind(node) == Kind::Constant
-        && graph.body(node).size <= LARGEST_IMPORTED_CONSTANT
-        && !graph.is_interposable(node)
 }
 
 /// `None` if the use goes to another unit.

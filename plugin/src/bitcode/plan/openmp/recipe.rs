@@ -6,7 +6,7 @@
 use super::homes::{GroupId, Homes};
 use super::runtime::used_by;
 use crate::bitcode::plan::live::{Live, is_code};
-use crate::bitcode::plan::members::is_importable_constant;
+use crate::bitcode::plan::members::LARGEST_IMPORTED_CONSTANT;
 use crate::bitcode::plan::unit::{Binding, Entry, Linking, Unit};
 use crate::bitcode::program::graph::{Demand, Graph, NodeId, Referent};
 use crate::bitcode::program::recipe::{Recipe, Role, UnitStructor, UnitSymbol};
@@ -16,6 +16,7 @@ use hashbrown::HashMap;
 
 struct Writer<'a> {
     graph: &'a Graph<'a>,
+    live: &'a Live,
     homes: &'a Homes,
     group: GroupId,
     symbols: Vec<UnitSymbol>,
@@ -26,7 +27,7 @@ struct Writer<'a> {
 pub fn write(graph: &Graph, live: &Live, homes: &Homes, id: GroupId) -> Unit {
     let group = &homes.groups[id];
     let (symbols, entries, positions) = Default::default();
-    let mut writer = Writer { graph, homes, group: id, symbols, entries, positions };
+    let mut writer = Writer { graph, live, homes, group: id, symbols, entries, positions };
 
     let starts = group.roots.iter().chain(&group.extras).copied();
     let held = reachable(starts, |user| used_by(graph, user).filter(|&used| writer.holds(used))).nodes;
@@ -88,12 +89,17 @@ impl Writer<'_> {
 
     /// Whether the unit gets the body of something that it uses.
     fn holds(&self, node: NodeId) -> bool {
+        !self.is_elsewhere(node) || self.graph.kind(node) == Kind::Function || self.is_folded(node)
+    }
+
+    /// Whether each user gets the value of data that nothing writes. Its address is still that of its one definition.
+    fn is_folded(&self, node: NodeId) -> bool {
         // LTO doesn't fold a constant that the output exports as weak.
         let is_replaceable =
             self.keeps_its_linkage(node) && self.graph.nodes[node].symbol.linkage == Linkage::Weak;
-        !self.is_elsewhere(node)
-            || self.graph.kind(node) == Kind::Function
-            || is_importable_constant(self.graph, node) && !is_replaceable
+        self.live.is_read_only[node]
+            && self.graph.body(node).size <= LARGEST_IMPORTED_CONSTANT
+            && !is_replaceable
     }
 
     fn add(&mut self, referent: Referent, node: NodeId, symbol: UnitSymbol) -> u32 {
@@ -137,7 +143,7 @@ impl Writer<'_> {
             (graph.unique_name(id), Role::Original { is_in_comdat: node.symbol.is_in_comdat })
         } else if is_at_home && self.homes.is_shared[id] {
             (graph.unique_name(id), Role::Hidden)
-        } else if self.is_elsewhere(id) && node.symbol.kind == Kind::Constant {
+        } else if self.is_elsewhere(id) && self.is_folded(id) {
             (graph.name_from_outside(id), Role::Imported(self.visibility(id)))
         } else if node.symbol.linkage == Linkage::Private && keep.is_none() && node.symbol.kind != Kind::Lds {
             (Vec::new(), Role::Private)
