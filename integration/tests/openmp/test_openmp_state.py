@@ -48,3 +48,12 @@ def test_a_variable_that_nothing_writes_costs_no_kernel_its_mode(project):
     modules = regions(project, "int is_tracing(void);", traced, traced), project.module("library", TRIPLE + library)
     modes = link(project, *modules).modes()
     assert modes == link_by_lto(project, *modules).modes() and list(modes.values()) == ["made SPMD"] * 2
+
+
+def test_a_string_has_one_address_in_all_kernels(project):
+    declared = 'static const char *const idle = "idle"; const char *state;'
+    device = link(project, regions(project, declared, "state = idle; p[0] = 0;", "p[0] = state == idle ? 7 : 8;"))
+    answer = device.allocate(bytes(4))
+    for kernel in sorted(device.modes()):
+        device.launch_region(kernel, [answer], teams=1, threads=64)
+    assert device.view(answer, 4)[0] == 7

@@ -63,6 +63,8 @@ pub struct Symbol {
     /// For a local symbol in a comdat: a global one there, with which it stands or falls.
     pub comdat_leader: Option<SymbolIndex>,
     pub unnamed_addr: UnnamedAddr,
+    /// The compiler made it for its own use and gave it no name, as it does for OpenMP's source locations.
+    pub is_anonymous: bool,
     /// Its section, if `__start_` and `__stop_` symbols could name that.
     pub section: Option<String>,
     /// Covers the declaration that a unit gets if the definition is not in it.

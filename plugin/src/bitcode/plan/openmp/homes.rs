@@ -14,9 +14,6 @@ use crate::model::walk::reachable;
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
-/// A larger constant is worth sharing between kernels.
-const LARGEST_LITERAL_BYTES: u64 = 4096;
-
 ids! {
     /// The definitions that are at home in one unit.
     pub struct GroupId;
@@ -68,7 +65,7 @@ impl Homes {
         homes.place_structors(graph, live, pointers);
         homes.place_sections(graph, live, pointers);
         homes.place_exports(graph, live, pointers);
-        homes.place_shared_data(graph);
+        homes.place_shared_data(graph, runtime);
         homes
     }
 
@@ -144,7 +141,7 @@ impl Homes {
         }
     }
 
-    fn place_shared_data(&mut self, graph: &Graph) {
+    fn place_shared_data(&mut self, graph: &Graph, runtime: &Runtime) {
         let data_reached_by = |(_, group): (GroupId, &Group)| {
             let starts = group.roots.iter().chain(&group.extras).copied();
             let mut reached = reachable(starts, |user| used_by(graph, user)).nodes;
@@ -158,7 +155,7 @@ impl Homes {
             is_reached[node] = true;
         }
         for node in graph.nodes.ids() {
-            if self.is_shared[node] && self.home[node].is_none() && !is_literal(graph, node) {
+            if self.is_shared[node] && self.home[node].is_none() && !can_be_cloned(graph, runtime, node) {
                 self.place(&[node], Purpose::Data(graph.nodes[node].module), None);
             }
         }
@@ -169,9 +166,11 @@ fn is_data(graph: &Graph, node: NodeId) -> bool {
     matches!(graph.kind(node), Kind::Variable | Kind::Constant)
 }
 
-/// A small constant whose address means nothing, such as a string. Each unit can have its own.
-fn is_literal(graph: &Graph, node: NodeId) -> bool {
-    graph.kind(node) == Kind::Constant
-        && graph.nodes[node].symbol.unnamed_addr == UnnamedAddr::Global
-        && graph.body(node).size <= LARGEST_LITERAL_BYTES
+/// Only the runtime gets the address of a source location or of one of its messages, so each unit can have its own.
+/// The program's strings are different: one kernel can store an address, and another compare it.
+fn can_be_cloned(graph: &Graph, runtime: &Runtime, node: NodeId) -> bool {
+    let symbol = graph.nodes[node].symbol;
+    symbol.kind == Kind::Constant
+        && symbol.unnamed_addr == UnnamedAddr::Global
+        && (symbol.is_anonymous || runtime.contains(node))
 }

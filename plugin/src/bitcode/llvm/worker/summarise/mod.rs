@@ -123,6 +123,8 @@ fn describe<'module>(module: &Module, value: Global<'module>, mut walk: Walk<'_,
         visibility: value.visibility(),
         is_in_comdat: value.is_in_comdat(),
         unnamed_addr: value.unnamed_addr(),
+        // Under `-flto`, LLVM makes up a name.
+        is_anonymous: value.name().is_empty() || value.name().starts_with(b"anon."),
         section: String::from_utf8(value.section()).ok().filter(is_identifier),
         body: is_defined.then_some(walk.body),
         ..Symbol::default()
