@@ -57,3 +57,17 @@ def test_a_string_has_one_address_in_all_kernels(project):
     for kernel in sorted(device.modes()):
         device.launch_region(kernel, [answer], teams=1, threads=64)
     assert device.view(answer, 4)[0] == 7
+
+
+@pytest.mark.parametrize(("statement", "needs_server"), [("p[0] = ask();", True), ("if (never()) ask();", False)])
+def test_the_host_finds_an_rpc_client_only_if_a_kernel_uses_it(project, statement, needs_server):
+    library = """
+        @__llvm_rpc_client = weak protected addrspace(1) global i32 0
+        define hidden i32 @ask() { %answer = load volatile i32, ptr addrspace(1) @__llvm_rpc_client
+            ret i32 %answer }
+        define hidden i32 @never() { ret i32 0 }
+    """
+    modules = regions(project, "int ask(void), never(void);", statement), project.module("library", TRIPLE + library)
+    exports = set(link(project, *modules).symbols)
+    assert exports == set(link_by_lto(project, *modules).symbols)
+    assert ("__llvm_rpc_client" in exports) == needs_server

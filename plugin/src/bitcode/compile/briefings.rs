@@ -6,7 +6,6 @@
 
 use crate::base::ids::{Id as _, IdVec, ids};
 use crate::bitcode::plan::Unit;
-use crate::bitcode::program::recipe::Role;
 use crate::bitcode::program::uses::{Briefing, Origin, SymbolUses, UseIndex};
 use crate::model::walk::{Reached, reachable};
 use hashbrown::{HashMap, HashSet};
@@ -91,15 +90,15 @@ impl<'a> Joined<'a> {
         let mut symbols = IdVec::<SymbolId, _>::default();
         let mut definitions = HashMap::new();
         for (position, unit) in units.iter().enumerate() {
-            let hidden = unit.unit.recipe.symbols.iter().filter(|symbol| symbol.role == Role::Hidden);
-            let hidden: HashSet<_> = hidden.map(|symbol| &symbol.name).collect();
+            let ours = unit.unit.recipe.symbols.iter().filter(|symbol| symbol.role.goes_if_unused());
+            let ours: HashSet<_> = ours.map(|symbol| &symbol.name).collect();
             let first = symbols.next_id();
             for uses in unit.symbols {
                 let definition = symbols.next_id();
                 if uses.is_defined && !uses.is_local {
                     definitions.insert(&uses.name, definition);
                 }
-                let is_ours = uses.is_local && !uses.is_kernel || hidden.contains(&uses.name);
+                let is_ours = uses.is_local && !uses.is_kernel || ours.contains(&uses.name);
                 symbols.push(Symbol { uses, unit: position, first, definition, is_ours });
             }
         }

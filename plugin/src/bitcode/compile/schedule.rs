@@ -19,7 +19,6 @@ use crate::bitcode::llvm::protocol::{
 use crate::bitcode::llvm::{Done, Failure, Llvm, header, launched_workers};
 use crate::bitcode::plan::Unit;
 use crate::bitcode::program::graph::Graph;
-use crate::bitcode::program::recipe::Role;
 use crate::bitcode::program::summary::Kind;
 use crate::bitcode::program::target::CommonTarget;
 use crate::bitcode::program::uses::{Briefing, SymbolUses};
@@ -309,7 +308,7 @@ impl Builder<'_> {
         let has_kernels = unit.roots.iter().any(|&(root, _)| self.graph.kind(root) == Kind::Kernel)
             || !unit.recipe.structors.is_empty();
         let may_be_unneeded =
-            !has_kernels && unit.recipe.symbols.iter().any(|symbol| symbol.role == Role::Hidden);
+            !has_kernels && unit.recipe.symbols.iter().any(|symbol| symbol.role.goes_if_unused());
         if unit.linking.is_open() || may_be_unneeded {
             return Ok(Started::Waiting(self.optimise_and_wait(unit, progress)?));
         }

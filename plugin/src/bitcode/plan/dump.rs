@@ -82,7 +82,7 @@ pub fn dump(graph: &Graph, units: &[Unit], options: &Options) -> String {
             let role = match symbol.role {
                 Role::Private => "private",
                 Role::Hidden => "shared",
-                Role::Original { .. } => "exported",
+                Role::Original { .. } | Role::ExportedIfUsed => "exported",
                 Role::Imported(_) => "imported",
                 Role::Lds { .. } => "LDS",
                 Role::Declared(_) | Role::Described(_) => "declared",

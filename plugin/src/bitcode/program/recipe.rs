@@ -45,6 +45,8 @@ pub enum Role {
     Hidden,
     /// It keeps its binding and visibility.
     Original { is_in_comdat: bool },
+    /// It keeps its binding and visibility, but goes if no optimised unit refers to it.
+    ExportedIfUsed,
     /// It is here to be inlined or folded, and another unit defines it.
     Imported(Visibility),
     /// Private if the unit is closed, and otherwise known to the linker by a name that is unique in the link.
@@ -54,6 +56,13 @@ pub enum Role {
     Declared(Option<Visibility>),
     /// Another unit's variable, of which only debug information has the address. It may be gone by the end.
     Described(Visibility),
+}
+
+impl Role {
+    /// Whether only the uses in this link's units keep the symbol alive.
+    pub fn goes_if_unused(&self) -> bool {
+        matches!(self, Self::Hidden | Self::ExportedIfUsed)
+    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -223,7 +223,9 @@ impl<'a> Variables<'a> {
                 name.extend(b".address");
                 units[home.unit].described.aliases.push((home.position, name.clone()));
             }
-            Role::Original { .. } => visibility = self.graph.nodes[definition].symbol.visibility,
+            Role::Original { .. } | Role::ExportedIfUsed => {
+                visibility = self.graph.nodes[definition].symbol.visibility
+            }
             _ => {}
         }
         let position = units[unit].entries.len() as u32;

@@ -100,7 +100,7 @@ fn finish(global: Global, symbol: &UnitSymbol, is_open: bool) {
             }
         }
         Role::Declared(Some(visibility)) => make_visible(linkage::EXTERNAL, visibility),
-        Role::Declared(None) => {}
+        Role::Declared(None) | Role::ExportedIfUsed => {}
         Role::Described(visibility) => make_visible(linkage::EXTERNAL_WEAK, visibility),
         Role::Original { is_in_comdat } => match global.linkage() {
             linkage::LINK_ONCE_ANY => global.set_linkage(linkage::WEAK_ANY),

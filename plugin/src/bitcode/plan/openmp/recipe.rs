@@ -4,7 +4,7 @@
 //! numbers that compilers add. So nothing in the recipe depends on the other regions of a file.
 
 use super::homes::{GroupId, Homes};
-use super::runtime::used_by;
+use super::runtime::{is_exported_if_used, used_by};
 use crate::bitcode::plan::live::{Live, is_code};
 use crate::bitcode::plan::members::LARGEST_IMPORTED_CONSTANT;
 use crate::bitcode::plan::unit::{Binding, Entry, Linking, Unit};
@@ -139,7 +139,9 @@ impl Writer<'_> {
         } else {
             None
         };
-        let (name, role) = if is_at_home && self.keeps_its_linkage(id) {
+        let (name, role) = if is_at_home && is_exported_if_used(graph, id) {
+            (graph.unique_name(id), Role::ExportedIfUsed)
+        } else if is_at_home && self.keeps_its_linkage(id) {
             (graph.unique_name(id), Role::Original { is_in_comdat: node.symbol.is_in_comdat })
         } else if is_at_home && self.homes.is_shared[id] {
             (graph.unique_name(id), Role::Hidden)

@@ -1,7 +1,7 @@
 //! What the planner has to know of the OpenMP device runtime, and of the names that compilers give.
 
-use crate::bitcode::program::graph::{Graph, NodeId};
-use crate::bitcode::program::summary::Kind;
+use crate::bitcode::program::graph::{Demand, Graph, NodeId};
+use crate::bitcode::program::summary::{Kind, Linkage};
 use crate::model::walk::{Reached, reachable};
 use bstr::ByteSlice as _;
 
@@ -29,6 +29,9 @@ const ENVIRONMENT_SUFFIXES: [&[u8]; 4] =
 /// a parallel region, a loop's body, a task, or a step of a reduction.
 const OUTLINED_MARKS: [&[u8]; 2] = [b"_omp_outlined", b".omp"];
 const OUTLINED_PREFIXES: [&[u8]; 3] = [b"__omp_offloading_", b"_omp_reduction_", b".red_"];
+
+/// The host starts a server thread if it finds this variable. OpenMPOpt removes it once nothing refers to it.
+const RPC_CLIENT: &[u8] = b"__llvm_rpc_client";
 
 pub struct Runtime {
     /// The entry points, and what they use in their own modules.
@@ -82,6 +85,14 @@ pub fn kernel_described_by<'a>(graph: &Graph<'a>, variable: NodeId) -> Option<&'
     let symbol = graph.nodes[variable].symbol;
     let kernel = ENVIRONMENT_SUFFIXES.iter().find_map(|suffix| symbol.name.strip_suffix(*suffix));
     kernel.filter(|_| matches!(symbol.kind, Kind::Variable | Kind::Constant))
+}
+
+/// Whether the output is to have an exported definition only if optimised code still uses it.
+pub fn is_exported_if_used(graph: &Graph, node: NodeId) -> bool {
+    let node = &graph.nodes[node];
+    node.symbol.name == RPC_CLIENT
+        && node.demand == Demand::EXPORTED
+        && matches!(node.symbol.linkage, Linkage::External | Linkage::Weak)
 }
 
 /// The source cannot name such a function, so its address doesn't outlive the kernel that takes it.
