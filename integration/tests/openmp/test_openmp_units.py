@@ -130,6 +130,23 @@ def test_kernels_that_reach_a_table_of_the_runtimes_share_a_unit_with_it(project
     assert "2 kernels are compiled together" in linked.warnings and "'callback' can be called" in linked.warnings
 
 
+def test_functions_that_only_the_runtime_calls_back_tie_no_kernels_together(project):
+    runtime = """
+        target triple = "amdgcn-amd-amdhsa"
+        define hidden void @__kmpc_rfun_sum_i(ptr %p) { store volatile i32 1, ptr %p
+            ret void }
+        define hidden void @__kmpc_xteamr_i_16x64(ptr %p, ptr %reducer) { call void %reducer(ptr %p)
+            ret void }
+    """
+    declared = "void __kmpc_rfun_sum_i(int *), __kmpc_xteamr_i_16x64(int *, void (int *));"
+    declared = f"#pragma omp declare target\n{declared}\n#pragma omp end declare target\n"
+    reduction = "__kmpc_xteamr_i_16x64(p, __kmpc_rfun_sum_i);"
+    tasks = 'int last; _Pragma("omp taskloop lastprivate(last)") for (int i = 0; i < 9; i++) last = p[i];'
+    module = save(project, declared + function(reduction, tasks, reduction + "p[0] = 2;"))
+    _, compiled = link(project, module, project.module("reductions", runtime))
+    assert sum("target region" in line for line in compiled) == 3
+
+
 def test_a_kernel_has_the_code_that_lto_gives_it_when_it_is_alone(project):
     text = """
         void sum(int *p, int n) {

@@ -7,7 +7,7 @@
 //! leads to such an address, or to a call through a pointer outside the runtime, has to be in one closed unit.
 //! One walk from those places to their users finds all of it.
 
-use super::runtime::{Runtime, is_outlined, used_by};
+use super::runtime::{Runtime, is_callback, used_by};
 use crate::bitcode::plan::live::is_code;
 use crate::bitcode::plan::unit::Reason;
 use crate::bitcode::program::graph::{Graph, NodeId};
@@ -36,7 +36,7 @@ impl Pointers {
                 }
                 // A variable has one copy, so an address in it is seen by all units, whoever put it there.
                 let stays_in_kernel =
-                    is_code(graph, user) && (runtime.contains(user) || is_outlined(graph, function));
+                    is_code(graph, user) && (runtime.contains(user) || is_callback(graph, function));
                 if !stays_in_kernel {
                     targets.insert(function);
                     taken_by.insert(user, function);

@@ -26,9 +26,13 @@ const ENVIRONMENT_SUFFIXES: [&[u8]; 4] =
     [b"_kernel_environment", b"_dynamic_environment", b"_exec_mode", b"_wg_size"];
 
 /// One of these is in the name of each function that a compiler makes in order to hand it to the runtime:
-/// a parallel region, a loop's body, a task, or a step of a reduction.
+/// a parallel region, a loop's body, a part of a task, or a step of a reduction or a `copyprivate`.
 const OUTLINED_MARKS: [&[u8]; 2] = [b"_omp_outlined", b".omp"];
 const OUTLINED_PREFIXES: [&[u8]; 3] = [b"__omp_offloading_", b"_omp_reduction_", b".red_"];
+/// For a GPU, clang writes `_omp_task_dup$` where it would write `.omp_task_dup.` for the host.
+const PREFIXES_WITH_DOLLARS: [&[u8]; 2] = [b"_omp", b"_red_"];
+/// AMD's compilers hand these functions of the runtime back to it, for a reduction over teams.
+const REDUCER_PREFIX: &[u8] = b"__kmpc_rfun_";
 
 /// The host starts a server thread if it finds this variable. OpenMPOpt removes it once nothing refers to it.
 const RPC_CLIENT: &[u8] = b"__llvm_rpc_client";
@@ -95,10 +99,12 @@ pub fn is_exported_if_used(graph: &Graph, node: NodeId) -> bool {
         && matches!(node.symbol.linkage, Linkage::External | Linkage::Weak)
 }
 
-/// The source cannot name such a function, so its address doesn't outlive the kernel that takes it.
-pub fn is_outlined(graph: &Graph, function: NodeId) -> bool {
+/// Whether only the runtime gets the function's address, which thus doesn't outlive the kernel that takes it.
+pub fn is_callback(graph: &Graph, function: NodeId) -> bool {
     let symbol = graph.nodes[function].symbol;
-    let has_prefix = OUTLINED_PREFIXES.iter().any(|prefix| symbol.name.starts_with(prefix));
-    let has_mark = OUTLINED_MARKS.iter().any(|mark| symbol.name.contains_str(mark));
-    symbol.is_local() && (has_prefix || has_mark)
+    let has_prefix = |prefix: &[u8]| symbol.name.starts_with(prefix);
+    let is_outlined = OUTLINED_PREFIXES.into_iter().any(has_prefix)
+        || PREFIXES_WITH_DOLLARS.into_iter().any(has_prefix) && symbol.name.contains(&b'$')
+        || OUTLINED_MARKS.iter().any(|mark| symbol.name.contains_str(mark));
+    symbol.is_local() && is_outlined || has_prefix(REDUCER_PREFIX)
 }
