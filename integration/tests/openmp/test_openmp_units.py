@@ -89,9 +89,9 @@ def test_shared_state_is_there_once_or_not_at_all(project, statement, is_kept):
 
 def test_a_function_in_an_object_keeps_the_program_in_one_unit(project):
     declared = "#pragma omp declare target\nint outside(int);\n#pragma omp end declare target\n"
-    modules = [save(project, declared + function("p[0] = outside(p[0]);", name=name), f"{name}.c") for name in "ab"]
+    module = save(project, declared + function("p[0] = outside(p[0]);", "p[0] = 1;"))
     outside = project.ir("outside", 'target triple = "amdgcn-amd-amdhsa"\ndefine i32 @outside(i32 %x) { ret i32 %x }')
-    linked, compiled = link(project, *modules, outside, warns=True)
+    linked, compiled = link(project, module, outside, warns=True)
     assert len(compiled) == 1 and "a.c shares 'outside' with an object" in linked.warnings
 
 

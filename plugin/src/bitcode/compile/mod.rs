@@ -136,7 +136,7 @@ fn explain(
             diagnostics::Kind::UnitCompiled,
             format!("compiled {}: {reasons}", unit.label(graph, builder.options)),
         );
-        if let Some(note) = plan::openmp::note_on_pointers(graph, unit, builder.options) {
+        if let Some(note) = plan::openmp::note_on_sharing(graph, unit, builder.options) {
             diagnostics.note(note);
         } else if (builder.is_whole || unit.linking == Linking::Merged) && unit.work >= NOTICEABLE_WORK {
             let kernels = unit.roots.iter().filter(|(root, _)| graph.kind(*root) == Kind::Kernel);

@@ -25,6 +25,7 @@ pub use obstacles::obstacle;
 
 use super::live::Live;
 use super::unit::{Reason, Unit};
+use crate::base::codegen::Split;
 use crate::base::options::Options;
 use crate::bitcode::program::graph::Graph;
 use crate::bitcode::program::summary::Kind;
@@ -48,18 +49,19 @@ pub fn make(graph: &Graph, live: &Live) -> Vec<Unit> {
 }
 
 /// For a unit that has several kernels: what to tell the user, who would expect one.
-pub fn note_on_pointers(graph: &Graph, unit: &Unit, options: &Options) -> Option<String> {
-    let mut kernels = unit.reasons.iter().filter(|(root, _)| graph.kind(*root) == Kind::Kernel);
-    let count = kernels.clone().count();
-    let &(_, reason @ (Reason::IsPointedTo(function) | Reason::CallsByPointer(function))) = kernels.next()?
-    else {
+pub fn note_on_sharing(graph: &Graph, unit: &Unit, options: &Options) -> Option<String> {
+    let count = unit.roots.iter().filter(|(root, _)| graph.kind(*root) == Kind::Kernel).count();
+    if count < 2 || !graph.uses_openmp() || options.codegen.split == Split::None {
         return None;
-    };
-    (graph.uses_openmp() && count > 1).then(|| {
-        format!(
-            "{count} kernels are compiled together, since a function's address could pass between them: in {}, {}",
-            graph.source(function),
-            reason.describe(graph, options)
-        )
-    })
+    }
+    if let Some(obstacle) = &graph.needs_whole_program {
+        return Some(format!("{count} kernels are compiled together, because {obstacle}"));
+    }
+    let (_, reason) = unit.reasons.iter().find(|(root, _)| graph.kind(*root) == Kind::Kernel)?;
+    let (Reason::IsPointedTo(function) | Reason::CallsByPointer(function)) = *reason else { return None };
+    Some(format!(
+        "{count} kernels are compiled together, since a function's address could pass between them: in {}, {}",
+        graph.source(function),
+        reason.describe(graph, options)
+    ))
 }
