@@ -31,8 +31,11 @@ pub struct Codegen {
     pub cache: Cache,
     /// Further caches that are only read, such as one that a team's CI has filled.
     pub read_only_caches: Vec<PathBuf>,
-    /// The size beyond which the entries that were used longest ago are removed.
+    /// The size beyond which the entries that were used longest ago are removed. If it is left at its
+    /// default, a folder keeps any larger size that an earlier link has given it.
     pub cache_bytes: u64,
+    /// `cache_bytes` was asked for, even if it equals the default.
+    pub(crate) has_cache_size_option: bool,
     /// A command that starts a worker elsewhere, such as `srun -n1 --unbuffered`, as its words. The
     /// worker's own command line is added to it. By default `WILD_AMDGPU_CODEGEN_LAUNCHER`.
     pub launcher: Vec<String>,
@@ -159,7 +162,8 @@ impl Default for Codegen {
             arguments: Vec::new(),
             read_only_caches: Vec::new(),
             cache: Cache::default(),
-            cache_bytes: 2 << 30,
+            cache_bytes: DEFAULT_CACHE_BYTES,
+            has_cache_size_option: false,
             launcher: Vec::new(),
             jobs: None,
             backend_level: None,
@@ -184,8 +188,13 @@ impl Default for Codegen {
 const LAUNCHER_VARIABLE: &str = "WILD_AMDGPU_CODEGEN_LAUNCHER";
 const JOBS_VARIABLE: &str = "WILD_AMDGPU_CODEGEN_JOBS";
 pub const MAX_JOBS: usize = 4096;
+pub const DEFAULT_CACHE_BYTES: u64 = 2 << 30;
 
 impl Codegen {
+    pub(crate) fn given_cache_bytes(&self) -> Option<u64> {
+        (self.has_cache_size_option || self.cache_bytes != DEFAULT_CACHE_BYTES).then_some(self.cache_bytes)
+    }
+
     /// Fills in the launcher and the number of workers from the environment, where they are not given, and
     /// replaces each `@FILE` among LLVM's options with what is in it.
     pub(crate) fn complete(&mut self) -> Result {

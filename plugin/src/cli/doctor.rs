@@ -205,7 +205,7 @@ fn describe_cache(options: &Options) -> String {
             "{}: {count} entries, {} of {} MiB",
             folder.display(),
             bytes >> 20,
-            options.codegen.cache_bytes >> 20
+            CacheFolder(folder.clone()).cap(&options.codegen) >> 20
         ),
         Err(cause) => format!(
             "{} CANNOT BE WRITTEN: {cause}; set XDG_CACHE_HOME, or pass --codegen-cache=DIR",

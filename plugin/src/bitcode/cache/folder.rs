@@ -1,14 +1,18 @@
 //! One folder of the cache, which other users and machines may be reading and writing at the same time.
 
+use crate::base::codegen::{Codegen, DEFAULT_CACHE_BYTES};
 use crate::base::files::{self, TEMPORARY_PREFIX};
 use blake3::Hash;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read as _};
 use std::os::fd::AsRawFd as _;
+use std::os::unix::fs::MetadataExt as _;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 const EXTENSION: &str = ".v1";
+/// Holds a number of bytes, as text.
+const CAP_FILE: &str = "wild-amdgpu-cap";
 /// A temporary file this old was left by a link that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 /// Another user's entry is written again to mark it as used, but no more often than this.
@@ -25,6 +29,7 @@ pub struct ListedEntry {
     pub key: Hash,
     pub size: u64,
     pub last_use: SystemTime,
+    pub is_ours: bool,
 }
 
 impl Folder {
@@ -69,6 +74,8 @@ impl Folder {
 
     /// Files that aren't entries are left out.
     pub fn list(&self) -> io::Result<Vec<ListedEntry>> {
+        // SAFETY: the call cannot fail.
+        let user = unsafe { libc::geteuid() };
         let mut entries = Vec::new();
         for file in fs::read_dir(&self.0)?.flatten() {
             let name = file.file_name();
@@ -78,7 +85,12 @@ impl Folder {
             {
                 // Those who only read the folder leave no trace but the access time.
                 let last_use = metadata.modified()?.max(metadata.accessed()?);
-                entries.push(ListedEntry { key, size: metadata.len(), last_use });
+                entries.push(ListedEntry {
+                    key,
+                    size: metadata.len(),
+                    last_use,
+                    is_ours: metadata.uid() == user,
+                });
             }
         }
         Ok(entries)
@@ -89,6 +101,27 @@ impl Folder {
         match fs::remove_file(self.path_of(key)) {
             Ok(()) => true,
             Err(cause) => cause.kind() == ErrorKind::NotFound,
+        }
+    }
+
+    /// The cap that the folder was last given, if that was above the default.
+    fn raised_cap(&self) -> Option<u64> {
+        fs::read_to_string(self.0.join(CAP_FILE)).ok()?.trim().parse().ok()
+    }
+
+    /// A link that is given no cap must not cut down a cache that others have made larger.
+    pub fn cap(&self, codegen: &Codegen) -> u64 {
+        codegen.given_cache_bytes().unwrap_or_else(|| self.raised_cap().unwrap_or(0).max(DEFAULT_CACHE_BYTES))
+    }
+
+    pub fn note_cap(&self, bytes: u64) {
+        let raised = (bytes > DEFAULT_CACHE_BYTES).then_some(bytes);
+        if raised != self.raised_cap() {
+            let path = self.0.join(CAP_FILE);
+            let _ = match raised {
+                Some(bytes) => files::write_with_mode(&path, format!("{bytes}\n").as_bytes(), files::PLAIN),
+                None => fs::remove_file(path),
+            };
         }
     }
 

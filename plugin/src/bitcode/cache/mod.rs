@@ -17,6 +17,7 @@ use crate::base::diagnostics::Diagnostics;
 use crate::base::error::Error;
 use blake3::Hash;
 use claims::{Claim, Claims};
+use folder::ListedEntry;
 use hashbrown::HashMap;
 use serde::{Serialize, de::DeserializeOwned};
 use std::hash::{BuildHasher as _, RandomState};
@@ -28,13 +29,18 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 const TRIMS_PER_CAP: u64 = 16;
 /// A full disk costs the cache one in this many of its bytes at a time.
 const SHARE_FREED_WHEN_FULL: u64 = 4;
+/// How often a link makes room for one entry before it gives up. Other writers may take the room first.
+const TRIES_WHEN_FULL: usize = 4;
 
 pub struct Store {
     /// The one that is written.
     folder: Option<Folder>,
+    /// Why one of its entries could not be read, such as the umask of the user who wrote it.
+    first_read_problem: OnceLock<io::Error>,
     /// Each with the first reason why an entry could not be read from it.
     read_only_folders: Vec<(Folder, OnceLock<io::Error>)>,
     limit: u64,
+    is_limit_given: bool,
     added_bytes: AtomicU64,
     /// The size of each entry in `folder` that this link has read or written.
     used: Mutex<HashMap<Hash, u64>>,
@@ -51,11 +57,14 @@ impl Store {
             Cache::Off => None,
             Cache::User => user_cache(),
         };
+        let folder = folder.map(Folder);
         let read_only = codegen.read_only_caches.iter().map(|path| (Folder(path.clone()), OnceLock::new()));
         Self {
-            folder: folder.map(Folder),
+            limit: folder.as_ref().map_or(codegen.cache_bytes, |folder| folder.cap(codegen)),
+            is_limit_given: codegen.given_cache_bytes().is_some(),
+            folder,
+            first_read_problem: OnceLock::new(),
             read_only_folders: read_only.collect(),
-            limit: codegen.cache_bytes,
             added_bytes: AtomicU64::new(0),
             used: Mutex::default(),
             making_room: Mutex::default(),
@@ -73,12 +82,18 @@ impl Store {
     }
 
     pub fn get(&self, key: &Hash) -> Option<Vec<u8>> {
-        if let Some(folder) = &self.folder
-            && let Ok(Some(entry)) = folder.read(key)
-        {
-            folder.mark_as_used(key, &entry);
-            self.used().insert(*key, folder::entry_size(&entry.contents));
-            return Some(entry.contents);
+        if let Some(folder) = &self.folder {
+            match folder.read(key) {
+                Ok(Some(entry)) => {
+                    folder.mark_as_used(key, &entry);
+                    self.used().insert(*key, folder::entry_size(&entry.contents));
+                    return Some(entry.contents);
+                }
+                Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {
+                    _ = self.first_read_problem.set(cause)
+                }
+                _ => {}
+            }
         }
         for (folder, problem) in &self.read_only_folders {
             match folder.read(key) {
@@ -103,18 +118,41 @@ impl Store {
 
         let mut written = folder.write(key, contents);
         if is_disk_full(&written) && self.first_write_problem.get().is_none() {
-            let _alone = self.making_room.lock();
-            // Another thread may have made room meanwhile.
-            written = folder.write(key, contents);
-            while is_disk_full(&written)
-                && self.trim(|total| total - total.div_ceil(SHARE_FREED_WHEN_FULL)) != 0
-            {
-                written = folder.write(key, contents);
-            }
+            written = self.write_to_full_disk(folder, key, contents);
         }
         if let Err(cause) = written {
             self.first_write_problem.get_or_init(|| Error::io("write to", &folder.0, cause));
         }
+    }
+
+    /// Removing entries need not free anything: a snapshot may hold them, or the disk may be far over its limit. So
+    /// at first only this entry's worth goes, and more only once that has helped.
+    fn write_to_full_disk(&self, folder: &Folder, key: &Hash, contents: &[u8]) -> io::Result<()> {
+        let _alone = self.making_room.lock();
+        // Another thread may have made room meanwhile, or given up.
+        let mut written = folder.write(key, contents);
+        if !is_disk_full(&written) || self.first_write_problem.get().is_some() {
+            return written;
+        }
+        let mut entries = oldest_first(folder);
+        // Other users' entries don't count towards our quota.
+        if written.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::QuotaExceeded) {
+            entries.retain(|entry| entry.is_ours);
+        }
+        let (size, total) = (folder::entry_size(contents), total_size(&entries));
+        if total < size {
+            return written;
+        }
+        let mut entries = entries.into_iter();
+        for _ in 0..TRIES_WHEN_FULL {
+            self.remove(folder, &mut entries, size);
+            written = folder.write(key, contents);
+            if written.is_ok() {
+                self.remove(folder, &mut entries, total / SHARE_FREED_WHEN_FULL);
+                break;
+            }
+        }
+        written
     }
 
     pub fn put_value(&self, key: &Hash, value: &impl Serialize) {
@@ -163,9 +201,16 @@ impl Store {
 
     /// Trims the cache now and then. Warns of the folders that could not be used.
     pub fn finish(&self, diagnostics: &Diagnostics) {
-        let chance = RandomState::new().hash_one(()) % (self.limit / TRIMS_PER_CAP).max(1);
-        if chance < self.added_bytes.load(Relaxed) {
-            self.trim(|_| self.limit);
+        if let Some(folder) = &self.folder {
+            if self.is_limit_given {
+                folder.note_cap(self.limit);
+            }
+            let chance = RandomState::new().hash_one(()) % (self.limit / TRIMS_PER_CAP).max(1);
+            if chance < self.added_bytes.load(Relaxed) {
+                let entries = oldest_first(folder);
+                let excess = total_size(&entries).saturating_sub(self.limit);
+                self.remove(folder, &mut entries.into_iter(), excess);
+            }
         }
 
         for (folder, problem) in &self.read_only_folders {
@@ -181,6 +226,12 @@ impl Store {
             diagnostics.warn(format!(
                 "{problem}; the next link will compile the same bitcode again, unless --codegen-cache names a usable folder"
             ));
+        } else if let (Some(folder), Some(cause)) = (&self.folder, self.first_read_problem.get()) {
+            diagnostics.warn(format!(
+                "cannot read entries of the cache {}: {cause}; they were compiled again, so all who write that \
+                 folder need a umask that lets the others read",
+                folder.0.display()
+            ));
         } else if needed > self.limit {
             diagnostics.warn(format!(
                 "this link needs {needed} bytes of the cache, which is capped at {}; they are kept until another link \
@@ -190,28 +241,28 @@ impl Store {
         }
     }
 
-    /// Removes entries that this link has not used, those that were used longest ago first. `goal` gets the
-    /// size of the cache, and gives the size to reach. Returns the number of entries that went.
-    fn trim(&self, goal: impl FnOnce(u64) -> u64) -> usize {
-        let Some(folder) = &self.folder else { return 0 };
-        folder.remove_abandoned_files();
-        let mut entries = folder.list().unwrap_or_default();
-        entries.sort_by_key(|entry| entry.last_use);
-        let mut total: u64 = entries.iter().map(|entry| entry.size).sum();
-        let goal = goal(total);
-
-        let mut removed = 0;
-        for entry in entries {
-            if total <= goal {
-                break;
-            }
+    /// Removes the next of the entries until `bytes` are gone, but none that this link has used.
+    fn remove(&self, folder: &Folder, entries: &mut impl Iterator<Item = ListedEntry>, bytes: u64) {
+        let mut freed = 0;
+        while freed < bytes {
+            let Some(entry) = entries.next() else { return };
             if !self.used().contains_key(&entry.key) && folder.remove(&entry.key) {
-                total -= entry.size;
-                removed += 1;
+                freed += entry.size;
             }
         }
-        removed
     }
+}
+
+/// By their last use. Also clears away what killed links have left.
+fn oldest_first(folder: &Folder) -> Vec<ListedEntry> {
+    folder.remove_abandoned_files();
+    let mut entries = folder.list().unwrap_or_default();
+    entries.sort_by_key(|entry| entry.last_use);
+    entries
+}
+
+fn total_size(entries: &[ListedEntry]) -> u64 {
+    entries.iter().map(|entry| entry.size).sum()
 }
 
 fn is_disk_full(written: &io::Result<()>) -> bool {

@@ -80,7 +80,10 @@ impl Parser {
                 options.codegen.cache = Cache::Off;
                 options.codegen.read_only_caches.clear();
             }
-            "codegen-cache-size" => options.codegen.cache_bytes = value.number(0..=u64::MAX)?,
+            "codegen-cache-size" => {
+                options.codegen.cache_bytes = value.number(0..=u64::MAX)?;
+                options.codegen.has_cache_size_option = true;
+            }
             "codegen-launcher" => {
                 let command = words::split_text(&value.text()?);
                 options.codegen.launcher =
