@@ -8,6 +8,8 @@ use std::path::Path;
 const TASKS_PER_THREAD: u64 = 3;
 /// The thread that renews claims on the cache, and a helper such as Python.
 const OTHER_TASKS: u64 = 2;
+/// A link takes one in this many of the tasks that are left. The build's other links and compilers need the rest.
+const SHARE_OF_TASKS: u64 = 4;
 /// Each of the two threads gets a stack, and a heap from both our allocator and the C library's. This leaves
 /// over half of the address space for the link's data.
 const ADDRESS_SPACE_PER_THREAD: u64 = 512 << 20;
@@ -19,7 +21,8 @@ pub fn threads_that_fit(wanted: usize) -> usize {
     }
     let address_space = soft_limit(libc::RLIMIT_AS as _).min(soft_limit(libc::RLIMIT_DATA as _));
     let wanted = (wanted as u64).min(address_space / ADDRESS_SPACE_PER_THREAD);
-    let tasks = tasks_left_to_user(wanted * TASKS_PER_THREAD + OTHER_TASKS).min(tasks_left_in_cgroups());
+    let enough = (wanted * TASKS_PER_THREAD + OTHER_TASKS) * SHARE_OF_TASKS;
+    let tasks = tasks_left_to_user(enough).min(tasks_left_in_cgroups()) / SHARE_OF_TASKS;
     wanted.min(tasks.saturating_sub(OTHER_TASKS) / TASKS_PER_THREAD).max(1) as usize
 }
 

@@ -23,6 +23,9 @@ use std::time::{Duration, Instant};
 const LAUNCHED_TRIES: usize = 2;
 /// If the launcher has given no worker at all for this long, jobs run here until it does.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// If there is no room for even one worker, the link waits this long for the build's other processes to end.
+const LONGEST_WAIT_FOR_ROOM: Duration = Duration::from_secs(20);
+const POLL_FOR_ROOM: Duration = Duration::from_millis(100);
 
 pub struct Pool {
     setup: Setup,
@@ -140,6 +143,7 @@ impl Pool {
     fn send_here<Answer: DeserializeOwned>(&self, message: &Message) -> Result<Done<Answer>, Failure> {
         let budget = self.memory.get_or_init(MemoryBudget::read);
         let bytes = MemoryBudget::for_job(message.bytes.len());
+        let mut waited_for_room = Duration::ZERO;
         loop {
             let mut state = self.shared.lock();
             while state.local.busy >= state.most_local
@@ -151,18 +155,25 @@ impl Pool {
             state.local.reserved_bytes += bytes;
             drop(state);
 
-            let _seat = self.seats.as_ref().and_then(|seats| seats.take(bytes, budget));
+            let seat = self.seats.as_ref().and_then(|seats| seats.take(bytes, budget));
             let idle = self.shared.lock().local.idle.pop();
             let connection = idle.map_or_else(|| self.shared.connect(&[], &self.setup), Ok);
-            if connection.is_err() {
+            if let Err(failure) = &connection {
                 // The system may have no room for another process. If there are others, the job waits for them.
                 let mut state = self.shared.lock();
                 let others = state.local.busy - 1 + state.local.idle.len();
-                if others != 0 {
-                    state.most_local = state.most_local.min(others);
+                let waits_for_room =
+                    others == 0 && is_lack_of_room(failure) && waited_for_room < LONGEST_WAIT_FOR_ROOM;
+                if others != 0 || waits_for_room {
+                    state.most_local = state.most_local.min(others.max(1));
                     state.local.busy -= 1;
                     state.local.reserved_bytes -= bytes;
                     self.shared.changed.notify_all();
+                    drop((state, seat));
+                    if waits_for_room {
+                        std::thread::sleep(POLL_FOR_ROOM);
+                        waited_for_room += POLL_FOR_ROOM;
+                    }
                     continue;
                 }
             }
@@ -273,6 +284,11 @@ impl Pool {
         })?;
         Ok(())
     }
+}
+
+/// Whether a limit on processes kept us from starting a worker, or the worker from starting its thread.
+fn is_lack_of_room(failure: &Failure) -> bool {
+    failure.to_string().contains(&std::io::Error::from_raw_os_error(libc::EAGAIN).to_string())
 }
 
 impl Drop for Pool {

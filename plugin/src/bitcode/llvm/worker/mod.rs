@@ -59,10 +59,10 @@ fn serve() -> io::Result<()> {
 
     let setup: Setup = protocol::decode(&protocol::receive(&mut io::stdin())?)?;
     let (sender, messages) = mpsc::channel();
-    std::thread::spawn(move || {
+    std::thread::Builder::new().spawn(move || {
         while protocol::receive(&mut io::stdin()).is_ok_and(|message| sender.send(message).is_ok()) {}
         process::exit_at_once(0)
-    });
+    })?;
     protocol::send(&mut replies, &reply(load(&setup), &mut printed))?;
 
     let mut compiler = Compiler { switches: Switches::new(setup.options), printed };
