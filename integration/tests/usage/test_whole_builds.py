@@ -3,7 +3,10 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -100,6 +103,23 @@ def test_a_limit_means_fewer_workers(project, limit):
     assert (finished.returncode, finished.stderr) == (0, "")
 
 
+def test_links_that_run_at_once_share_a_limit_on_processes(project):
+    [module] = compile_all(project, ["".join(f"K k{n}(int *p) {{ *p += {n}; }}" for n in range(8))])
+    # The limit must count only these processes, and doesn't hold for root.
+    as_root = ["setpriv", "--reuid=61235", "--regid=61235", "--clear-groups"]
+    alone = as_root if os.geteuid() == 0 else ["unshare", "--user"]
+    link = shlex.join(
+        ["./wild-amdgpu", *OPTIONS, "--threads=32", "--cut-everywhere", "--no-codegen-cache", module.name]
+    )
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        Path(folder).chmod(0o777)
+        shutil.copy(LINKER, f"{folder}/wild-amdgpu")
+        shutil.copy(module, folder)
+        Path(folder, "Makefile").write_text(f"all: 1.so 2.so 3.so 4.so\n%.so:\n\t{link} -o $@\n")
+        finished = attempt(*alone, "prlimit", "--nproc=20", "make", "-j4", cwd=folder)
+    assert (finished.returncode, finished.stderr) == (0, "")
+
+
 def test_paths_before_run_mean_the_folder_where_it_started(project):
     [module] = compile_all(project, ["K k(int *p) { *p += 1; }"])
     project.link(*OPTIONS, module, "--codegen-cache=from-ci")
@@ -138,11 +158,50 @@ def test_a_full_disk_loses_the_entries_that_were_used_longest_ago(project):
     assert "units: 0 compiled" in finished.stdout and f"{1:064x}.v1" in finished.stdout
 
 
+def test_a_full_disk_keeps_its_cache_if_removing_entries_frees_nothing(project):
+    link = shlex.join(map(str, [LINKER, *OPTIONS, *compile_all(project, ["K k() {}"]), "--codegen-cache=small/cache"]))
+    script = f"""
+        mkdir small && mount -t tmpfs -o size=256k none small && mkdir small/cache small/snapshot
+        for n in $(seq 64); do head -c 4096 /dev/zero > small/cache/$(printf %064x $n).v1; done
+        ln small/cache/* small/snapshot
+        {link}; ls small/cache
+    """
+    finished = attempt("unshare", "-rm", "sh", "-ec", script)
+    assert finished.returncode == 0 and "No space left" in finished.stderr
+    assert len(finished.stdout.split()) >= 60
+
+
+def test_a_link_without_a_cap_keeps_to_the_larger_one_that_the_cache_was_given(project):
+    link = [*OPTIONS, *compile_all(project, ["K k() {}"]), "--codegen-cache=team"]
+
+    def cap_shown():
+        printed = attempt(LINKER, "--doctor", f"--llvm={LIBLLVMS[22]}", link[-1], env={"PATH": ""}).stdout
+        return int(re.search(r"entries, \d+ of (\d+) MiB", printed)[1])
+
+    project.link(*link, "--codegen-cache-size=50G")
+    project.link(*link)
+    assert cap_shown() == 50 << 10
+    project.link(*link, "--codegen-cache-size=2G")
+    assert cap_shown() == 2 << 10
+
+
+def test_entries_that_their_writer_has_made_private_are_named(project):
+    link = [*OPTIONS, *compile_all(project, ["K k() {}"]), "--codegen-cache=team"]
+    project.link(*link)
+    for entry in Path("team").iterdir():
+        entry.chmod(0)
+    # In a user namespace without a mapping, not even root may read them.
+    finished = attempt("unshare", "--user", LINKER, *link)
+    assert finished.returncode == 0 and re.search("cannot read entries of the cache team.*umask", finished.stderr)
+
+
 def test_no_advice_after_a_compile_error_or_when_there_was_nothing_to_do(project):
     command = [CLANG, "-c", project.write("a.c", "int broken = ;")]
     assert attempt(LINKER, "--run", *command).stderr == attempt(*command).stderr
     project.write("Makefile", "all:\n")
     assert build("make") == ""
+    # Ninja needs as much memory as a compiler to read a large project's rules.
+    assert build(sys.executable, "-BS", "-c", "rules = b'x' * 10**8") == ""
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ const NOTICEABLE: Duration = Duration::from_millis(300);
 /// Clang and lld need more memory than this for an empty file. Make, ninja and CMake need less to find that
 /// there is nothing to do.
 const COMPILER_KIB: libc::c_long = 40 << 10;
+/// In a large project they need more, but they write less than the smallest object.
+const OBJECT_BYTES: u64 = 512;
 
 #[derive(Default)]
 pub struct Summary {
@@ -57,7 +59,8 @@ impl Summary {
         if !self.links.is_empty() {
             advice.extend(self.advice_on_finished_objects());
             advice.extend(self.advice_on_bundler());
-        } else if has_run_a_compiler() {
+        } else if !self.caches_kernels && has_run_a_compiler() {
+            // Under `--cache-kernels`, each compile that goes to another linker has said so.
             advice.push(
                 "no device link reached wild-amdgpu. If the build had one to do, check that it names no other \
                  linker with -B or --ld-path; wild-amdgpu --doctor tries each compiler"
@@ -71,7 +74,8 @@ impl Summary {
         if self.links.iter().any(|link| link.finished_by == Some(FinishedBy::OwnLto)) {
             return Some(
                 "the compiler did its own LTO and handed over a finished object, so nothing was split or cached; \
-                 clang and flang from 20 on hand over bitcode, and amdclang may with --no-opaque-offload-linker"
+                 clang and flang from 20 on hand over bitcode, as does HIP with --no-offload-new-driver, and amdclang may \
+                 with --no-opaque-offload-linker"
                     .into(),
             );
         }
@@ -89,7 +93,7 @@ impl Summary {
         (bundler > ours.max(NOTICEABLE)).then(|| {
             format!(
                 "the old driver's bundler took at least {:.1} s, and the device links {:.1} s; \
-                 compile and link with --offload-new-driver to do without it",
+                 from clang 20 on, compile and link with --offload-new-driver to do without it",
                 bundler.as_secs_f64(),
                 ours.as_secs_f64()
             )
@@ -118,7 +122,8 @@ fn counted(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// Judges by the largest process of the build, since a compiler that doesn't call us leaves no other trace.
+/// Judges by the largest process of the build and by what all have written, since a compiler that doesn't call us
+/// leaves no other trace.
 fn has_run_a_compiler() -> bool {
     // SAFETY: all zeros is a valid `rusage`, and the call gets room for its answer.
     let usage = unsafe {
@@ -126,5 +131,8 @@ fn has_run_a_compiler() -> bool {
         libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage);
         usage
     };
-    usage.ru_maxrss >= COMPILER_KIB
+    // This counts the children that have ended too.
+    let traffic = std::fs::read_to_string("/proc/self/io").unwrap_or_default();
+    let written = traffic.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse::<u64>().ok());
+    usage.ru_maxrss >= COMPILER_KIB && written.is_none_or(|bytes| bytes >= OBJECT_BYTES)
 }
