@@ -10,7 +10,7 @@ from toolchain import rocm
 from toolchain.compiler import WITHOUT_ROCM
 from toolchain.instructions import Code
 from toolchain.project import Linked
-from toolchain.tools import CLANG, CLANGS, EXAMPLES, HIPCC, LINKER, LLVM, attempt, run
+from toolchain.tools import CLANG, CLANGS, EXAMPLES, HIPCC, LIBLLVMS, LINKER, LLVM, attempt, run
 
 OLD, NEW = "--no-offload-new-driver", "--offload-new-driver"
 # LTO's pipeline would unroll the first loop again. The second changes if its bitcode is written and read.
@@ -127,7 +127,7 @@ def test_other_outputs_keep_their_bytes(project, clang, flags):
 def test_a_host_program_keeps_its_bytes_and_gets_no_warning(project, name):
     command = [CLANG, "-Wall", "-Werror", "-O2", "-g", project.write(name, "int main(void) { return 3; }"), "-o"]
     run(*command, project.folder / "plain")
-    assert "clang" not in cached(*command, project.folder / "ours")
+    assert cached(*command, project.folder / "ours") == ""
     assert (project.folder / "ours").read_bytes() == (project.folder / "plain").read_bytes()
 
 
@@ -149,6 +149,32 @@ def test_what_the_link_cannot_do_is_left_to_clang(project, clang, flags, reason)
     assert f"left 1 device compile to clang, because {reason}" in cached(*clang(OLD, "-O3", *flags, "-o", "ours.o"))
     ours, plain = (Code(Linked.inside(project.folder / name, "gfx1100").path) for name in ("ours.o", "plain.o"))
     assert ours.kernels_that_differ(plain) == []
+
+
+@pytest.mark.parametrize(
+    ("before", "flags", "reason"),
+    [
+        (["--llvm=missing.so"], [OLD], "the link would find no libLLVM for LLVM22"),
+        ([], [NEW, "-Xoffload-linker", f"--llvm={LIBLLVMS[23]}"], "but the link would use LLVM23"),
+    ],
+    ids=["none", "another"],
+)
+def test_without_clangs_own_llvm_the_file_is_left_to_clang(clang, before, flags, reason):
+    finished = attempt(LINKER, *before, "--cache-kernels", "--run", *clang(*flags))
+    assert finished.returncode == 0 and reason in finished.stderr
+
+
+def test_a_command_that_also_links_a_static_library(project, clang):
+    """The old driver gives the device link an archive of the library's device code."""
+    run(CLANG, "-fPIC", "-c", project.write("host.c", "int host;"))
+    project.archive("libhost.a", project.folder / "host.o")
+    command = [word for word in clang(OLD, "-O3", "-fPIC", "-shared", "-no-hip-rt", "-L.") if word != "-c"]
+    run(*command, "-lhost", "-o", "plain.so")
+    assert "warning" not in cached(*command, "-lhost", "-o", "ours.so")
+    assert_same_kernels(project.folder / "ours.so", project.folder / "plain.so")
+
+    project.bitcode("more", "__global__ void more() {}", "gfx1100")
+    assert "its kernels can differ from clang's" in cached(*command, "-Xoffload-linker", "more.bc")
 
 
 def test_a_compile_error_is_given_once_and_is_the_last_word(project, clang):

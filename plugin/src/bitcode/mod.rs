@@ -18,6 +18,7 @@ mod text;
 
 pub use cache::Folder as CacheFolder;
 pub use compile::UnitObject;
+pub use llvm::choose::check_for_own_library;
 pub use llvm::library::used_by_program;
 pub use llvm::producer::Producer;
 

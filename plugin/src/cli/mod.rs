@@ -82,7 +82,7 @@ fn start(arguments: Vec<OsString>) -> Result {
         Action::Nothing => Ok(()),
         Action::Link => {
             options.jobserver = jobserver;
-            cache_kernels::adopt_from_input(&mut options);
+            cache_kernels::adopt_from_input(&mut options, &command.diagnostics);
             let is_from_old_driver = options.allows_empty_inputs;
             link::link(&command, options, &expanded)
                 .map_err(|error| mixed_drivers::explain(error, is_from_old_driver))

@@ -6,7 +6,9 @@
 use super::Refusal;
 use crate::base::codegen::path_from_environment;
 use crate::base::words;
+use crate::bitcode::{self, Producer};
 use crate::cli::callers::Caller;
+use crate::cli::{parse, run};
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -31,14 +33,31 @@ impl JobListing {
         Ok(Self(String::from_utf8_lossy(&listing.stderr).into_owned()))
     }
 
-    pub fn clang_version(&self) -> Option<u32> {
-        let (_, version) = self.0.split_once("clang version ")?;
-        version.split('.').next()?.parse().ok()
+    /// The LLVM that clang was built with.
+    pub fn llvm(&self) -> Producer {
+        let after_name = self.0.split_once("clang version ").unwrap_or_default().1;
+        let name = format!("LLVM{}", after_name.split_whitespace().next().unwrap_or_default());
+        Producer::of_amd_compiler(self.0.as_bytes()).unwrap_or(Producer { name, ..Producer::default() })
+    }
+
+    fn jobs(&self) -> impl Iterator<Item = Vec<String>> {
+        self.0.lines().filter(|line| line.starts_with(" \"")).filter_map(words::split_text)
+    }
+
+    /// Another LLVM would make other kernels, and with none a build would fail that works without us.
+    pub fn check_that_link_has_clangs_llvm(&self) -> Result<(), Refusal> {
+        let parsed = run::options_from_environment().and_then(parse::parse);
+        let (_, mut options) = parsed.map_err(|_| Refusal::NotOurs)?;
+        if options.codegen.llvm.is_none() {
+            // Under the new driver, this is the end of one of the linker wrapper's options.
+            let named = self.jobs().flatten().filter_map(|word| Some(word.split_once("--llvm=")?.1.into()));
+            options.codegen.llvm = named.last();
+        }
+        bitcode::check_for_own_library(&self.llvm(), &options).map_err(Refusal::Because)
     }
 
     pub fn check_that_we_link(&self) -> Result<(), Refusal> {
-        let mut jobs = self.0.lines().filter(|line| line.starts_with(" \"")).filter_map(words::split_text);
-        let linker = jobs.find_map(|job| device_linker(&job)).ok_or(Refusal::NotOurs)?;
+        let linker = self.jobs().find_map(|job| device_linker(&job)).ok_or(Refusal::NotOurs)?;
         if linker.canonicalize().ok() == env::current_exe().ok() {
             Ok(())
         } else {

@@ -106,7 +106,8 @@ fn take_over() -> std::result::Result<i32, Refusal> {
     let front_end = FrontEnd::of(compiler)?;
     let listing = JobListing::of(driver)?;
     listing.check_that_we_link()?;
-    let pipeline = front_end.pipeline(listing.clang_version().unwrap_or_default())?;
+    let pipeline = front_end.pipeline(listing.llvm().major_version().unwrap_or_default())?;
+    listing.check_that_link_has_clangs_llvm()?;
 
     let failed = |cause| Refusal::Because(format!("its bitcode could not be written: {cause}"));
     let status = front_end.write_bitcode().map_err(failed)?;

@@ -4,19 +4,22 @@
 //! block at its end. LLVM's readers skip a block whose id they don't know.
 
 use crate::base::codegen::{LlvmWarnings, Split, Tuning};
+use crate::base::diagnostics::Diagnostics;
 use crate::base::options::{InputName, Options};
 use crate::cli::parse;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{self, Write as _};
 use std::os::unix::fs::FileExt as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The bits that open a block: the code for that, an id that LLVM doesn't use, and the width of the codes inside.
 const BLOCK_START: u32 = 1 | 119 << 2 | 2 << 10;
 /// The file ends with the JSON, its length in four bytes, and this.
 const MAGIC: &[u8; 20] = b"wild-amdgpu pipeline";
 const TRAILER_BYTES: usize = 4 + MAGIC.len();
+/// An archive with no members is just its signature.
+const EMPTY_ARCHIVE_BYTES: u64 = 8;
 
 #[derive(Serialize, Deserialize)]
 pub struct Pipeline {
@@ -56,10 +59,31 @@ impl Pipeline {
     }
 }
 
-/// If the link's one input was handed over by `--cache-kernels`, sets the options that make clang's kernels of it.
-pub fn adopt_from_input(options: &mut Options) {
-    let [(InputName::Path(input), _)] = &options.inputs[..] else { return };
-    let Some(pipeline) = Pipeline::read_from(input) else { return };
+fn path_of(input: &InputName) -> Option<&PathBuf> {
+    match input {
+        InputName::Path(path) => Some(path),
+        InputName::Library(_) => None,
+    }
+}
+
+/// If the link's input was handed over by `--cache-kernels`, sets the options that make clang's kernels of it.
+pub fn adopt_from_input(options: &mut Options, diagnostics: &Diagnostics) {
+    // The drivers put the inputs from `-Xoffload-linker` on one side of it. A command that also links adds an archive
+    // for each of the host's static libraries, with the device code that it has.
+    let paths = options.inputs.iter().filter_map(|(input, _)| path_of(input));
+    let mut files = paths.clone().filter(|path| path.extension() != Some("a".as_ref()));
+    let ends = [files.next(), files.next_back()];
+    let Some(pipeline) = ends.into_iter().flatten().find_map(|path| Pipeline::read_from(path)) else {
+        return;
+    };
+    let empty_archives =
+        paths.filter(|path| path.metadata().is_ok_and(|file| file.len() <= EMPTY_ARCHIVE_BYTES));
+    if options.inputs.len() - empty_archives.count() > 1 {
+        diagnostics.warn(
+            "this file's device link has other device code too, so under --cache-kernels its kernels can differ from \
+             clang's; compile the file with -c, and link in a command of its own",
+        );
+    }
 
     let codegen = &mut options.codegen;
     codegen.passes = Some(format!("default<O{}>", pipeline.name));

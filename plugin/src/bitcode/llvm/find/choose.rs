@@ -81,6 +81,27 @@ pub fn run(modules: &mut [Module], options: &Options, jobs: &Jobs) -> Result<Cho
     Err(Error::new(ErrorKind::Codegen, message))
 }
 
+/// Checks that a link below our parent process would compile with that compiler's own version of LLVM. The error
+/// is a clause that says why not.
+pub fn check_for_own_library(compiler: &Producer, options: &Options) -> std::result::Result<(), String> {
+    let (store, jobs) = (Arc::new(Store::new(&options.codegen)), Jobs::new(options, true));
+    let advice = compiler.advice();
+    for candidate in library::candidates(&options.codegen, compiler, &store).flatten() {
+        let Ok(llvm) = Llvm::open(candidate.path, &options.codegen, store.clone(), &jobs) else { continue };
+        let version = &llvm.probed.producer;
+        // A distribution can add its package's revision to the compiler's version.
+        let rest = compiler.name.strip_prefix(version);
+        let is_same = rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('-'));
+        if is_same || candidate.origin == Origin::LoadedByCompiler {
+            return Ok(());
+        }
+        if candidate.origin == Origin::Named || check_version(version, compiler).is_ok() {
+            return Err(format!("clang has {compiler}, but the link would use {version}; {advice}"));
+        }
+    }
+    Err(format!("the link would find no libLLVM for {compiler}; {advice}"))
+}
+
 fn note_if_newer(llvm: &Llvm, candidate: &Candidate, producer: &Producer) -> Option<String> {
     let is_newer = header::major_version(&llvm.probed.producer) > producer.major_version();
     (is_newer && candidate.origin == Origin::Found).then(|| {
