@@ -81,6 +81,19 @@ def test_a_name_that_the_assembler_takes_for_a_label(project):
     assert first_word(project.link(*APART, *modules(project, source)).path, "k") == 5
 
 
+def test_a_described_variable_with_attributes(project):
+    source = '_Pragma("clang section data=\\"mine\\"") D int v = 3; K k(int *p) { *p = v; }'
+    inputs = compile_all(project, [source], flags=["-g"])
+    for linked in (project.lto(*OPTIONS, *inputs), project.link(*OPTIONS, *inputs)):
+        assert linked.file.get_section_by_name("mine").data() == struct.pack("<I", 3)
+        assert "DW_AT_location" in run(LLVM / "llvm-dwarfdump", "--name=v", linked.path)
+
+
+def test_strict_vtable_pointers_are_known(project):
+    inputs = compile_all(project, ["K k(int *p) { *p = 3; }"], flags=["-fstrict-vtable-pointers"])
+    assert first_word(project.link(*APART, *inputs).path, "k") == 3
+
+
 def test_one_strong_use_of_an_undefined_variable_is_an_error(project):
     weak = "@v = extern_weak addrspace(1) global i32" + storing("k1", "ptr addrspace(1) @v").replace(
         "define", " define"

@@ -53,8 +53,9 @@ pub fn flag(key: &str) -> Option<Fate> {
         amdgpu_hostcall amdgpu.xnack amdgpu.sramecc amdgpu.buffer.oob.mode amdgpu.tbuffer.oob.mode \
         target-abi direct-access-external-data SemanticInterposition RtLibUseGOT";
     const LANGUAGE: &str = "wchar_size short_enum min_enum_size openmp openmp-device nosanitize_address \
-        StrictVTablePointers frame-pointer uwtable exception-model override-stack-alignment \
-        stack-protector-guard cf-protection-branch cf-protection-return function_return_thunk_extern";
+        StrictVTablePointers StrictVTablePointersRequirement frame-pointer uwtable exception-model \
+        override-stack-alignment stack-protector-guard cf-protection-branch cf-protection-return \
+        function_return_thunk_extern";
     const OTHERS: &str = "debug-info-assignment-tracking DWARF64 ProfileSummary CSProfileSummary \
         EnableValueProfiling LTOPostLink";
     match key {

@@ -98,7 +98,13 @@ pub fn write<'a>(graph: &Graph, unit: &Unit, texts: &'a [Arc<ModuleText>], purpo
         let fragment = if entry.is_definition() { text.definition } else { text.declaration };
         let fragment = fragment.expect("the symbol is an LLVM value");
         writer.copy(&mut symbols, Origin { part, fragment }, Some(position));
-        symbols.extend(attachments.get(&position).into_iter().flatten());
+        if let Some(attachment) = attachments.get(&position) {
+            // A variable's attributes, such as those of `#pragma clang section`, have to come last.
+            let is_attributes = |child| texts[part].fragment(child).kind == FragmentKind::Attributes;
+            let has_attributes = texts[part].children(fragment).any(is_attributes);
+            let end = if has_attributes { symbols.rfind(" #") } else { None }.unwrap_or(symbols.len());
+            symbols.splice(end..end, attachment.iter().copied());
+        }
         symbols.push(b'\n');
         if let Some(table) = texts[part].tables.get(&node.index).filter(|_| entry.is_definition()) {
             written.tables.push((position as u32, Bytes::new(table)));
