@@ -38,6 +38,15 @@ def test_clang_23s_guids_hold_neither_the_folder_nor_the_number_of_a_literal(pro
     assert link("two", 'K added(const char **s) { *s = "new"; }') == ["added"]
 
 
+def test_the_reason_for_a_miss_has_real_names(project):
+    def link(value):
+        source = f"static __global__ __attribute__((used)) void k(int *p) {{ *p = {value}; }}"
+        return project.link(*OPTIONS, "--why-recompiled", *compile_all(project, [source], flags=["-cuid=one"]))
+
+    (cuid,) = [name.removeprefix("__hip_cuid_") for name in link(1).symbols if name.startswith("__hip_cuid_")]
+    assert f"changed, in 'k(int*).intern.{cuid}'" in link(2).printed
+
+
 def test_atom_groups_are_numbered_for_each_function(project):
     def link(extra):
         loop = 'float x = 0; _Pragma("unroll") for (int i = 0; i < 4; i++) x = x * p[i] + 1;'

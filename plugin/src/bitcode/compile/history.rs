@@ -10,6 +10,7 @@ use crate::bitcode::plan::{NOTICEABLE_WORK, Unit};
 use crate::bitcode::program::recipe::Role;
 use crate::bitcode::program::summary::{Digest, Kind, Linkage, digest_of};
 use crate::bitcode::text::key;
+use crate::bitcode::text::restore::RealValues;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -74,7 +75,9 @@ pub fn update(builder: &Builder, unit: &Unit, built: &Built) -> String {
         None => vec!["the cache has no record of it".into()],
     };
     store.put_value(&key, &record);
-    reasons.join("; ")
+    let mut message = reasons.join("; ");
+    RealValues::of_unit(graph, unit).restore_message(&mut message);
+    message
 }
 
 fn differences(builder: &Builder, unit: &Unit, old: &Record, new: &Record) -> Vec<String> {
@@ -99,14 +102,17 @@ fn differences(builder: &Builder, unit: &Unit, old: &Record, new: &Record) -> Ve
         .filter(|(_, work)| *work != 0)
         .map(|(root, _)| builder.graph.source(*root))
         .collect();
+    let mut ways_out = Vec::new();
     for (source, names) in &edited {
         reasons.push(format!("{source} changed, in {}", list(names)));
         if unit.work >= NOTICEABLE_WORK && !own_sources.contains(source.as_str()) {
-            let file = source.rsplit('/').next().unwrap_or_default();
-            reasons.push(format!(
-                "it is slow because it inlines that code, which --no-imports-from={file} would leave as calls"
-            ));
+            ways_out.push(format!("--no-imports-from={}", source.rsplit('/').next().unwrap_or_default()));
         }
+    }
+    if !ways_out.is_empty() {
+        let options = some_of(&ways_out);
+        reasons
+            .push(format!("it is slow because it inlines that code, which {options} would leave as calls"));
     }
     for (source, hash) in &new.contexts {
         if old.contexts.get(source).is_some_and(|it| it != hash) && !edited.contains_key(source) {
