@@ -206,7 +206,8 @@ def places(code_object, name):
 )
 def test_amds_forms_have_the_lds_addresses_that_the_code_uses(project, release, form):
     linked = project.link(*amds_bitcode(project, release, form), "--cut-everywhere")
-    for name, address in zip(["row", "flag"], struct.unpack("<2H", struct.pack("<I", first_word(linked.path, "k")))):
+    both = first_word(linked.path, "k")
+    for name, address in (("row", both & 0xFFFF), ("flag", both >> 16)):
         (place,) = places(linked.path, name)
         assert f"DW_OP_const8u {address:#x}," in place and "DW_OP_LLVM_form_aspace_address" in place
     (place,) = places(linked.path, "total")

@@ -61,7 +61,7 @@ impl<'a> RealValues<'a> {
         Substitutions::new(files).apply(bytes);
     }
 
-    pub fn restore_object(&self, object: &mut Vec<u8>) {
+    pub fn restore_object(&self, object: &mut [u8]) {
         self.restore_region_files(object);
         for (start, tag, file) in placeholders::find_checksums(object) {
             if let Some(md5) = self.modules.get(&tag).and_then(|summary| summary.checksums.get(&file)) {
