@@ -5,6 +5,9 @@ use object::{LittleEndian as LE, elf};
 
 pub const SHN_AMDGPU_LDS: u16 = 0xff00;
 pub const NAMED_BARRIER_PREFIX: &[u8] = b"__amdgpu_named_barrier";
+/// Code that names one of these calls the constructors or the destructors, through pointers.
+pub const STRUCTOR_BOUNDS: [&[u8]; 4] =
+    [b"__init_array_start", b"__init_array_end", b"__fini_array_start", b"__fini_array_end"];
 
 /// LLVM 23 gathers a file's static LDS under this name and a hash of the file's strong symbols. A file
 /// with none gets the bare name, which is global although each file means its own variable.

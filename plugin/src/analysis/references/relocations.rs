@@ -9,13 +9,9 @@ use crate::analysis::definitions::{Junction, VariableId, VariableKind};
 use crate::analysis::summary::{Class, Explained, Function, Mention};
 use crate::base::options::IndirectCalls;
 use crate::elf::relocation::Meaning;
+use crate::elf::symbol::STRUCTOR_BOUNDS;
 use crate::elf::{Parsed, require};
 use crate::model::Node;
-
-/// The kernels that run constructors load a pointer from one of these and call it, in the same
-/// registers. That looks like a call to the bound itself.
-const TABLE_BOUNDS: [&[u8]; 4] =
-    [b"__init_array_start", b"__init_array_end", b"__fini_array_start", b"__fini_array_end"];
 
 impl Follower<'_, '_> {
     pub(super) fn follow_relocation(&mut self, mention: &Mention) -> Parsed<()> {
@@ -31,9 +27,10 @@ impl Follower<'_, '_> {
             Resolved::Function(function) => self.follow_function(mention, user, function),
             Resolved::Elsewhere => {
                 let symbol = self.own_symbol(mention.symbol);
+                // A constructor's address is loaded and called in the same registers, which looks like a call to the bound.
                 if let Some(user) = user
                     && !self.summary.symbols[mention.symbol].is_weak
-                    && !TABLE_BOUNDS.contains(&self.objects.symbol_name(symbol))
+                    && !STRUCTOR_BOUNDS.contains(&self.objects.symbol_name(symbol))
                     && mention.is_called(self.summary)
                 {
                     self.found.unresolved_calls.push((user, symbol));

@@ -14,6 +14,7 @@ use super::unit::{Linking, Reason};
 use crate::base::ids::IdVec;
 use crate::bitcode::program::graph::{Demand, NodeId, Referent};
 use crate::bitcode::program::summary::Kind;
+use crate::elf::symbol::STRUCTOR_BOUNDS;
 use crate::model::walk::reachable;
 use hashbrown::HashSet;
 
@@ -102,6 +103,12 @@ impl Roots {
                 self.is_address_taken[graph.base(target)] |= is_taken;
             }
         }
+        // A C library's start-up kernel calls the constructors itself.
+        if graph.outside.iter().any(|symbol| STRUCTOR_BOUNDS.contains(&&symbol.name[..])) {
+            for function in survey.live.structor_functions(graph) {
+                self.is_address_taken[function] = true;
+            }
+        }
         self.needed.sort_unstable();
         self.needed.dedup();
     }
@@ -155,7 +162,9 @@ impl Roots {
 
     /// It starts as one closed unit, unless any of it must be open.
     fn find_pointer_group(&mut self, survey: &Survey) {
-        let (mut has_caller, mut has_target, mut targets_have_lds) = (false, false, false);
+        let mut has_caller = false;
+        let mut has_target = false;
+        let mut targets_have_lds = false;
         let mut group = Vec::new();
         for (root, _) in self.all().filter(|(_, linking)| *linking != Linking::Trial) {
             let is_caller = survey.closures[root].pointer_caller.is_some();

@@ -6,6 +6,7 @@ use crate::base::options::{Options, OutputKind};
 use crate::bitcode::program::graph::{Demand, NodeId, ObjectTraits};
 use crate::bitcode::program::summary::{Keep, Visibility};
 use crate::elf::descriptor::DYNAMIC_STACK;
+use crate::elf::symbol::STRUCTOR_BOUNDS;
 use hashbrown::HashSet;
 use libwild::hook::SymbolRef;
 use object::{LittleEndian as LE, elf};
@@ -123,7 +124,13 @@ fn add_traits(object: &Summary, traits: &mut ObjectTraits) {
     let lacks_records = object.functions.iter().any(|function| function.is_kernel && !function.has_records);
     traits.call_by_pointer |= has_dynamic_stack && lacks_records;
 
-    for section in object.file.sections.iter() {
-        traits.have_structors |= matches!(section.sh_type.get(LE), elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
+    // What -r makes of bitcode has `.ctors` and `.dtors`, of no special type. An object can also just call those of others.
+    let file = &object.file;
+    for (id, section) in file.all_sections() {
+        traits.have_structors |= matches!(section.sh_type.get(LE), elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY)
+            || matches!(file.section_name(id).get(..6), Some(b".ctors" | b".dtors"));
+    }
+    for (symbol, _) in file.all_symbols() {
+        traits.have_structors |= STRUCTOR_BOUNDS.contains(&file.symbol_name(symbol));
     }
 }
