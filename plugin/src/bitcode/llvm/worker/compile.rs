@@ -198,9 +198,10 @@ fn declarations(module: &Module) -> impl Iterator<Item = Function<'_>> {
     module.functions().filter(|function| function.is_declaration() && !function.is_intrinsic())
 }
 
+/// Of the AGPRs that a declaration is said to need, the attributor believes only a zero.
 fn promised_by(function: Function) -> Attributes {
     function
         .string_attributes()
-        .filter(|(key, _)| key.starts_with("amdgpu-no-") || key == "amdgpu-agpr-alloc")
+        .filter(|(key, value)| key.starts_with("amdgpu-no-") || key == "amdgpu-agpr-alloc" && value == "0")
         .collect()
 }
