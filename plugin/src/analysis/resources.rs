@@ -12,7 +12,7 @@ const SGPRS_WITH_INIT_BUG: u32 = 96;
 
 pub struct Resources {
     pub mode: Mode,
-    /// What the call graph adds up to. Absent if the compiler has counted the registers and laid out the LDS.
+    /// What the call graph adds up to. Absent if the compiler's registers and LDS stand.
     pub needs: Option<Needs>,
     pub lds: u64,
     pub uses_dynamic_lds: bool,
@@ -53,6 +53,13 @@ impl Resources {
                 .map(|entry| entry.required_workgroup_size)
                 .filter(|&size| size != 0),
         }
+    }
+
+    pub fn set_registers(&mut self, target: &Target, needs: Needs) {
+        self.needs = Some(needs);
+        self.vgprs = total_vgprs(target, &needs);
+        self.agprs = needs.agprs;
+        self.sgprs = total_sgprs(target, &needs);
     }
 
     /// The kernel's list of arguments, if it lacks a hidden one that it needs.
@@ -106,7 +113,7 @@ pub fn claimed_sgprs(descriptor: &Descriptor) -> u32 {
     (descriptor.get(kd::SGPR_BLOCKS) + 1) * kd::SGPRS_PER_BLOCK
 }
 
-pub fn total_vgprs(target: &Target, needs: &Needs) -> u32 {
+fn total_vgprs(target: &Target, needs: &Needs) -> u32 {
     if target.gpu.agprs == Agprs::Unified && needs.agprs != 0 {
         needs.vgprs.div_ceil(4).saturating_mul(4).saturating_add(needs.agprs)
     } else {

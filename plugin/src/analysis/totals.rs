@@ -1,11 +1,12 @@
 //! Gives each kernel the sums of the call graph and the layout.
 //!
-//! The compiler's figures for a kernel without records are a floor. For a closed unit they are complete but
-//! for the stack: LLVM counts none for a call through a pointer, and can lose track of a cycle.
+//! The compiler's figures for a kernel without records are a floor. For a closed unit they stay unless LLVM has
+//! left something out: it counts no stack for a call through a pointer, can lose track of a cycle, and sees
+//! no call or function in assembly.
 
 use super::call_graph::CallGraph;
 use super::layout::Layout;
-use super::resources::{Resources, stated_needs, total_sgprs, total_vgprs};
+use super::resources::{Resources, stated_needs, total_sgprs};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::IdVec;
 use crate::base::phase;
@@ -66,6 +67,7 @@ impl Adder<'_, '_> {
             }
             self.replace_figures(&mut resources, id, needs);
         } else if function.has_facts {
+            self.raise_registers(&mut resources, id, node);
             self.raise_stack(&mut resources, node);
         } else {
             return resources;
@@ -77,32 +79,39 @@ impl Adder<'_, '_> {
     }
 
     fn replace_figures(&self, resources: &mut Resources, id: KernelId, needs: Needs) {
-        let target = &self.graph.program.objects.target;
-        resources.needs = Some(needs);
+        resources.set_registers(&self.graph.program.objects.target, needs);
         resources.lds = self.layout.lds_bytes(id);
         resources.uses_dynamic_lds = self.layout.uses_dynamic_lds(id);
         resources.scratch = needs.stack.saturating_add(self.reserved_stack(needs.traits));
         resources.dynamic_stack = needs.has_dynamic_stack();
-        resources.vgprs = total_vgprs(target, &needs);
-        resources.agprs = needs.agprs;
-        resources.sgprs = total_sgprs(target, &needs);
         resources.highest_barrier = self.layout.highest_barrier(id);
+    }
+
+    fn raise_registers(&self, resources: &mut Resources, id: KernelId, kernel: Node) {
+        let objects = self.graph.program.objects;
+        let found = Needs { traits: Traits::empty(), ..*self.graph.total(kernel) };
+        let stated = stated_needs(objects, self.graph.program.kernel(id));
+        if found.vgprs > stated.vgprs
+            || found.agprs > stated.agprs
+            || total_sgprs(&objects.target, &found) > resources.sgprs
+        {
+            resources.set_registers(&objects.target, found.union(stated));
+        }
     }
 
     /// Of a frame's padding we know only a bound, so LLVM's sum stays unless it has left something out.
     fn raise_stack(&self, resources: &mut Resources, kernel: Node) {
         let total = self.graph.total(kernel);
-        if total.traits.contains(Traits::UNCOUNTED_POINTER_CALL) || total.stack > resources.scratch {
-            resources.scratch = resources.scratch.max(self.padded_stack(kernel));
-        }
+        let lacks_frames =
+            total.traits.contains(Traits::UNCOUNTED_POINTER_CALL) || total.stack > resources.scratch;
         // LLVM believes `norecurse`, which OpenCL puts on every function.
-        if total.traits.contains(Traits::CYCLE) {
-            resources.dynamic_stack = true;
-            let reserved = self.reserved_stack(Traits::CYCLE);
-            if resources.scratch < reserved {
-                resources.scratch += reserved;
-            }
+        let lacks_cycle = total.traits.contains(Traits::CYCLE)
+            && (!resources.dynamic_stack || resources.scratch < self.reserved_stack(Traits::CYCLE));
+        if lacks_frames || lacks_cycle {
+            let needed = self.padded_stack(kernel).saturating_add(self.reserved_stack(total.traits));
+            resources.scratch = resources.scratch.max(needed);
         }
+        resources.dynamic_stack |= total.has_dynamic_stack();
     }
 
     fn padded_stack(&self, kernel: Node) -> u64 {
@@ -134,8 +143,7 @@ impl Adder<'_, '_> {
                     continue;
                 };
                 let stated = self.stated(kernel).scratch;
-                let has_cycle = self.graph.total(node).traits.contains(Traits::CYCLE);
-                if function.has_facts && !has_cycle && self.padded_stack(node) < stated {
+                if function.has_facts && self.padded_stack(node) < stated {
                     problems.push((kernel, stated, self.padded_stack(node)));
                 }
             }

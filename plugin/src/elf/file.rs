@@ -220,12 +220,6 @@ impl<'data> ObjectFile<'data> {
         Some(SectionId::new(section.ok()??.0))
     }
 
-    /// What a defined symbol covers, in an object.
-    pub fn bytes_of(&self, symbol: SymbolId) -> Option<&'data [u8]> {
-        let Address { section, offset } = self.address_of(symbol, 0)?;
-        self.contents(section).get(offset as usize..)?.get(..self.symbol(symbol).size() as usize)
-    }
-
     /// Where this file's own definition of a symbol is, whether or not it wins.
     #[inline]
     pub fn address_of(&self, symbol: SymbolId, addend: i64) -> Option<Address> {

@@ -1,7 +1,10 @@
 //! How much stack a cycle of the call graph counts for.
 //!
-//! Recursion has no deepest path, so it counts its largest frame once, and leaves the rest to a dynamic
-//! stack. But most cycles exist only because a pointer is taken to reach more than it does:
+//! Recursion has no deepest path, so the stack is dynamic. In objects it counts its largest frame once, as
+//! LLVM PR 206787 has it. From bitcode it counts each of its frames once: LTO adds up some of them,
+//! by the order of the functions, and no kernel may get less than that.
+//!
+//! But most cycles exist only because a pointer is taken to reach more than it does:
 //!
 //! ```text
 //! outer -> inner -> (any pointer) -> outer, leaf
@@ -12,7 +15,7 @@
 //! have cycles too, which are treated alike. Each kind of doubt is one pass, so the time is linear.
 
 use super::graph::{ComponentId, Components};
-use super::needs::Needs;
+use super::needs::{Needs, Traits};
 use super::{Callees, Node};
 use crate::base::ids::{Id as _, IdVec};
 use hashbrown::HashMap;
@@ -44,8 +47,7 @@ pub fn counted_frames(
 ) -> Counted {
     let most_doubt = members.iter().map(|&node| doubt(node)).max().unwrap_or(Doubt::None);
     if most_doubt == Doubt::None || members.len() == 1 {
-        let largest = members.iter().copied().max_by_key(|&node| own[node].stack);
-        return Counted { bytes: largest.map_or(0, |node| own[node].stack), nodes: Vec::from_iter(largest) };
+        return frames_of_recursion(members, own);
     }
 
     // Make a graph of the other members, numbered from zero.
@@ -79,6 +81,21 @@ pub fn counted_frames(
     while let Some(part) = next {
         counted.nodes.extend(&paths[part].first_nodes);
         next = paths[part].rest;
+    }
+    counted
+}
+
+/// `members` call each other directly, or are just one.
+fn frames_of_recursion(members: &[Node], own: &IdVec<Node, Needs>) -> Counted {
+    let is_added = |node: Node| own[node].traits.contains(Traits::FROM_BITCODE) && own[node].stack != 0;
+    let others = members.iter().copied().filter(|&node| !is_added(node));
+    let largest_other = others.max_by_key(|&node| own[node].stack);
+    let mut counted = Counted::default();
+    for &node in members {
+        if is_added(node) || Some(node) == largest_other {
+            counted.bytes += own[node].stack;
+            counted.nodes.push(node);
+        }
     }
     counted
 }

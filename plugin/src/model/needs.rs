@@ -32,6 +32,8 @@ bitflags::bitflags! {
         const UNCOUNTED_POINTER_CALL = 1024;
         /// LLVM could not place some LDS that it uses, and has put a trap there.
         const LDS_TRAP = 2048;
+        /// The link has compiled it, so its stack is held to LTO's.
+        const FROM_BITCODE = 4096;
     }
 }
 

@@ -33,7 +33,7 @@ pub fn add_facts(summary: &mut Summary, unit: &CompiledUnit, gpu: &Gpu) -> Parse
     for ((facts, &reference), is_needed) in unit.functions.iter().zip(&references).zip(is_needed) {
         let code = reference.and_then(|reference| summary.symbols[reference.symbol].function);
         if let Some(function) = code.filter(|_| facts.is_defined) {
-            summary.functions[function].needs.traits |= modes(facts, gpu);
+            summary.functions[function].needs.traits |= Traits::FROM_BITCODE | modes(facts, gpu);
         }
         if !unit.is_closed || reference.is_none() && !is_needed {
             continue;
@@ -47,6 +47,10 @@ pub fn add_facts(summary: &mut Summary, unit: &CompiledUnit, gpu: &Gpu) -> Parse
                 )
             })?;
             add_definition(summary, function, facts, &references);
+        } else if let Some(function) = code {
+            // The module's assembly defines it. LLVM gives its callers a dynamic stack.
+            let needs = &mut summary.functions[function].needs;
+            *needs = needs.union(registers(facts));
         }
         // Constructors are only listed, and so is a function whose address inline assembly takes.
         let may_be_taken = facts.is_defined && (facts.is_listed || !facts.is_local);
@@ -69,10 +73,9 @@ fn add_definition(
     traits.set(Traits::DYNAMIC_STACK, facts.has_dynamic_frame);
     traits.set(Traits::UNCOUNTED_POINTER_CALL, facts.calls_by_pointer);
     traits.set(Traits::LDS_TRAP, facts.has_lds_trap);
-    let [vgprs, agprs, sgprs] = facts.registers;
     let function = &mut summary.functions[id];
     function.has_facts = true;
-    function.needs = function.needs.union(Needs { sgprs, vgprs, agprs, traits, stack: facts.frame_bytes });
+    function.needs = function.needs.union(Needs { traits, stack: facts.frame_bytes, ..registers(facts) });
     if facts.frame_padding != 0 {
         summary.frame_padding.push((id, facts.frame_padding));
     }
@@ -85,6 +88,11 @@ fn add_definition(
     if facts.calls_by_pointer {
         summary.edges.push(Edge::CallsIndirectly { caller: id, type_id: None });
     }
+}
+
+fn registers(facts: &FunctionFacts) -> Needs {
+    let [vgprs, agprs, sgprs] = facts.registers;
+    Needs { vgprs, agprs, sgprs, ..Needs::default() }
 }
 
 /// The choices that a function's features make, of those that the GPU offers.
