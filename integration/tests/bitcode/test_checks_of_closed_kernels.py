@@ -49,6 +49,26 @@ def test_a_mismatch_names_both_files(project, cuts_everywhere, gpus, flags, caus
     assert all(it in message for it in ("first.bc", "second.bc", cause, "compile all files"))
 
 
+@pytest.mark.parametrize(("flag", "cause"), [("-mwavefrontsize64", "wave size"), ("-mcumode", "CU/WGP mode")])
+def test_a_partial_link_keeps_the_modes_for_the_final_one_to_check(project, flag, cause):
+    kernel = project.bitcode("kernel", SHORT + "D int f(int *); K k(int *p) { *p = f(p); }", "gfx1100")
+    callee = project.bitcode("callee", SHORT + "NOINLINE D int f(int *p) { return p[1]; }", "gfx1100", [flag])
+    for version in (22, 23):
+        library = f"--llvm={LIBLLVMS[version]}"
+        message = project.error(library, kernel, project.prelink("callee.o", library, callee))
+        assert f"{cause} mismatch in call from 'k'" in message
+
+
+def test_callees_in_several_units_may_need_as_many_agprs(project):
+    sources = [
+        'NOINLINE D void inner() { asm volatile("" ::: "a15"); }',
+        'D void inner(); NOINLINE D void outer() { inner(); asm volatile("" ::: "a15"); }',
+        "D void outer(); K k() { outer(); }",
+    ]
+    linked = project.link(*OPTIONS, "--imports=none", *compile_all(project, sources))
+    assert linked.kernels["k"].metadata[".agpr_count"] == 16
+
+
 def names(chain):
     return [it["name"].partition("(")[0] for it in chain["functions"]]
 
