@@ -1,9 +1,12 @@
 """What the kernels of an OpenMP program share, although each has a unit of its own."""
 
+import re
+
 import pytest
 
 from interpreter.openmp import OpenMPDevice
-from toolchain.openmp import device_bitcode, runtime_22
+from toolchain.openmp import device_bitcode, runtime_19, runtime_22
+from toolchain.tools import AMD_LIBLLVMS, LLVM, run
 
 OPTIONS = ["--no-undefined", "-plugin-opt=mcpu=gfx942"]
 TRIPLE = 'target triple = "amdgcn-amd-amdhsa"\n'
@@ -51,7 +54,8 @@ def test_a_variable_that_nothing_writes_costs_no_kernel_its_mode(project):
 
 
 def test_a_string_has_one_address_in_all_kernels(project):
-    declared = 'static const char *const idle = "idle"; const char *state;'
+    """The zero keeps it out of the sections in which a linker merges equal strings."""
+    declared = r'static const char *const idle = "id\0le"; const char *state;'
     device = link(project, regions(project, declared, "state = idle; p[0] = 0;", "p[0] = state == idle ? 7 : 8;"))
     answer = device.allocate(bytes(4))
     for kernel in sorted(device.modes()):
@@ -71,3 +75,17 @@ def test_the_host_finds_an_rpc_client_only_if_a_kernel_uses_it(project, statemen
     exports = set(link(project, *modules).symbols)
     assert exports == set(link_by_lto(project, *modules).symbols)
     assert ("__llvm_rpc_client" in exports) == needs_server
+
+
+def test_amds_variable_for_the_mode_follows_the_kernel(project):
+    """AMD's compilers add `_exec_mode`, which their OpenMPOpt finds by the kernel's name."""
+    source = project.write("a.c", "void step(int *p) {\n#pragma omp target is_device_ptr(p)\np[0] = 1;\n}")
+    module = device_bitcode(source, "gfx942", ["-O2", "-mllvm", "-openmp-opt-disable"], version=19)
+    kernel = re.search(r"(\w+)_kernel_environment", run(LLVM / "llvm-nm", module))[1]
+    source = project.write(
+        "mode.c", f"#pragma omp declare target\nchar {kernel}_exec_mode = 1;\n#pragma omp end declare target"
+    )
+    modules = module, device_bitcode(source, "gfx942", version=19), runtime_19("gfx942")
+    device = OpenMPDevice(project.link(*OPTIONS, f"--llvm={AMD_LIBLLVMS['7.0']}", *modules).path)
+    assert device.modes() == {kernel: "made SPMD"}
+    assert device.view(device.symbols[f"{kernel}_exec_mode"], 1)[0] == 3
