@@ -130,6 +130,19 @@ def test_kernels_that_reach_a_table_of_the_runtimes_share_a_unit_with_it(project
     assert "2 kernels are compiled together" in linked.warnings and "'callback' can be called" in linked.warnings
 
 
+def test_a_copy_of_the_runtime_beside_the_kernels_can_hold_the_programs_pointers(project):
+    declared = """
+        #pragma omp declare target
+        int (*remembered)(int);
+        static int twice(int x) { return 2 * x; }
+        __attribute__((noinline)) void __kmpc_with_inlined_region(void) { remembered = twice; }
+        #pragma omp end declare target
+    """
+    module = save(project, declared + function("__kmpc_with_inlined_region();", "p[0] = remembered(p[0]);"))
+    linked, _ = link(project, module, warns=True)
+    assert "2 kernels are compiled together" in linked.warnings and "'twice' can be called" in linked.warnings
+
+
 def test_functions_that_only_the_runtime_calls_back_tie_no_kernels_together(project):
     runtime = """
         target triple = "amdgcn-amd-amdhsa"

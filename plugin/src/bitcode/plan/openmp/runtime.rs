@@ -1,5 +1,6 @@
 //! What the planner has to know of the OpenMP device runtime, and of the names that compilers give.
 
+use crate::base::ids::IdVec;
 use crate::bitcode::program::graph::{Demand, Graph, NodeId};
 use crate::bitcode::program::summary::{Kind, Linkage};
 use crate::model::walk::{Reached, reachable};
@@ -38,7 +39,8 @@ const REDUCER_PREFIX: &[u8] = b"__kmpc_rfun_";
 const RPC_CLIENT: &[u8] = b"__llvm_rpc_client";
 
 pub struct Runtime {
-    /// The entry points, and what they use in their own modules.
+    /// The entry points, and what they use in their own modules. A module with kernels doesn't count, since the
+    /// optimiser may have inlined the program's code into its copy of the runtime.
     code: Reached<NodeId>,
     added_by_the_optimiser: Vec<NodeId>,
 }
@@ -46,7 +48,9 @@ pub struct Runtime {
 impl Runtime {
     pub fn find(graph: &Graph) -> Self {
         let (mut entry_points, mut added_by_the_optimiser) = (Vec::new(), Vec::new());
+        let mut has_kernels = IdVec::filled(graph.modules.len(), false);
         for (id, node) in graph.nodes.with_ids() {
+            has_kernels[node.module] |= node.symbol.kind == Kind::Kernel;
             if node.symbol.is_defined() && node.symbol.name.starts_with(ENTRY_PREFIX) {
                 entry_points.push(id);
                 if (node.prevails || node.symbol.is_local())
@@ -56,6 +60,7 @@ impl Runtime {
                 }
             }
         }
+        entry_points.retain(|&entry_point| !has_kernels[graph.nodes[entry_point].module]);
         let code = reachable(entry_points, |user| {
             let module = graph.nodes[user].module;
             used_by(graph, user).filter(move |&used| graph.nodes[used].module == module)
