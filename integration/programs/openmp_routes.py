@@ -1,6 +1,8 @@
 """Runs generated OpenMP programs, whole and split: `python -m programs.openmp_routes FIRST COUNT`.
 
-Each is built through its compiler's driver, and has to print what it prints without OpenMP.
+Each is built through its compiler's driver, and has to print what it prints without OpenMP. Its host code runs
+natively, and a stand-in for libomptarget hands its regions to the interpreter, which launches them as LLVM's plugin
+does. Run it with `PYTHONPATH=integration .tools/venv/bin/python`.
 """
 
 import argparse
