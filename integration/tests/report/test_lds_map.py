@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from hip import OPTIONS, compile_all
+from hip import OPTIONS, compile_all, first_word
 from interpreter import Device
 from toolchain.tools import LIBLLVMS
 
@@ -60,3 +60,37 @@ def test_private_arrays_are_named_and_no_byte_is_listed_twice(project):
         range(int(start), int(start) + int(size)) for size, start in re.findall(r"(\d+) bytes at (\d+)", linked.printed)
     ]
     assert [byte for part in listed for byte in part] == list(range(linked.kernels["k"].lds))
+
+
+def test_a_piece_of_a_variable_is_not_given_to_a_dead_one_of_its_size(project):
+    callees = """
+        D void put(int *q, int n) { *q = n; } D int get(int *q) { return *q; }
+        D int flagged(bool wanted) { S int dead; return wanted ? dead : 0; }
+    """
+    kernel = """D void put(int *, int); D int get(int *), flagged(bool);
+        K k(int *p) { __shared__ struct { int a[9], n; } split; if (!ME) put(&split.n, *p); __syncthreads();
+        p[ME] = get(&split.n) + flagged(false); }"""
+    (found,) = project.report(*OPTIONS, *compile_all(project, [kernel, callees])).values()
+    assert (found["lds_bytes"], variables(found)) == (4, {})
+
+
+def test_a_pointer_to_the_end_of_an_array_does_not_claim_the_next(project):
+    kernel = """D int get(volatile int *, int);
+        K k(unsigned *p) { S int a[64], b[64]; (a + 64)[-1 - (int)p[0]] = 1; p[1] = get(b, p[1]);
+        p[0] = (unsigned long)(__attribute__((address_space(3))) int *)a; }"""
+    modules = compile_all(project, [kernel, "D int get(volatile int *q, int n) { return q[n]; }"])
+    found = variables(project.report(*OPTIONS, *modules)["k"])
+    address = first_word(project.output, "k")
+    assert found == {"a": address, "b": 256 - address}
+
+
+def test_another_kernels_namesake_is_not_taken_for_its_own(project):
+    common = """static S int buf[64], both[32];
+        NOINLINE D int with_buf(int n) { return buf[n]; } NOINLINE D int with_both(int n) { return both[n]; }"""
+    kernels = """D int with_buf(int), with_both(int); static S int buf[64];
+        K k(int *p) { *p = buf[*p] + with_both(*p); }
+        K a(int *p) { *p = with_buf(*p) + with_both(*p); } K b(int *p) { *p = with_buf(*p) * with_both(*p); }"""
+    options = ["--split=none", "-plugin-opt=-amdgpu-lower-module-lds-strategy=module"]
+    found = project.report(*OPTIONS, *compile_all(project, [kernels, common]), *options)["k"]
+    own = [(it["address"], it["size"]) for it in found["causes"]["lds_variables"] if it["name"] == "buf"]
+    assert (found["lds_bytes"], own) == (640, [(384, 256)])

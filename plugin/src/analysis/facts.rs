@@ -43,6 +43,8 @@ pub struct LdsField {
     pub address: u64,
     pub size: u64,
     pub owner: LdsOwner,
+    /// Other kernels have it too, so this one need not use it.
+    pub is_common: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]

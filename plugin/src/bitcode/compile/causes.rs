@@ -13,7 +13,7 @@ use crate::bitcode::program::graph::{Graph, NodeId};
 use crate::bitcode::program::summary::{Kind, Symbol};
 use crate::bitcode::text::restore::RealValues;
 use crate::model::routes::LONGEST_SHOWN;
-use crate::model::walk::Reached;
+use crate::model::walk::{Reached, reachable};
 use crate::schema::{Chain, Declaration, Definition, Function, Inlined, Variable};
 use hashbrown::{HashMap, HashSet};
 use std::cmp::Reverse;
@@ -25,8 +25,8 @@ struct Explainer<'a> {
     graph: &'a Graph<'a>,
     real: &'a RealValues<'a>,
     options: &'a Options,
-    /// The names of the functions that are still there after optimisation.
-    remaining: HashSet<&'a [u8]>,
+    /// The LDS variables of all the unit's kernels.
+    unit_variables: Vec<NodeId>,
 }
 
 pub fn of_kernels(
@@ -40,14 +40,17 @@ pub fn of_kernels(
     if !options.report.is_wanted() || !built.functions.iter().any(|facts| facts.is_kernel) {
         return kernels;
     }
-    let compiled: HashMap<_, _> = built.functions.iter().map(|facts| (&facts.name[..], facts)).collect();
-    let explainer = Explainer { graph, real, options, remaining: compiled.keys().copied().collect() };
+    let positions: HashMap<&[u8], u32> =
+        built.functions.iter().map(|facts| &facts.name[..]).zip(0..).collect();
+    let unit_variables = unit.definitions().filter(|&node| graph.kind(node) == Kind::Lds).collect();
+    let explainer = Explainer { graph, real, options, unit_variables };
     let pointer_targets =
         if built.is_open { all_pointer_targets(graph) } else { reach::pointer_targets(graph, unit) };
     for node in unit.definitions().filter(|&node| graph.kind(node) == Kind::Kernel) {
-        let Some(facts) = compiled.get(&graph.nodes[node].symbol.name[..]) else { continue };
+        let Some(&position) = positions.get(&graph.nodes[node].symbol.name[..]) else { continue };
+        let facts = &built.functions[position as usize];
         let reached = reach::from_kernel(graph, node, &pointer_targets);
-        let (body, callees) = explainer.body_and_callees(&reached);
+        let (body, callees) = explainer.body_and_callees(&reached, &still_called(built, position));
         let mut kernel = UnitKernel {
             body_definitions: body.iter().map(|&function| explainer.definition(function)).collect(),
             callee_definitions: callees.iter().map(|&function| explainer.definition(function)).collect(),
@@ -63,6 +66,12 @@ pub fn of_kernels(
         kernels.insert(facts.name.clone(), kernel);
     }
     kernels
+}
+
+/// The names of the functions that a kernel calls after optimisation, at any depth.
+fn still_called(built: &Built, kernel: u32) -> HashSet<&[u8]> {
+    let called = reachable([kernel], |caller| built.functions[caller as usize].callees.iter().copied());
+    called.nodes.iter().map(|&function| &built.functions[function as usize].name[..]).collect()
 }
 
 /// A pointer in an open unit can lead to a function of any other.
@@ -83,16 +92,18 @@ impl Explainer<'_> {
         (self.options.readable(&self.graph.nodes[node].symbol.name), self.graph.source(node).to_owned())
     }
 
-    fn remains(&self, function: NodeId) -> bool {
+    fn is_among(&self, names: &HashSet<&[u8]>, function: NodeId) -> bool {
         let mut unique_name = self.graph.unique_name(function);
         self.real.restore_text(&mut unique_name);
-        [&self.graph.nodes[function].symbol.name, &unique_name]
-            .iter()
-            .any(|name| self.remaining.contains(&name[..]))
+        [&self.graph.nodes[function].symbol.name, &unique_name].iter().any(|name| names.contains(&name[..]))
     }
 
     /// Divides the functions that a kernel reaches. Its body is itself and what is no longer a call from there.
-    fn body_and_callees(&self, reached: &Reached<NodeId>) -> (Vec<NodeId>, Vec<NodeId>) {
+    fn body_and_callees(
+        &self,
+        reached: &Reached<NodeId>,
+        still_called: &HashSet<&[u8]>,
+    ) -> (Vec<NodeId>, Vec<NodeId>) {
         let mut body = vec![reached.nodes[0]];
         let mut callees = Vec::new();
         let mut in_body = HashSet::<NodeId>::from([reached.nodes[0]]);
@@ -101,7 +112,9 @@ impl Explainer<'_> {
                 continue;
             }
             let is_from_body = reached.predecessor(node).is_some_and(|user| in_body.contains(&user));
-            if is_from_body && !self.remains(node) && !reach::is_reached_by_pointer(self.graph, reached, node)
+            if is_from_body
+                && !self.is_among(still_called, node)
+                && !reach::is_reached_by_pointer(self.graph, reached, node)
             {
                 in_body.insert(node);
                 body.push(node);
@@ -194,7 +207,8 @@ impl Explainer<'_> {
             };
             let mut name = name.clone();
             self.real.restore_text(&mut name);
-            let mut namesakes = variables.to_vec();
+            let mut namesakes =
+                if field.is_common { self.unit_variables.clone() } else { variables.to_vec() };
             namesakes.retain(|&variable| {
                 is_same_name(&name, &self.graph.nodes[variable].symbol.name)
                     && self.size_of(variable) >= field.size
@@ -202,27 +216,33 @@ impl Explainer<'_> {
             if namesakes.len() > 1 {
                 namesakes.retain(|&variable| self.size_of(variable) == field.size);
             }
-            owners.push(only(namesakes));
+            owners.push(only(namesakes).filter(|owner| variables.contains(owner)));
         }
 
-        // A variable that was only passed to other functions has no tagged access. Its size gives it away, if it
-        // is the only one left of that size, and so is the field.
-        for (position, field) in fields.iter().enumerate() {
-            let is_left = |other: usize| {
-                owners[other].is_none()
-                    && fields[other].owner != LdsOwner::PrivateArrays
-                    && fields[other].size == field.size
-            };
-            if field.owner == LdsOwner::Unknown
-                && only((0..fields.len()).filter(|&other| is_left(other))) == Some(position)
-            {
-                let fits = |&variable: &NodeId| {
-                    self.size_of(variable) == field.size && !owners.contains(&Some(variable))
-                };
-                owners[position] = only(variables.iter().copied().filter(fits));
-            }
+        // OpenMP's optimiser makes variables of its own, so there a field need not be any of the source's.
+        if !self.graph.uses_openmp() {
+            self.find_last_owners(fields, variables, &mut owners);
         }
         owners
+    }
+
+    /// A variable that was only passed to other functions has no tagged access. But a field is a variable or a
+    /// piece of one, so its owner is known if just one has that many bytes which are not elsewhere.
+    fn find_last_owners(&self, fields: &[LdsField], variables: &[NodeId], owners: &mut [Option<NodeId>]) {
+        let mut unplaced_bytes: HashMap<NodeId, u64> =
+            variables.iter().map(|&variable| (variable, self.size_of(variable))).collect();
+        let mut positions = Vec::from_iter(0..fields.len());
+        positions.sort_by_key(|&position| (owners[position].is_none(), Reverse(fields[position].size)));
+        for position in positions {
+            let LdsField { size, owner, .. } = &fields[position];
+            if *owner == LdsOwner::Unknown {
+                let has_room = |variable: &NodeId| unplaced_bytes[variable] >= *size;
+                owners[position] = only(variables.iter().copied().filter(has_room));
+            }
+            if let Some(bytes) = owners[position].and_then(|variable| unplaced_bytes.get_mut(&variable)) {
+                *bytes = bytes.saturating_sub(*size);
+            }
+        }
     }
 
     fn is_of_openmp_runtime(&self, variable: NodeId) -> bool {

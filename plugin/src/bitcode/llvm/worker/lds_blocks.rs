@@ -134,9 +134,11 @@ fn fields(module: &Module, block: Variable, address: u64) -> Vec<LdsField> {
     let extents = module.fields_of(block.value_type());
     let mut names_by_field = vec![None::<HashSet<Vec<u8>>>; extents.len()];
     for user in block.users() {
-        // The pass selects a field by its index or by its offset. Any other use is one of the first field.
+        // The pass selects a field with a constant, by its index or by its offset. Any other use is one of the
+        // first field, even if it leads to that field's end.
         let indexes: Vec<Option<u64>> = user.operands().skip(1).map(Value::number).collect();
-        let field = match (user.indexed_type(), &indexes[..]) {
+        let indexed_type = user.indexed_type().filter(|_| user.as_instruction().is_none());
+        let field = match (indexed_type, &indexes[..]) {
             (Some(kind), [Some(0), Some(index), ..]) if kind == block.value_type() => Some(*index as usize),
             (Some(kind), [Some(offset)]) if kind.integer_bits() == Some(8) => {
                 extents.iter().position(|(start, size)| (*start..start + size).contains(offset))
@@ -160,7 +162,8 @@ fn fields(module: &Module, block: Variable, address: u64) -> Vec<LdsField> {
         let is_agreed = names.len() == 1;
         let owner =
             names.into_iter().next().filter(|_| is_agreed).map_or(LdsOwner::Unknown, LdsOwner::Variable);
-        fields.push(LdsField { address: address + offset, size, owner });
+        let is_common = block.name() == MODULE_BLOCK;
+        fields.push(LdsField { address: address + offset, size, owner, is_common });
     }
     fields
 }
@@ -175,5 +178,10 @@ fn private_arrays(module: &Module, kernel: Function, arrays: &[Variable]) -> Opt
     let address = end.next_multiple_of(alignments().min()?);
     let strictest = alignments().max()?;
     let is_packed = sizes().chain([address]).all(|bytes| bytes.is_multiple_of(strictest));
-    is_packed.then(|| LdsField { address, size: sizes().sum(), owner: LdsOwner::PrivateArrays })
+    is_packed.then(|| LdsField {
+        address,
+        size: sizes().sum(),
+        owner: LdsOwner::PrivateArrays,
+        is_common: false,
+    })
 }
