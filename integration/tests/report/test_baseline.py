@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from assembly import kernel, lds
+from assembly import function, kernel, lds
 from hip import OPTIONS, compile_all
 from toolchain.elf import Elf
 from toolchain.project import Project
@@ -232,3 +232,63 @@ def test_a_missing_baseline_is_found_before_anything_is_compiled(project):
     message = project.error(*OPTIONS, *compile_all(project, ["K k() {}"]), "--kernel-baseline=absent.json")
     assert "cannot read the baseline" in message
     assert ", 0 from the cache" in project.link(*OPTIONS, "m0.bc", "--why-recompiled").printed
+
+
+def test_a_kernel_with_another_parameter_is_still_checked(project):
+    source = "template <int N> __global__ void k(int *p{}) {{ {} }} template __global__ void k<{}>(int *{});"
+    grown = "volatile int a[99]; a[*p] = 1;"
+    before = [source.format("", "", 1, "") + "template __global__ void k<2>(int *);"]
+    after = [source.format(", int", grown, 1, ", int") + "template __global__ void k<3>(int *, int);"]
+    finished, report = compared(project, before, after, "--fail-on-regression")
+    assert finished.returncode == 1 and "void k<1>(int*, int): scratch: 0 -> 400" in finished.stderr
+    assert [report["comparison"][it] for it in ("added", "removed")] == [["void k<3>(int*, int)"], ["void k<2>(int*)"]]
+
+
+def test_recursion_is_a_regression_beside_a_large_frame(project):
+    def inputs(calls):
+        return project.assembly("k", kernel("k", frame=400, calls=["f"]) + function("f", calls=calls), "gfx900")
+
+    project.link(inputs([]), "--kernel-report=before.json")
+    failed = project.attempt("-shared", inputs(["f"]), "--kernel-baseline=before.json", "--fail-on-regression")
+    assert failed.returncode == 1 and "k: dynamic stack: no -> yes" in failed.stderr
+
+
+def test_sgpr_spills_that_grow_are_a_regression(project):
+    source = """K k() {{ int s[{0}];
+        _Pragma("unroll") for (int i = 0; i < {0}; i++) asm volatile("" : "=s"(s[i]));
+        _Pragma("unroll") for (int i = 0; i < {0}; i++) asm volatile("" :: "s"(s[i])); }}"""
+    finished, _ = compared(project, [source.format(110)], [source.format(150)], "--fail-on-regression")
+    assert finished.returncode == 1 and "k: SGPR spills: " in finished.stderr
+
+
+def test_a_workgroup_that_registers_have_shrunk_is_no_launch_bound(project):
+    def inputs(vgprs):
+        return project.assembly("k", kernel("k", calls=["f"]) + function("f", vgprs=vgprs), "gfx900")
+
+    project.link(inputs(8), "--kernel-report=before.json")
+    project.link(inputs(200), "--kernel-baseline=before.json", "--kernel-report=after.json", warns=True)
+    assert causes(json.loads((project.folder / "after.json").read_text()))["workgroup_size"] == "f (k.o) uses 200 VGPRs"
+
+
+def test_lds_that_has_only_gained_a_name_is_not_blamed(project):
+    source = """K __launch_bounds__(64) k(int *p) {{ S int tile[{}]; tile[ME] = 1;
+        struct {{ int a[3]; float b[2]; }} mine; mine.a[p[0]] = p[1]; mine.b[p[2]] = 2; p[ME] = mine.a[p[3]] + mine.b[p[4]]; }}"""
+    (before,) = project.report(*OPTIONS, *compile_all(project, [source.format(64)])).values()
+    # The last release's reports name no private arrays.
+    report = json.loads((project.folder / "report.json").read_text())
+    assert report["kernels"][0]["causes"]["lds_variables"].pop()["size"] == before["lds_bytes"] - 256 > 0
+    project.write("old.json", json.dumps(report))
+    printed = project.link(*OPTIONS, *compile_all(project, [source.format(128)]), "--kernel-baseline=old.json").printed
+    assert "since 'k::tile' (m0.hip) grew from 256 to 512 bytes\n" in printed
+
+
+def test_long_names_with_one_short_form_are_told_apart(project):
+    source = """template <class T, class F> __global__ void launch_with_a_name_of_some_length(T *p, F f) {{ f(p); }}
+        template <class T> void *use() {{
+            auto body = [] D (T *p) {{ {} }}; return (void *)launch_with_a_name_of_some_length<T, decltype(body)>;
+        }}
+        void *all[] = {{use<short>(), use<float>()}};"""
+    after = source.format("volatile int a[99]; a[(int)*p] = 1;")
+    finished, _ = compared(project, [source.format("*p = 1;")], [after], "--fail-on-regression")
+    for kind in ("short", "float"):
+        assert f"launch_with_a_name_of_some_length<use lambda 1> [{kind}]: scratch" in finished.stderr

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from assembly import kernel, lds
 from hip import SHORT
 from toolchain.compiler import WITHOUT_ROCM
 from toolchain.project import Linked
@@ -67,7 +68,8 @@ def test_a_rolling_baseline_follows_incremental_builds(project, build):
     assert read(project, "last.json")["comparison"]["added"] == ["later"] * 2
     assert build(rolling, b=(64, "D void absent(); K calls() { absent(); }")).returncode == 1
     assert "undefined symbol: absent()" in read(project, "last.json")["failure"]["message"]
-    assert build(rolling).returncode == 0
+    idle = build(rolling)
+    assert idle.returncode == 0 and "no kernel was reported or compared" in idle.stderr
     assert (project.folder / "all.json").read_text() == good
 
 
@@ -111,3 +113,64 @@ def test_placeholders_are_the_same_for_a_link_that_fails_at_once(project):
     assert project.attempt(*options, "cut.bc", "-o", "k-4d5e6f.out").returncode == 1
     (report,) = project.folder.glob("*.json")
     assert report.name == "gfx942:xnack+-k.out.json" and "cut.bc" in read(project, report.name)["failure"]["message"]
+
+
+def links(project, options, script, **frames):
+    """A build of objects from assembly. Each is a kernel with a frame, and `link NAME` links it."""
+    for name, frame in frames.items():
+        project.assembly(name, kernel(name, frame=frame), "gfx900")
+    define = f"link() {{ {LINKER} -shared $1.o -o $1.so; }}; "
+    return attempt(LINKER, *options.split(), "--run", "sh", "-c", define + script, cwd=project.folder)
+
+
+def test_a_failure_elsewhere_does_not_hide_a_regression(project):
+    links(project, "--kernel-report=good.json", "link a", a=0)
+    for script in ("link absent; link a", "link a; link absent"):
+        finished = links(project, "--kernel-baseline=good.json --fail-on-regression", script, a=16)
+        assert finished.returncode == 1 and "scratch: 0 -> 16 bytes" in finished.stderr
+
+
+def test_a_baseline_for_each_link_is_read_before_the_build(project):
+    links(project, "", "link a", a=0)
+    finished = links(project, "--kernel-baseline={output} --fail-on-regression", "link a", a=16)
+    assert finished.returncode == 1 and "scratch: 0 -> 16 bytes" in finished.stderr
+
+
+def test_a_new_link_joins_the_baselines_of_the_others(project):
+    links(project, "--kernel-report={output}.json", "link a", a=0)
+    rolling = "--kernel-report={output}.json --kernel-baseline={output}.json --fail-on-regression"
+    assert links(project, rolling, "link b").returncode == 1
+    added = links(project, rolling, "link b", b=0)
+    assert added.returncode == 0 and "there is no baseline b.so.json" in added.stderr
+    assert "scratch: 0 -> 16 bytes" in links(project, rolling, "link b", b=16).stderr
+
+
+def test_a_new_file_does_not_replace_another_of_its_name(project, build):
+    build("--kernel-report=all.json", a=(64, ""))
+    assert build("--kernel-baseline=all.json --kernel-report=all.json --fail-on-regression", b=(64, "")).returncode == 0
+    report = read(project, "all.json")
+    assert report["comparison"]["removed"] == []
+    assert sorted(it["object"] for it in report["kernels"]) == ["a/k.hip"] * 4 + ["b/k.hip"] * 4
+
+
+def test_two_compiles_of_one_file_keep_their_own_baselines(project):
+    def build(options, **sizes):
+        project.write("k.hip", SHORT + "K __launch_bounds__(64) k(int *p) { S int t[SIZE]; *p = t[*p]; }")
+        commands = []
+        for variant, size in sizes.items():
+            project.write(f"{variant}.h", f"#define SIZE {size}")
+            commands.append(f"{clang} -include {variant}.h -c k.hip -o {variant}.o")
+        return attempt(LINKER, *options.split(), "--run", "sh", "-c", " && ".join(commands), cwd=project.folder)
+
+    clang = " ".join(map(str, [CLANG, *WITHOUT_ROCM, "-O2", "--offload-arch=gfx942"]))
+    build("--kernel-report=good.json", small=64, large=9000)
+    for variant, size in {"small": 64, "large": 9000}.items():
+        assert "0 changed otherwise, 1 unchanged" in build("--kernel-baseline=good.json", **{variant: size}).stdout
+
+
+def test_the_kernel_that_is_furthest_over_in_any_link_comes_first(project):
+    for name, size in {"a": 35000, "b": 45000}.items():
+        project.assembly(name, kernel(name, uses=["s", "t"]) + lds("s", size) + lds("t", size), "gfx900")
+    links(project, "--kernel-report=r.txt", "link a; link absent; link b")
+    lines = (project.folder / "r.txt").read_text().splitlines()
+    assert [line.split()[0] for line in lines[1:3]] == ["b", "a"] and any("absent.o" in line for line in lines)

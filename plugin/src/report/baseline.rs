@@ -130,11 +130,12 @@ fn from_code_object(contents: &[u8], options: &Options) -> Parsed<LinkReport> {
         let resources = Resources::as_stated(&target, &descriptor, Some(entry));
         kernels.push(figures::of_kernel(name, &resources, &descriptor, Some(entry), &target.gpu, options));
     }
-    code::add_figures(&mut kernels, contents);
-    Ok(LinkReport {
+    let mut link = LinkReport {
         code_object: CodeObject { target: target.id(), ..CodeObject::default() },
         code_hashes: code::hashes(&kernels, contents),
         kernels,
         ..LinkReport::default()
-    })
+    };
+    code::add_figures(&mut link, contents);
+    Ok(link)
 }

@@ -5,11 +5,13 @@
 //! A kernel is the same if its body and those of all that it calls are, and if they call each other in the same
 //! way. One that may call through a pointer needs all the device functions to be the same.
 
+use super::link::LinkReport;
 use super::{ExecutionMode, Kernel};
 use crate::elf::code::Code;
 use crate::elf::descriptor::{self, Descriptor};
 use crate::elf::file::{ObjectFile, Section};
 use crate::elf::symbol::SymbolExt as _;
+use crate::elf::text;
 use crate::gpu::Target;
 use crate::model::walk;
 use hashbrown::{HashMap, HashSet};
@@ -49,11 +51,19 @@ fn bytes_in<'data>(
     section.data(LE, file.data).ok()?.get(offset as usize..)?.get(..size as usize)
 }
 
-/// Gives the kernels their sizes and execution modes.
-pub fn add_figures(kernels: &mut [Kernel], code_object: &[u8]) {
+/// Clang exports one variable from each HIP file, whose name has a hash of the file's path and command line.
+fn compile_ids(file: &ObjectFile) -> Vec<String> {
+    let exported = file.section_table.symbols(LE, file.data, elf::SHT_DYNSYM).unwrap_or_default();
+    let names = exported.iter().filter_map(|symbol| exported.symbol_name(LE, symbol).ok());
+    names.filter_map(|name| Some(text(name.strip_prefix(b"__hip_cuid_")?).into_owned())).collect()
+}
+
+/// Gives the kernels their sizes and execution modes, and the code object its compile ids.
+pub fn add_figures(link: &mut LinkReport, code_object: &[u8]) {
     let Ok(file) = ObjectFile::open(code_object) else { return };
     let symbols = symbol_contents(&file);
-    for kernel in kernels {
+    link.code_object.compile_ids = compile_ids(&file);
+    for kernel in &mut link.kernels {
         let symbol = |suffix: &str| symbols.get([&kernel.name, suffix].concat().as_bytes()).copied();
         let code_bytes = symbol("").map(|code| code.len() as u64).filter(|&bytes| bytes != 0);
         // The offload runtime reads the same byte. Older compilers give it a variable of its own.

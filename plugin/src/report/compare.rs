@@ -63,25 +63,26 @@ pub fn compare(links: &mut [&mut LinkReport], baseline: Baseline, scope: Scope) 
 fn find_replaced(links: &[&mut LinkReport], baseline: &[LinkReport], scope: Scope) -> Vec<Option<usize>> {
     let mut candidates = Vec::new();
     for (position, link) in links.iter().enumerate() {
+        let ids: HashSet<&String> = link.code_object.compile_ids.iter().collect();
         let stems: HashSet<&str> = link.kernels.iter().map(|kernel| matching::stem(&kernel.name)).collect();
         let sources: HashSet<&str> = link.kernels.iter().map(|kernel| kernel.object.as_str()).collect();
         let for_gpu: Vec<usize> =
             (0..baseline.len()).filter(|&old| baseline[old].gpu() == link.gpu()).collect();
         let is_only_choice = scope == Scope::OneLink && for_gpu.len() == 1;
         for old_position in for_gpu {
-            let old = &baseline[old_position];
+            let LinkReport { code_object: old, kernels, .. } = &baseline[old_position];
             // A code object that comes out of a program has no name.
-            let has_same_name = old.code_object.output == link.code_object.output;
-            if !has_same_name && !is_only_choice && !old.code_object.output.is_empty() {
+            if !is_only_choice && !old.output.is_empty() && old.output != link.code_object.output {
                 continue;
             }
-            let shared =
-                old.kernels.iter().filter(|kernel| stems.contains(matching::stem(&kernel.name))).count();
-            if has_same_name || is_only_choice || shared != 0 {
-                let has_same_target = old.code_object.target == link.code_object.target;
-                let has_same_source =
-                    old.kernels.iter().any(|kernel| sources.contains(kernel.object.as_str()));
-                let likeness = (has_same_target, has_same_source, shared, Reverse(old.kernels.len()));
+            // The name is not enough, since clang takes it from the source's, without the folder.
+            let has_same_id = old.compile_ids.iter().any(|id| ids.contains(id));
+            let has_same_source = kernels.iter().any(|kernel| sources.contains(kernel.object.as_str()));
+            let shared = kernels.iter().filter(|kernel| stems.contains(matching::stem(&kernel.name))).count();
+            if is_only_choice || has_same_id || has_same_source || 2 * shared > kernels.len() {
+                let has_same_target = old.target == link.code_object.target;
+                let likeness =
+                    (has_same_target, has_same_id, has_same_source, shared, Reverse(kernels.len()));
                 candidates.push((Reverse(likeness), position, old_position));
             }
         }
@@ -99,6 +100,14 @@ fn find_replaced(links: &[&mut LinkReport], baseline: &[LinkReport], scope: Scop
     replaced
 }
 
+/// Where a kernel is looked for, in this order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Search {
+    InReplaced,
+    Elsewhere,
+    WithOtherParameters,
+}
+
 /// For each kernel of each link, its place in the baseline.
 fn find_counterparts(
     links: &[&mut LinkReport],
@@ -109,7 +118,7 @@ fn find_counterparts(
     let all_replaced: HashSet<usize> = replaced.iter().flatten().copied().collect();
     let mut counterparts: Vec<_> = links.iter().map(|link| vec![None; link.kernels.len()]).collect();
     let mut taken = HashSet::<Place>::new();
-    for looks_elsewhere in [false, true] {
+    for search in [Search::InReplaced, Search::Elsewhere, Search::WithOtherParameters] {
         for ((link, &replaced), counterparts) in links.iter().zip(replaced).zip(&mut counterparts) {
             let unpaired: Vec<usize> =
                 (0..counterparts.len()).filter(|&kernel| counterparts[kernel].is_none()).collect();
@@ -117,10 +126,12 @@ fn find_counterparts(
                 continue;
             }
             // A kernel cannot have moved out of a code object that is still as it was.
-            let is_searched = |old: usize| match (looks_elsewhere, replaced) {
-                (false, _) => replaced == Some(old),
-                (true, Some(_)) => baseline[old].gpu() == link.gpu() && all_replaced.contains(&old),
-                (true, None) => baseline[old].gpu() == link.gpu(),
+            let is_searched = |old: usize| match (search, replaced) {
+                (Search::Elsewhere, Some(_)) => {
+                    baseline[old].gpu() == link.gpu() && all_replaced.contains(&old)
+                }
+                (Search::Elsewhere, None) => baseline[old].gpu() == link.gpu(),
+                _ => replaced == Some(old),
             };
             let mut places = Vec::new();
             for old in (0..baseline.len()).filter(|&old| is_searched(old)) {
@@ -131,9 +142,17 @@ fn find_counterparts(
                 );
             }
             let new_traits = Traits::of_kernels(&link.kernels);
-            let old: Vec<Traits> =
+            let mut old: Vec<Traits> =
                 places.iter().map(|&(old, kernel)| old_traits[old][kernel].clone()).collect();
-            let new: Vec<Traits> = unpaired.iter().map(|&kernel| new_traits[kernel].clone()).collect();
+            let mut new: Vec<Traits> = unpaired.iter().map(|&kernel| new_traits[kernel].clone()).collect();
+            if search == Search::WithOtherParameters {
+                for (traits, &(code_object, kernel)) in old.iter_mut().zip(&places) {
+                    traits.ignore_parameters(&baseline[code_object].kernels[kernel]);
+                }
+                for (traits, &kernel) in new.iter_mut().zip(&unpaired) {
+                    traits.ignore_parameters(&link.kernels[kernel]);
+                }
+            }
             for (kernel, pair) in unpaired.into_iter().zip(matching::pair(&old, &new)) {
                 counterparts[kernel] = pair.map(|position| places[position]);
                 taken.extend(counterparts[kernel]);
@@ -189,7 +208,6 @@ fn differences(culprits: &Culprits, position: usize) -> Option<KernelChange> {
         |kernel: &Kernel| kernel.execution_mode.map(|mode| u64::from(mode == ExecutionMode::Generic));
     let (was_generic, is_generic) = is_generic(old).zip(is_generic(new)).unwrap_or_default();
     let (old_code_bytes, code_bytes) = old.code_bytes.zip(new.code_bytes).unwrap_or_default();
-    let dynamic_stack = if old.scratch_bytes == 0 { Regresses::Always } else { Regresses::Never };
     let figures = [
         ("execution_mode", was_generic, is_generic, Regresses::Always),
         ("waves_per_eu", old.waves_per_eu.into(), new.waves_per_eu.into(), Regresses::Always),
@@ -198,10 +216,10 @@ fn differences(culprits: &Culprits, position: usize) -> Option<KernelChange> {
         ("agprs", old.agprs.into(), new.agprs.into(), Regresses::Never),
         ("sgprs", old.sgprs.into(), new.sgprs.into(), Regresses::Never),
         ("vgpr_spills", stated.vgpr_spills.into(), new.vgpr_spills.into(), Regresses::ByOverAQuarter),
-        ("sgpr_spills", stated.sgpr_spills.into(), new.sgpr_spills.into(), Regresses::Never),
+        ("sgpr_spills", stated.sgpr_spills.into(), new.sgpr_spills.into(), Regresses::ByOverAQuarter),
         ("lds_bytes", old.lds_bytes, new.lds_bytes, Regresses::Never),
         ("scratch_bytes", old.scratch_bytes, new.scratch_bytes, Regresses::ByOverAQuarter),
-        ("dynamic_stack", old.dynamic_stack.into(), new.dynamic_stack.into(), dynamic_stack),
+        ("dynamic_stack", old.dynamic_stack.into(), new.dynamic_stack.into(), Regresses::Always),
         ("code_bytes", old_code_bytes, code_bytes, Regresses::Never),
     ];
     let mut changes = Vec::new();

@@ -9,7 +9,7 @@ use super::matching::{self, Traits};
 use super::{Cause, Causes, Chain, CodeObject, Definition, Kernel, Limit};
 use crate::base::names::{demangle, shorten};
 use crate::base::text::some_of;
-use crate::gpu::{self, Target, occupancy};
+use crate::gpu::{self, Gpu, Mode, Target, occupancy};
 use std::cmp::Reverse;
 
 const MOST_NAMED: usize = 3;
@@ -73,13 +73,9 @@ impl Culprits<'_> {
         };
         match resource {
             "waves_per_eu" => self.lost_waves(),
-            // The linker lowers the limit to what the registers allow, and then they limit the waves too.
-            "workgroup_size" if new.vgprs > old.vgprs && new.limited_by.contains(&Limit::Vgprs) => {
-                Some(format!("{}, and {}", self.launch_bound()?, self.of("vgprs")?))
-            }
+            "workgroup_size" if self.new.is_bound_by_registers() => self.of("vgprs"),
             "workgroup_size" => self.launch_bound(),
-            "vgpr_spills" | "sgpr_spills" if new.workgroup_size > old.workgroup_size => self.launch_bound(),
-            "vgprs" if new.agprs.saturating_sub(old.agprs) > (new.vgprs - old.vgprs) / 2 => {
+            "vgprs" if new.agprs.saturating_sub(old.agprs) > new.vgprs.saturating_sub(old.vgprs) / 2 => {
                 registers(|causes| &causes.agprs, "AGPRs")
             }
             "vgprs" => registers(|causes| &causes.vgprs, "VGPRs"),
@@ -99,7 +95,9 @@ impl Culprits<'_> {
 
     fn launch_bound(&self) -> Option<String> {
         let (before, after) = (self.old.kernel.workgroup_size, self.new.kernel.workgroup_size);
-        (before != after).then(|| format!("its launch bound went from {before} to {after} work-items"))
+        let is_users = !self.old.is_bound_by_registers() && !self.new.is_bound_by_registers();
+        (before != after && is_users)
+            .then(|| format!("its launch bound went from {before} to {after} work-items"))
     }
 
     fn lost_waves(&self) -> Option<String> {
@@ -120,9 +118,7 @@ impl Culprits<'_> {
     /// The waves that fit depend on both the LDS and the launch bound, so each change is tried by itself.
     fn waves_lost_to_lds(&self) -> Option<String> {
         let (old, new) = (self.old.kernel, self.new.kernel);
-        let gpu = gpu::by_name(self.new.code_object.target.split(':').next()?)?;
-        let target = Target { name: "", header: Default::default(), gpu: *gpu };
-        let mode = target.mode(new.wave_size == 32, new.cu_mode);
+        let (gpu, mode) = self.new.gpu_and_mode()?;
         let costs_waves = |lds_bytes, workgroup_size| {
             occupancy::waves_by_lds(gpu, &mode, lds_bytes, workgroup_size) < old.waves_per_eu
         };
@@ -169,17 +165,17 @@ impl Culprits<'_> {
     /// Puts the edits behind an effect before it. `is_in_body` says whether the effect is in the kernel's own
     /// code, or in a callee's.
     fn with_edits(&self, effect: Option<String>, is_in_body: bool, resource: &str) -> Option<String> {
-        let Some(mut edits) = self.edits() else { return effect };
+        let Some(mut edits) = self.edits() else { return effect.or_else(|| self.launch_bound()) };
+        // A launch bound is an attribute of the kernel, so it changes the hash too.
+        let mut clauses = Vec::from_iter(self.launch_bound());
+        edits.retain(|edit| clauses.is_empty() || edit.growth() != (0, 0));
         if edits.is_empty() {
             let unedited = "no function in its bitcode has changed";
-            return Some(effect.map_or(unedited.into(), |effect| format!("{effect}, though {unedited}")));
+            let unexplained = effect.map_or(unedited.into(), |effect| format!("{effect}, though {unedited}"));
+            return clauses.pop().or(Some(unexplained));
         }
-        // Keep the likeliest. A hash also changes with a launch bound, or with line numbers under -g.
-        let is_resized = |edit: &Edit| edit.growth() != (0, 0);
-        if !edits.iter().any(is_resized) && self.launch_bound().is_some() {
-            return self.launch_bound();
-        }
-        narrow(&mut edits, is_resized);
+        // Keep the likeliest. Moving an `assert` changes a function too, and so can an edit to its callee.
+        narrow(&mut edits, |edit| edit.growth() != (0, 0));
         if effect.as_ref().is_some_and(|effect| edits.iter().any(|edit| effect.contains(&edit.label()))) {
             return effect;
         }
@@ -193,7 +189,6 @@ impl Culprits<'_> {
             edits.iter().filter(|edit| edit.before.is_none() == is_new).map(Edit::label).collect()
         };
         let (changed, reached) = (labels(false), labels(true));
-        let mut clauses = Vec::new();
         if !changed.is_empty() {
             clauses.push(format!("{} changed", some_of(&changed)));
         }
@@ -221,15 +216,23 @@ impl Culprits<'_> {
             ));
         }
         let mut clauses = vec![(new.lds_gap_bytes.saturating_sub(old.lds_gap_bytes), gaps)];
+        let (old_unowned, unowned) = (self.old.unowned_bytes(), self.new.unowned_bytes());
         for (Item { name, object, bytes }, before) in
             variables.iter().zip(earlier_sizes(&old_variables, &variables))
         {
             let clause = match before {
                 Some(before) => format!("'{}' ({object}) grew from {before} to {bytes} bytes", shorten(name)),
+                // It may have been there without a name.
+                None if *bytes <= old_unowned.saturating_sub(unowned) => continue,
                 None => format!("'{}' ({object}) has {bytes} bytes", shorten(name)),
             };
             clauses.push((bytes.saturating_sub(before.unwrap_or(0)), clause));
         }
+        // The rest can be other kernels' variables, for which no edit to this one is to blame.
+        let explained = clauses.iter().fold(old.lds_bytes, |sum, (growth, _)| sum.saturating_add(*growth));
+        let rest = new.lds_bytes.saturating_sub(explained).min(unowned.saturating_sub(old_unowned));
+        clauses
+            .push((rest, format!("the part with no known owner grew from {old_unowned} to {unowned} bytes")));
         greatest(clauses).or_else(|| self.with_edits(None, true, "lds_bytes"))
     }
 
@@ -258,6 +261,23 @@ impl Culprits<'_> {
 }
 
 impl<'a> Side<'a> {
+    fn gpu_and_mode(self) -> Option<(&'static Gpu, Mode)> {
+        let gpu = gpu::by_name(self.code_object.target.split(':').next()?)?;
+        let target = Target { name: "", header: Default::default(), gpu: *gpu };
+        Some((gpu, target.mode(self.kernel.wave_size == 32, self.kernel.cu_mode)))
+    }
+
+    /// Where the linker adds up the registers, it lowers the workgroup size to what they allow.
+    fn is_bound_by_registers(self) -> bool {
+        let Kernel { whole_program, workgroup_size, vgprs, .. } = *self.kernel;
+        let largest = self.gpu_and_mode().map(|(_, mode)| occupancy::largest_workgroup(&mode, vgprs));
+        !whole_program && largest == Some(workgroup_size) && workgroup_size < occupancy::MAX_WORKGROUP_SIZE
+    }
+
+    fn unowned_bytes(self) -> u64 {
+        self.kernel.unowned_lds().iter().map(|range| range.end - range.start).sum()
+    }
+
     /// Those of its body come first.
     fn definitions(self) -> Vec<&'a Definition> {
         let positions = self.kernel.body_definitions.iter().chain(&self.kernel.callee_definitions);
@@ -270,7 +290,7 @@ impl<'a> Side<'a> {
         for variable in self.kernel.causes.iter().flat_map(|causes| &causes.lds_variables) {
             items.push(Item { name: &variable.name, object: &variable.object, bytes: variable.size });
         }
-        let unowned_bytes = self.kernel.unowned_lds().iter().map(|range| range.end - range.start).sum();
+        let unowned_bytes = self.unowned_bytes();
         for variable in self.kernel.unplaced_lds().filter(|variable| variable.size <= unowned_bytes) {
             items.push(Item { name: &variable.name, object: &variable.object, bytes: variable.size });
         }

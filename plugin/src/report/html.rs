@@ -5,7 +5,7 @@
 //! kernel, as its last step, and each step refers to the one before, so kernels that reach a function
 //! in the same way share all of it. `page/data.js` reads these tables.
 
-use super::{Causes, Chain, Function, Kernel, Report, Variable};
+use super::{Causes, Chain, Function, Kernel, Report, Variable, labels};
 use crate::base::names::shorten;
 use hashbrown::{Equivalent, HashMap};
 use serde::Serialize;
@@ -59,8 +59,8 @@ struct Tables {
 
 pub fn page(report: &Report) -> String {
     let mut tables = Tables::default();
-    for kernel in &report.kernels {
-        let (fields, values) = tables.kernel(kernel, report).into_iter().unzip();
+    for (kernel, label) in report.kernels.iter().zip(labels::of_kernels(&report.kernels)) {
+        let (fields, values) = tables.kernel(kernel, &label, report).into_iter().unzip();
         tables.kernel_fields = fields;
         tables.kernels.push(values);
     }
@@ -92,10 +92,9 @@ pub fn page(report: &Report) -> String {
 
 impl Tables {
     /// A kernel's values, each with the name that the page knows it by.
-    fn kernel(&mut self, kernel: &Kernel, report: &Report) -> Vec<(&'static str, u64)> {
+    fn kernel(&mut self, kernel: &Kernel, label: &str, report: &Report) -> Vec<(&'static str, u64)> {
         let no_causes = Causes::default();
         let causes = kernel.causes.as_ref().unwrap_or(&no_causes);
-        let (name, label) = self.name(&kernel.demangled_name);
         let target =
             report.code_objects.get(kernel.code_object).map_or(&report.target, |object| &object.target);
         let execution_mode = kernel.execution_mode.map(|mode| mode.to_string());
@@ -115,8 +114,8 @@ impl Tables {
 
         let mut small_values = vec![
             ("name", self.strings.add(kernel.name.as_str())),
-            ("demangled_name", name),
-            ("label", label),
+            ("demangled_name", self.strings.add(kernel.demangled_name.as_str())),
+            ("label", self.strings.add(label)),
             ("object", self.strings.add(kernel.object.as_str())),
             ("target", self.strings.add(target.as_str())),
             ("open_reason", self.strings.add(kernel.open_reason.as_deref().unwrap_or_default())),

@@ -41,7 +41,7 @@ pub fn finish(
     let mut link = described.unwrap_or_else(|| LinkReport::empty(target, options));
     match output {
         Ok(Some(bytes)) if options.kind != OutputKind::Relocatable => {
-            code::add_figures(&mut link.kernels, bytes);
+            code::add_figures(&mut link, bytes);
             if options.report.is_gathered || baseline.as_ref().is_some_and(Baseline::has_code) {
                 link.code_hashes = code::hashes(&link.kernels, bytes);
             }
@@ -60,7 +60,7 @@ pub fn finish(
 impl LinkReport {
     pub fn empty(target: &str, options: &Options) -> Self {
         let code_object =
-            CodeObject { target: target.into(), output: options.output_name(), definitions: Vec::new() };
+            CodeObject { target: target.into(), output: options.output_name(), ..CodeObject::default() };
         Self { code_object, ..Self::default() }
     }
 
@@ -109,10 +109,26 @@ pub fn join(links: Vec<LinkReport>) -> Report {
             add_comparison(report.comparison.get_or_insert_default(), comparison, first_kernel);
         }
     }
+    if let Some(failure) = report.failure.as_mut().filter(|_| report.code_objects.len() > 1) {
+        let times_limit = |excess: &Excess| times_limit(excess, &report.kernels[excess.kernel]);
+        failure.excesses.sort_by(|first, second| times_limit(second).total_cmp(&times_limit(first)));
+    }
     if let Some(comparison) = &mut report.comparison {
         compare::sort_worst_first(&mut comparison.changed);
     }
     report
+}
+
+fn times_limit(excess: &Excess, kernel: &Kernel) -> f64 {
+    let needed = match excess.resource.as_str() {
+        "lds_bytes" => kernel.lds_bytes,
+        "scratch_bytes" => kernel.scratch_bytes,
+        "named_barriers" => kernel.named_barriers,
+        "vgprs" => kernel.vgprs.into(),
+        "sgprs" => kernel.sgprs.into(),
+        _ => kernel.workgroup_size.into(),
+    };
+    needed as f64 / excess.limit.max(1) as f64
 }
 
 fn add_failure(all: &mut Option<Failure>, failure: &Failure, first_kernel: usize) {
@@ -127,10 +143,7 @@ fn add_failure(all: &mut Option<Failure>, failure: &Failure, first_kernel: usize
 }
 
 fn add_comparison(all: &mut Comparison, comparison: &Comparison, first_kernel: usize) {
-    if !all.baseline.split(", ").any(|path| path == comparison.baseline) {
-        all.baseline += if all.baseline.is_empty() { "" } else { ", " };
-        all.baseline += &comparison.baseline;
-    }
+    all.baseline.clone_from(&comparison.baseline);
     for change in &comparison.changed {
         all.changed.push(KernelChange { kernel: first_kernel + change.kernel, ..change.clone() });
     }
@@ -150,7 +163,7 @@ pub fn split(mut report: Report) -> Option<Vec<LinkReport>> {
         report.code_objects.push(CodeObject {
             target: report.target,
             output: report.output,
-            definitions: Vec::new(),
+            ..CodeObject::default()
         });
     }
     let as_link = |code_object| LinkReport { code_object, ..LinkReport::default() };

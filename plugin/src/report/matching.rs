@@ -25,7 +25,7 @@ pub fn stem(name: &str) -> &str {
 /// What one thing is known by.
 #[derive(Clone)]
 pub struct Traits<'a> {
-    pub stem: &'a str,
+    stem: Cow<'a, str>,
     name: Cow<'a, str>,
     path: &'a str,
     figures: [u64; 4],
@@ -33,7 +33,7 @@ pub struct Traits<'a> {
 
 impl<'a> Traits<'a> {
     pub fn new(name: &'a str, path: &'a str, figures: [u64; 4]) -> Self {
-        Self { stem: stem(name), name: name.into(), path, figures }
+        Self { stem: stem(name).into(), name: name.into(), path, figures }
     }
 
     /// An edit moves the regions below it, even onto each other's lines. So in place of its name, a region is known
@@ -57,10 +57,28 @@ impl<'a> Traits<'a> {
         all
     }
 
+    /// For a last try, in which a kernel can have other parameters. So can the function that holds its lambda or
+    /// its region.
+    pub fn ignore_parameters(&mut self, kernel: &Kernel) {
+        let mut name = String::new();
+        let mut depth = 0;
+        for character in stem(&kernel.demangled_name).chars() {
+            // Other brackets, as in `f<&(g)>`, hold what tells instances apart.
+            let follows_name = || name.ends_with(|last: char| last.is_alphanumeric() || "_>".contains(last));
+            match character {
+                '(' if depth > 0 || follows_name() => depth += 1,
+                ')' if depth > 0 => depth -= 1,
+                _ if depth == 0 => name.push(character),
+                _ => {}
+            }
+        }
+        self.stem = name.into();
+    }
+
     fn key(&self, path_parts: usize, detail: Detail) -> (&str, &str, &str, [u64; 4]) {
         let name = if detail == Detail::Name { &self.name } else { "" };
         let figures = if detail == Detail::Figures { self.figures } else { [0; 4] };
-        (self.stem, path_end(self.path, path_parts), name, figures)
+        (&self.stem, path_end(self.path, path_parts), name, figures)
     }
 }
 
@@ -80,8 +98,8 @@ fn path_end(path: &str, parts: usize) -> &str {
 /// For each of `new`, a position in `old`.
 pub fn pair(old: &[Traits], new: &[Traits]) -> Vec<Option<usize>> {
     let with_namesake = |these: &[Traits], others: &[Traits]| -> Vec<usize> {
-        let stems: HashSet<&str> = others.iter().map(|other| other.stem).collect();
-        (0..these.len()).filter(|&position| stems.contains(these[position].stem)).collect()
+        let stems: HashSet<&str> = others.iter().map(|other| &*other.stem).collect();
+        (0..these.len()).filter(|&position| stems.contains(&*these[position].stem)).collect()
     };
     let mut unpaired_old = with_namesake(old, new);
     let mut unpaired_new = with_namesake(new, old);

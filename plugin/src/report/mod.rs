@@ -13,6 +13,7 @@ mod culprits;
 mod embedded;
 mod figures;
 mod html;
+mod labels;
 mod link;
 mod matching;
 #[cfg(feature = "cli")]

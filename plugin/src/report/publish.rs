@@ -1,5 +1,6 @@
 //! Judges the links' reports, and writes them in each form that the options ask for.
 
+use super::compare::Scope;
 use super::link::{self, LinkReport, Outcome};
 use super::{Failure, Report, build, text};
 use crate::base::codegen::Emit;
@@ -28,7 +29,8 @@ pub fn one_link(outcome: Outcome, error: Option<&Error>, gpu: String, options: &
     if options.report.is_gathered {
         build::leave(&link)?;
     }
-    Publication { links: vec![link], not_linked, other_failure: None, options }.publish()
+    Publication { links: vec![link], not_linked, other_failure: None, scope: Scope::OneLink, options }
+        .publish()
 }
 
 /// The links of a build, or just one, when they have been compared with their baselines.
@@ -39,6 +41,7 @@ pub struct Publication<'a> {
     pub not_linked: BTreeMap<PathBuf, Vec<LinkReport>>,
     /// What has failed, if it is none of the links.
     pub other_failure: Option<String>,
+    pub scope: Scope,
     pub options: &'a Options,
 }
 
@@ -56,10 +59,21 @@ impl Publication<'_> {
         let wanted = &self.options.report;
         let destinations = self.destinations();
         let mut whole = link::join(self.links.into_iter().map(|(_, link)| link).collect());
-        let is_checked =
-            wanted.fails_on_regression && whole.failure.is_none() && self.other_failure.is_none();
-        let failed_check = is_checked.then(|| text::failed_check(&whole)).flatten();
-        let failure = failed_check.as_deref().or(self.other_failure.as_deref());
+        let has_failed = whole.failure.is_some() || self.other_failure.is_some();
+        let mut failed_check = None;
+        // A build that has failed is checked too, since the next may not link these kernels again.
+        if wanted.fails_on_regression && (!has_failed || self.scope == Scope::Build) {
+            failed_check = text::regressions(&whole);
+            // The baseline is surely this program's if it is also the report, or if a link has replaced a part of it.
+            let has_removed =
+                whole.comparison.as_ref().is_some_and(|comparison| !comparison.removed.is_empty());
+            let is_own =
+                destinations.iter().any(|file| file.is_baseline) || self.scope == Scope::Build && has_removed;
+            if !has_failed && !is_own {
+                failed_check = failed_check.or_else(|| text::nothing_checked(&whole));
+            }
+        }
+        let failure = self.other_failure.as_deref().or(failed_check.as_deref());
         add_failure(&mut whole, failure);
 
         for Destination { path, mut own_report, is_baseline } in destinations {
@@ -111,9 +125,10 @@ impl Publication<'_> {
 
     /// The baseline that is the same file as a report, if there is one.
     fn baseline_at(&self, report: &Path) -> Option<PathBuf> {
-        let file = report.canonicalize().ok()?;
+        let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
         let mut baselines = self.links_by_path(self.options.report.baseline.as_ref()?).into_keys();
-        baselines.find(|baseline| baseline.canonicalize().is_ok_and(|other| other == file))
+        let file = real(report)?;
+        baselines.find(|baseline| real(baseline).is_some_and(|other| other == file))
     }
 }
 

@@ -1,10 +1,11 @@
 //! The report as plain text.
 
 use super::link::is_selected;
-use super::{Causes, Change, Comparison, ExecutionMode, Kernel, KernelChange, Limit, Report};
+use super::{Causes, Change, Comparison, ExecutionMode, Kernel, KernelChange, Limit, Report, labels};
 use crate::base::names::shorten;
 use crate::base::text::printable;
 use crate::schema::lines;
+use hashbrown::HashMap;
 use std::fmt::{self, Display, Formatter, Write as _};
 
 const REGRESSIONS_SHOWN: usize = 20;
@@ -91,7 +92,7 @@ impl Kernel {
                     function.instructions
                 )
             });
-            section("largest functions inlined into its body:".into(), lines.collect())?;
+            section("largest functions inlined or removed:".into(), lines.collect())?;
         }
         section(
             format!("scratch: {} bytes", self.scratch_bytes),
@@ -167,12 +168,13 @@ impl Kernel {
 /// What `--kernel-report=FILE.txt` writes.
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let labels = self.labels();
         if let Some(failure) = &self.failure {
             writeln!(f, "the link failed:")?;
             for excess in &failure.excesses {
-                writeln!(f, "  {} {}", self.label(excess.kernel), printable(&excess.message))?;
+                writeln!(f, "  {} {}", labels[excess.kernel], printable(&excess.message))?;
             }
-            for line in failure.message.lines().filter(|_| failure.excesses.is_empty()) {
+            for line in failure.message.lines() {
                 writeln!(f, "  {}", printable(line))?;
             }
             writeln!(f)?;
@@ -190,9 +192,9 @@ impl Display for Report {
 
         if let Some(Comparison { same_code, .. }) = &self.comparison {
             write!(f, "\n{}", comparison(self))?;
-            for position in 0..self.kernels.len() {
+            for (position, label) in labels.iter().enumerate() {
                 if same_code.as_ref().is_some_and(|same| same.binary_search(&position).is_err()) {
-                    writeln!(f, "  other code: {}", self.label(position))?;
+                    writeln!(f, "  other code: {label}")?;
                 }
             }
         }
@@ -213,14 +215,22 @@ impl Report {
         }
     }
 
-    /// A kernel's short name. In a build, its file and its GPU may be needed to find it.
-    fn label(&self, position: usize) -> String {
-        let kernel = &self.kernels[position];
-        let mut label = shorten(&kernel.demangled_name);
-        if self.code_objects.len() > 1 || kernel.execution_mode.is_some() {
-            label += &format!(" ({}){}", kernel.object, self.for_target(kernel));
+    /// The kernels' short names. A file and a GPU follow where they may be needed to find one.
+    fn labels(&self) -> Vec<String> {
+        let short_names = labels::of_kernels(&self.kernels);
+        let mut counts = HashMap::<&String, usize>::new();
+        for name in &short_names {
+            *counts.entry(name).or_default() += 1;
         }
-        printable(&label).to_string()
+        let mut labels = Vec::new();
+        for (kernel, name) in self.kernels.iter().zip(&short_names) {
+            let mut label = name.clone();
+            if self.code_objects.len() > 1 || kernel.execution_mode.is_some() || counts[name] > 1 {
+                label += &format!(" ({}){}", kernel.object, self.for_target(kernel));
+            }
+            labels.push(printable(&label).to_string());
+        }
+        labels
     }
 }
 
@@ -240,20 +250,26 @@ pub fn selected(report: &Report, patterns: &[glob::Pattern]) -> String {
 pub fn comparison(report: &Report) -> String {
     let mut text = String::new();
     if let Some(comparison) = &report.comparison {
-        comparison.write(&mut text, |change| report.label(change.kernel)).expect("a string takes all");
+        let labels = report.labels();
+        comparison.write(&mut text, |change| labels[change.kernel].clone()).expect("a string takes all");
     }
     text
 }
 
-/// Why `--fail-on-regression` fails, if it does.
-pub fn failed_check(report: &Report) -> Option<String> {
+/// The error of `--fail-on-regression` if the baseline has none of the kernels.
+pub fn nothing_checked(report: &Report) -> Option<String> {
     let Comparison { baseline, changed, added, removed, unchanged, .. } = report.comparison.as_ref()?;
-    if changed.is_empty() && *unchanged == 0 && added.len() + removed.len() != 0 {
-        return Some(format!(
-            "--fail-on-regression: no kernel of this link is in {baseline}, so nothing was checked; \
-             give the baseline of this program; the output was written all the same"
-        ));
-    }
+    (changed.is_empty() && *unchanged == 0 && added.len() + removed.len() != 0).then(|| {
+        format!(
+            "--fail-on-regression: no kernel of this link is in {baseline}, so nothing was checked; give the \
+             baseline of this program, or renew it if the kernels are new; the output was written all the same"
+        )
+    })
+}
+
+/// The error of `--fail-on-regression` if any kernel is worse.
+pub fn regressions(report: &Report) -> Option<String> {
+    let Comparison { baseline, changed, .. } = report.comparison.as_ref()?;
     let worse: Vec<&KernelChange> = changed.iter().filter(|kernel| kernel.is_regression).collect();
     if worse.is_empty() {
         return None;
@@ -261,10 +277,11 @@ pub fn failed_check(report: &Report) -> Option<String> {
     let mut message = format!(
         "--fail-on-regression: these kernels are worse than in {baseline}; the output was written all the same"
     );
+    let labels = report.labels();
     for kernel in worse.iter().take(REGRESSIONS_SHOWN) {
         let regressions = kernel.changes.iter().filter(|change| change.is_regression);
         let regressions: Vec<String> = regressions.map(Change::to_string).collect();
-        let _ = write!(message, "\n  {}: {}", report.label(kernel.kernel), regressions.join("; "));
+        let _ = write!(message, "\n  {}: {}", labels[kernel.kernel], regressions.join("; "));
     }
     if worse.len() > REGRESSIONS_SHOWN {
         let _ = write!(

@@ -37,6 +37,8 @@ pub struct CodeObject {
     pub target: String,
     /// The name of its file, without the random part of a compiler's temporary name.
     pub output: String,
+    /// Clang's `-cuid` of each HIP file in it, by which a later build finds the link that makes it again.
+    pub compile_ids: Vec<String>,
     /// The functions in the bitcode of its kernels, by which a later link finds what was edited.
     pub definitions: Vec<Definition>,
 }
@@ -49,7 +51,7 @@ pub struct Definition {
     pub name: String,
     /// Its source file.
     pub object: String,
-    /// Covers its code, attributes and debug information.
+    /// Covers its code, its attributes and the names that it uses, but not its debug information.
     pub hash: String,
     /// Its size in LLVM instructions.
     pub instructions: u64,
@@ -137,8 +139,8 @@ pub struct Change {
     pub before: u64,
     /// In this link.
     pub after: u64,
-    /// The kernel loses a wave, gets a smaller workgroup limit, falls back to generic mode, or starts
-    /// to use scratch or to spill VGPRs, or does either by over a quarter more.
+    /// The kernel loses a wave, gets a smaller workgroup limit or a dynamic stack, falls back to generic
+    /// mode, or starts to use scratch or to spill, or does either by over a quarter more.
     pub is_regression: bool,
     /// For a change for the worse, the function or the variables behind it, where the link knows.
     pub cause: Option<String>,

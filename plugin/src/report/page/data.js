@@ -2,11 +2,10 @@
 "use strict";
 const [report, tables] = JSON.parse(document.getElementById("data").textContent);
 const STRING_FIELDS = ["name", "demangled_name", "label", "object", "target", "open_reason", "execution_mode"];
-const MOST_TELLING_WORDS = 4;
-const LONGEST_WORD = 32;
 
 const row = (table, position) => tables[table][position - 1];
 const string = (position) => row("strings", position);
+const fileName = (path) => path.replace(/^[^(]*\//, "");
 const strings = (list) => row("lists", list).map(string);
 
 function readFunction(position) {
@@ -48,26 +47,12 @@ report.comparison?.same_code?.forEach((position) => (kernels[position].has_same_
 changes.forEach((change) => (kernels[change.kernel].change = change));
 [...excesses, ...changes].forEach(({ kernel }, rank) => (kernels[kernel].rank = Math.min(kernels[kernel].rank, rank)));
 
-// Long names can have one short form. Each then gets the first words that not all of its namesakes have.
-function tellLabelsApart() {
-  for (const [label, members] of Map.groupBy(kernels, (kernel) => kernel.label)) {
-    if (members.every((kernel) => kernel.demangled_name === members[0].demangled_name)) continue;
-    const holders = new Map();
-    const keysOf = members.map((kernel) => {
-      const counts = new Map();
-      const words = kernel.demangled_name.match(/[\w.$#]+/g)?.filter((word) => word.length <= LONGEST_WORD) ?? [];
-      return words.map((word) => word + "\n" + counts.set(word, (counts.get(word) ?? 0) + 1).get(word));
-    });
-    keysOf.flat().forEach((key) => holders.set(key, (holders.get(key) ?? 0) + 1));
+// Kernels with one label are told apart by their files, or else by a number.
+for (const namesakes of Map.groupBy(kernels, (kernel) => `${kernel.label}\n${kernel.target}`).values()) {
+  for (const members of Map.groupBy(namesakes, (kernel) => fileName(kernel.object)).values()) {
     members.forEach((kernel, index) => {
-      const own = keysOf[index].filter((key) => holders.get(key) < members.length);
-      const rarest = new Set(own.toSorted((a, b) => holders.get(a) - holders.get(b)).slice(0, MOST_TELLING_WORDS));
-      const words = own.filter((key) => rarest.has(key)).map((key) => key.split("\n")[0]);
-      kernel.label = [label, ...new Set(words)].join(" ");
+      kernel.has_namesake_elsewhere = members.length < namesakes.length;
+      if (members.length > 1) kernel.label += ` (${index + 1})`;
     });
-  }
-  for (const members of Map.groupBy(kernels, (kernel) => `${kernel.label}\n${kernel.target}`).values()) {
-    if (members.length > 1) members.forEach((kernel, index) => (kernel.label += ` (${index + 1})`));
   }
 }
-tellLabelsApart();

@@ -20,7 +20,6 @@ const RESOURCES = {
 const CHOICES = { dynamic_stack: ["no", "yes"], execution_mode: ["SPMD", "generic"] };
 const NUMBER_FORMAT = new Intl.NumberFormat("en-US");
 const number = (value) => NUMBER_FORMAT.format(value);
-const fileName = (path) => path.replace(/^[^(]*\//, "");
 const byId = (id) => document.getElementById(id);
 
 // Strings become text nodes, so a symbol's name is never read as markup.
@@ -164,7 +163,7 @@ function stackSection(kernel) {
 function inlinedSection(kernel) {
   const functions = row("lists", kernel.inlined).map(readFunction);
   const lines = functions.map((callee) => paragraph(named(callee), faint(` ${fileName(callee.object)}, ${number(callee.frame)} instructions`)));
-  return lines.length ? [heading("Largest functions inlined into its body"), ...lines] : [];
+  return lines.length ? [heading("Largest functions inlined or removed"), ...lines] : [];
 }
 
 function codeLine(kernel) {

@@ -37,7 +37,7 @@ const body = document.querySelector("tbody");
 // Below the name comes what else tells the kernel apart.
 function drawName(kernel) {
   const notes = [
-    (report.code_objects > 1 || kernel.execution_mode) && fileName(kernel.object),
+    (report.code_objects > 1 || kernel.execution_mode || kernel.has_namesake_elsewhere) && fileName(kernel.object),
     kernel.target !== report.target && kernel.target,
     kernel.execution_mode,
     kernel.open_reason && "open",
