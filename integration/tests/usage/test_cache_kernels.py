@@ -14,6 +14,7 @@ from toolchain.tools import CLANG, CLANGS, EXAMPLES, HIPCC, LIBLLVMS, LINKER, LL
 
 OLD, NEW = "--no-offload-new-driver", "--offload-new-driver"
 # LTO's pipeline would unroll the first loop again. The second changes if its bitcode is written and read.
+# The template changes if its LDS, its inline function or the variable in that becomes internal.
 SOURCE = """
     extern __shared__ float scores[];
     __device__ int counter = 5;
@@ -33,6 +34,13 @@ SOURCE = """
     extern "C" __global__ void pairs(_Float16 *__restrict out, const _Float16 *__restrict in) {
       for (int i = 0; i < 8; i++) out[i] = in[i] * in[i + 8];
     }
+    inline __device__ int look_up(int i) { static int table[4] = {1, 2, 3, 4}; return table[i & 3]; }
+    template <int N> __global__ void inlines(int *p) {
+      __shared__ int never_read;
+      never_read = N;
+      *p = look_up(p[1]) + look_up(N);
+    }
+    template __global__ void inlines<2>(int *);
 """
 
 
@@ -81,6 +89,7 @@ def assert_same_kernels(ours, plain, gpu="gfx1100"):
         (22, NEW, ["-O3", "-Xarch_device", "-O1", "-Xclang", "-mllvm", "-Xclang", "-amdgpu-scalarize-global-loads=0"]),
         (22, OLD, ["-O3", "-mllvm", "-amdgpu-early-inline-all=true", "-mllvm", "-amdgpu-function-calls=false"]),
         (19, OLD, ["-O3"]),
+        (23, OLD, ["-O0"]),
         (23, OLD, ["-O3"]),
         (23, OLD, ["-Oz"]),
     ],

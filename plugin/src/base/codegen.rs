@@ -49,6 +49,8 @@ pub struct Codegen {
     pub(crate) passes: Option<String>,
     /// In place of the level's.
     pub(crate) tuning: Option<Tuning>,
+    /// The link finishes one file for `--cache-kernels`, so its kernels are to be clang's and not LTO's.
+    pub(crate) stands_in_for_clang: bool,
     pub(crate) llvm_warnings: LlvmWarnings,
     /// Device functions are not exported, whatever their visibility.
     pub(crate) internalizes: bool,
@@ -170,6 +172,7 @@ impl Default for Codegen {
             has_partitions: false,
             passes: None,
             tuning: None,
+            stands_in_for_clang: false,
             llvm_warnings: LlvmWarnings::All,
             internalizes: false,
             profiles: Vec::new(),

@@ -79,7 +79,7 @@ impl<'a> Resolver<'a> {
             Kind::Lds if self.graph.is_partial => Scope::Original { is_in_comdat: false },
             Kind::Lds if self.is_open && node.demand.contains(Demand::BY_OBJECT) => Scope::Hidden,
             Kind::Lds if self.is_open => Scope::Internal,
-            _ if node.demand.is_empty() => Scope::Internal,
+            _ if node.demand.is_empty() && !node.is_external_in_clang => Scope::Internal,
             _ => original,
         }
     }

@@ -205,7 +205,15 @@ impl RecipeWriter<'_> {
         let bounds = self.bounds[id].filter(|bounds| has_callers_elsewhere && *bounds != Bounds::default());
         let is_taken_elsewhere =
             is_used_elsewhere && self.roots.is_address_taken[id] && batch.linking == Linking::Merged;
-        UnitSymbol { name, role, keep, is_taken_elsewhere, bounds, alignment: node.common_alignment }
+        UnitSymbol {
+            name,
+            role,
+            keep,
+            is_taken_elsewhere,
+            is_external_in_clang: node.is_external_in_clang,
+            bounds,
+            alignment: node.common_alignment,
+        }
     }
 
     fn role_of_open_lds(&self, batch: &Batch, variable: NodeId) -> Role {

@@ -79,6 +79,8 @@ pub struct SymbolNode<'a> {
     /// `--wrap` redirects its name, so another object must call it `__real_NAME`.
     pub is_wrapped: bool,
     pub demand: Demand,
+    /// The link stands in for clang, whose passes would not see it as internal.
+    pub is_external_in_clang: bool,
     /// For a common symbol that prevails: the largest alignment that any module gives it.
     pub common_alignment: Option<u64>,
 }
@@ -162,6 +164,7 @@ impl<'a> Graph<'a> {
                     prevails: false,
                     is_wrapped: false,
                     demand: Demand::empty(),
+                    is_external_in_clang: false,
                     common_alignment: None,
                 });
             }

@@ -30,6 +30,8 @@ pub struct UnitSymbol {
     pub keep: Option<Keep>,
     /// It is a function whose address another unit may take, and pass to this one.
     pub is_taken_elsewhere: bool,
+    /// LLVM is to assume no more of it than its module's linkage allows, whatever its role.
+    pub is_external_in_clang: bool,
     /// What all the kernels that reach it have in common, if some are in other units.
     pub bounds: Option<Bounds>,
     /// For a common symbol, the largest that any module gives it.
@@ -75,6 +77,14 @@ pub struct UnitStructor {
 
 impl UnitSymbol {
     pub fn new(name: Vec<u8>, role: Role) -> Self {
-        Self { name, role, keep: None, is_taken_elsewhere: false, bounds: None, alignment: None }
+        Self {
+            name,
+            role,
+            keep: None,
+            is_taken_elsewhere: false,
+            is_external_in_clang: false,
+            bounds: None,
+            alignment: None,
+        }
     }
 }

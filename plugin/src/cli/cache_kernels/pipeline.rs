@@ -86,6 +86,7 @@ pub fn adopt_from_input(options: &mut Options, diagnostics: &Diagnostics) {
     }
 
     let codegen = &mut options.codegen;
+    codegen.stands_in_for_clang = true;
     codegen.passes = Some(format!("default<O{}>", pipeline.name));
     codegen.opt_level = Some(pipeline.level);
     codegen.backend_level = Some(pipeline.level);

@@ -85,7 +85,17 @@ fn finish(global: Global, symbol: &UnitSymbol, is_open: bool) {
         Role::Lds { unique_name, .. } if is_open => unique_name,
         _ => &symbol.name,
     });
+    if symbol.is_external_in_clang
+        && global.linkage() != linkage::EXTERNAL
+        && let Some(function) = global.as_function()
+    {
+        // A caller may not rely on which registers an inline function leaves alone, as another copy could win.
+        // Ours has to be private, and this attribute is the other way to make LLVM treat a definition as inexact.
+        function.add_attribute("nobuiltin");
+    }
     match symbol.role {
+        // Lowering leaves no symbol of it.
+        Role::Private if symbol.is_external_in_clang && global.is_lds() && !global.is_named_barrier() => {}
         Role::Lds { is_shared, .. } if is_open && (is_shared || global.is_named_barrier()) => {
             make_visible(linkage::EXTERNAL, Visibility::Hidden)
         }

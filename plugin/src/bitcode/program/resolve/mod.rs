@@ -6,7 +6,7 @@
 mod demands;
 mod whole_program;
 
-use super::graph::{Graph, Module, ModuleId, NodeId, Outside, OutsideId, Referent};
+use super::graph::{Demand, Graph, Module, ModuleId, NodeId, Outside, OutsideId, Referent};
 use super::summary::{Kind, Linkage, Symbol};
 use crate::analysis::input::Object;
 use crate::analysis::summary::Summary;
@@ -68,6 +68,9 @@ pub fn run<'a, 'o, 'data: 'o>(
     resolver.note_common_alignments();
     resolver.note_demands_from_outside();
     resolver.note_used();
+    if options.codegen.stands_in_for_clang {
+        resolver.note_clangs_linkage(options.codegen.opt_level != Some(0));
+    }
     resolver.note_whole_program();
     Ok(resolver.graph)
 }
@@ -176,6 +179,18 @@ impl Resolver<'_, '_, '_> {
             .or_insert_with_key(|name| outside.push(Outside { name: name.clone(), needs_object_linking }));
         outside[id].needs_object_linking |= needs_object_linking;
         Referent::Outside(id)
+    }
+
+    /// Unlike LTO, clang makes no variable internal that has a use, and no function unless it optimises.
+    fn note_clangs_linkage(&mut self, optimises: bool) {
+        for node in self.graph.nodes.iter_mut().filter(|node| node.prevails) {
+            match node.symbol.kind {
+                Kind::Variable => node.demand |= Demand::BY_OPTION,
+                Kind::Lds => node.is_external_in_clang = true,
+                Kind::Function => node.is_external_in_clang = !optimises,
+                _ => {}
+            }
+        }
     }
 
     fn note_common_alignments(&mut self) {
