@@ -183,7 +183,9 @@ def test_an_edit_to_an_inlined_callee_is_blamed(project):
     before = [kernel, callee.format("look", 16, 8), callee.format("calm", 64, 999)]
     after = [kernel, callee.format("look", 200, 8), before[2]]
     cause = causes(compared(project, before, after)[1])["scratch_bytes"]
-    assert cause.startswith("look(int*) (m1.hip) changed, and the frame of its own body grew") and "calm" not in cause
+    assert (
+        cause.startswith("look(int*) (m1.hip) changed, and the frame of the kernel's body grew") and "calm" not in cause
+    )
 
 
 def test_namesakes_are_told_apart_by_their_files(project):
@@ -226,6 +228,10 @@ def test_a_failed_link_leaves_a_report_that_is_its_baseline(project):
     for failing in ([inputs[0], "--no-undefined"], [*inputs, "--lds-limit=4"]):
         project.error(*failing, "--kernel-baseline=r.json", "--kernel-report=./r.json")
         assert (project.folder / "r.json").read_text() == good
+    code = project.link(*inputs).data
+    project.output.rename(project.folder / "old.so")
+    assert "would be overwritten" in project.error(*inputs, "--kernel-baseline=old.so", "--kernel-report=old.so")
+    assert (project.folder / "old.so").read_bytes() == code
 
 
 def test_a_missing_baseline_is_found_before_anything_is_compiled(project):
@@ -241,6 +247,7 @@ def test_a_kernel_with_another_parameter_is_still_checked(project):
     after = [source.format(", int", grown, 1, ", int") + "template __global__ void k<3>(int *, int);"]
     finished, report = compared(project, before, after, "--fail-on-regression")
     assert finished.returncode == 1 and "void k<1>(int*, int): scratch: 0 -> 400" in finished.stderr
+    assert causes(report)["scratch_bytes"].startswith("void k<1>(int*, int) (m0.hip) changed")
     assert [report["comparison"][it] for it in ("added", "removed")] == [["void k<3>(int*, int)"], ["void k<2>(int*)"]]
 
 
@@ -292,3 +299,11 @@ def test_long_names_with_one_short_form_are_told_apart(project):
     finished, _ = compared(project, [source.format("*p = 1;")], [after], "--fail-on-regression")
     for kind in ("short", "float"):
         assert f"launch_with_a_name_of_some_length<use lambda 1> [{kind}]: scratch" in finished.stderr
+
+
+def test_a_function_is_inlined_for_the_kernel_that_no_longer_calls_it(project):
+    callee = "D int part(int *p) { for (int i = 0; i < *p; i++) p[i + 1] *= i; return p[9]; }"
+    kernels = "D int part(int *); K inlines(int *p) { *p = part(p); } K calls(int *p) { [[clang::noinline]] part(p); }"
+    found = project.report(*OPTIONS, *compile_all(project, [kernels, callee]), "--split=none")
+    inlined = {name: [it["name"] for it in kernel["causes"]["inlined"]] for name, kernel in found.items()}
+    assert inlined == {"inlines": ["part(int*)"], "calls": []}

@@ -35,6 +35,17 @@ pub enum Form {
 
 impl Baseline {
     pub fn read(path: &Path, options: &Options) -> Result<Self> {
+        let can_be_replaced =
+            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+        if !can_be_replaced
+            && options.report.files.iter().any(|report| Some(report) == options.report.baseline.as_ref())
+        {
+            let message = format!(
+                "the baseline {} would be overwritten with a report that is not JSON; give that a name of its own",
+                path.display()
+            );
+            return Err(Error::new(ErrorKind::Usage, message));
+        }
         let contents = std::fs::read(path).map_err(|cause| Error::io("read the baseline", path, cause))?;
         let is_json = without_byte_order_mark(&contents).trim_ascii_start().starts_with(b"{");
         let is_utf_16 = contents.starts_with(b"\xff\xfe") || contents.starts_with(b"\xfe\xff");

@@ -148,9 +148,13 @@ impl Culprits<'_> {
                 .map(|function| Traits::new(&function.name, &function.object, figures(function)))
                 .collect()
         }
+        // The kernels themselves come first, and have been matched already.
+        let (old_callees, callees) = (&old[1..], &new[1..]);
+        let pairs = matching::pair(&traits(old_callees), &traits(callees));
+        let earlier = pairs.into_iter().map(|pair| pair.map(|position| old_callees[position]));
         let mut edits = Vec::new();
-        for (position, pair) in matching::pair(&traits(&old), &traits(&new)).into_iter().enumerate() {
-            let (now, before) = (new[position], pair.map(|position| old[position]));
+        for (position, before) in std::iter::once(Some(old[0])).chain(earlier).enumerate() {
+            let now = new[position];
             if before.is_none_or(|before| before.hash != now.hash) {
                 edits.push(Edit {
                     now,
@@ -248,7 +252,7 @@ impl Culprits<'_> {
         let mut clauses = Vec::new();
         for (frame, before) in frames.iter().zip(earlier_sizes(&old_frames, &frames)) {
             let owner =
-                if clauses.is_empty() { "its own body".into() } else { label(frame.name, frame.object) };
+                if clauses.is_empty() { "the kernel's body".into() } else { label(frame.name, frame.object) };
             let clause = match before {
                 Some(before) => format!("the frame of {owner} grew from {before} to {} bytes", frame.bytes),
                 None => format!("{owner} has a frame of {} bytes", frame.bytes),
@@ -328,7 +332,7 @@ fn earlier_sizes(old: &[Item], new: &[Item]) -> Vec<Option<u64>> {
 
 fn last_of(chain: &Chain) -> Option<String> {
     match &chain.functions[..] {
-        [_kernel] => Some("its own body".into()),
+        [_kernel] => Some("the kernel's body".into()),
         functions => functions.last().map(|function| label(&function.name, &function.object)),
     }
 }
