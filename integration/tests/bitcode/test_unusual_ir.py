@@ -73,12 +73,13 @@ def test_the_distance_between_two_functions(project):
     assert struct.unpack("<q", linked.contents(linked.symbols["distance"])) == (distance,)
 
 
-def test_a_name_that_the_assembler_takes_for_a_label(project):
-    source = """@.Lx = hidden addrspace(1) global i32 5 @q = protected addrspace(1) global ptr addrspace(1) @.Lx
+@pytest.mark.parametrize("visibility", ["hidden", "protected"])
+def test_a_name_that_the_assembler_takes_for_a_label(project, visibility):
+    source = """@.Lx = VISIBILITY addrspace(1) global i32 5 @q = protected addrspace(1) global ptr addrspace(1) @.Lx
         define protected amdgpu_kernel void @k(ptr %p) {
             %v = load volatile i32, ptr addrspace(1) @.Lx store i32 %v, ptr %p ret void
         }"""
-    assert first_word(project.link(*APART, *modules(project, source)).path, "k") == 5
+    assert first_word(project.link(*APART, *modules(project, source.replace("VISIBILITY", visibility))).path, "k") == 5
 
 
 def test_a_described_variable_with_attributes(project):

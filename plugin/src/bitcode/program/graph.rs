@@ -226,10 +226,10 @@ impl<'a> Graph<'a> {
 
     /// A name that no other definition of the link has, and that edits to other definitions leave alone.
     pub fn unique_name(&self, node: NodeId) -> Vec<u8> {
-        let SymbolNode { module, prevails, demand, .. } = self.nodes[node];
+        let SymbolNode { module, prevails, .. } = self.nodes[node];
         let mut name = self.portable_name(node);
         // The assembler would keep it out of the symbol table.
-        if name.starts_with(b".L") && (!prevails || demand.is_empty()) {
+        if name.starts_with(b".L") {
             name.insert(0, b'_');
         }
         if !prevails {
