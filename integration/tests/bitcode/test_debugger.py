@@ -82,6 +82,44 @@ def test_a_name_means_its_own_files_variable(project, version, level):
         assert first_bytes(linked, f"ticket_{name}")["next"] == 30 + size
 
 
+def test_enumerators_typedefs_and_anonymous_namespaces_mean_what_they_do_under_lto(project):
+    source = """
+        enum { TILE = sizeof(TYPE) };
+        typedef TYPE real;
+        static const char *const label = "label FILE";
+        namespace { D TYPE tally_FILE = 1; constexpr int step = sizeof(TYPE) + 1; enum Colour { RED = sizeof(TYPE) }; }
+        K idle_FILE(int *p) { *p = 1; }
+        K user_FILE(int *p, const char *const **s) { real r = TILE + RED; *p = r + step + tally_FILE++; *s = &label; }
+        K local_FILE(int *p) { enum { OWN = sizeof(TYPE) + 2 }; struct Cast { TYPE z; }; *p = OWN + ((Cast *)p)->z; }
+    """
+    script = """
+        import gdb
+        for file in "ab":
+            for function in ("idle_" + file, "local_" + file):
+                block = gdb.block_for_pc(int(gdb.lookup_global_symbol(function).value().address))
+                for name in ("TILE", "real", "label", "tally_" + file, "step", "RED", "OWN", "Cast"):
+                    symbol = gdb.lookup_symbol(name, block)[0]
+                    is_number = symbol and symbol.addr_class == gdb.SYMBOL_LOC_CONST
+                    meaning = symbol and (symbol.symtab.filename, symbol.type.sizeof, is_number and int(symbol.value()))
+                    print(function, name, meaning)
+    """
+    command = f"source {project.write('look_up.py', script)}"
+
+    def compare(types):
+        texts = {name: SHORT + source.replace("FILE", name).replace("TYPE", kind) for name, kind in types.items()}
+        modules = [project.bitcode(name, text, flags=["-g"]) for name, text in texts.items()]
+        linked = project.link(*OPTIONS, APART, *modules)
+        run(LLVM / "llvm-dwarfdump", "--verify", linked.path)
+        meanings = gdb(linked.path, command)
+        # With several partitions, ld.lld too gives one file's typedef for another's.
+        assert meanings == gdb(project.lto(*OPTIONS, "--lto-partitions=1", *modules).path, command)
+        return meanings
+
+    assert "local_b OWN ('./b.hip', 4, 10)" in compare(TYPES)
+    # The idle kernel is as it was, and must not come from the cache.
+    assert "idle_b TILE ('./b.hip', 4, 2)" in compare({"a": "char", "b": "short"})
+
+
 def test_describing_another_units_variable_changes_no_code(project):
     plain = Code(project.link(*OPTIONS, APART, *two_files(project)).path)
     assert Code(project.link(*OPTIONS, APART, *two_files(project, "-g")).path).kernels_that_differ(plain) == []

@@ -1,4 +1,4 @@
-//! What the link knows of debug information: enough to decide which unit describes which variable and class.
+//! What the link knows of debug information: enough to decide which unit describes which variable and type.
 
 use super::graph::ModuleId;
 use super::summary::{Digest, SymbolIndex};
@@ -10,6 +10,7 @@ pub struct DebugSummary {
     pub variables: Vec<DebugVariable>,
     /// The C++ classes that it defines, and that a debugger can find by name.
     pub classes: Vec<DebugClass>,
+    pub types: Vec<ScopedType>,
     /// Covers what goes with any of its functions: its `using` directives and its macros.
     pub scope_hash: Digest,
 }
@@ -28,8 +29,8 @@ pub struct DebugVariable {
     pub is_in_function: bool,
     /// Other files can have another variable of its name.
     pub is_static: bool,
-    /// A `using` declaration names it.
-    pub is_imported: bool,
+    /// A `using` declaration names it, or it is in an anonymous namespace.
+    pub goes_with_code: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +41,19 @@ pub struct DebugClass {
     pub hash: Digest,
 }
 
+/// A type whose names mean something only in one function, or can mean something else in another file.
+#[derive(Default, Serialize, Deserialize)]
+pub struct ScopedType {
+    /// Covers its whole description.
+    pub hash: Digest,
+    /// Hashes of its qualified name and of its enumerators'. A function's own type has none.
+    pub names: Vec<Digest>,
+    /// Is the same for the copies that several files have of one header's type.
+    pub meaning: Digest,
+    /// It is in an anonymous namespace.
+    pub goes_with_code: bool,
+}
+
 /// What a unit describes, besides its functions.
 #[derive(Default)]
 pub struct Described {
@@ -48,6 +62,8 @@ pub struct Described {
     pub variables: Vec<DescribedVariable>,
     /// Each is a position among its module's classes.
     pub classes: Vec<(ModuleId, u32)>,
+    /// Each is a position among its module's scoped types.
+    pub types: Vec<(ModuleId, u32)>,
     /// Its private variables that other units describe: a position among its symbols, and the name by which
     /// those know the address.
     pub aliases: Vec<(u32, Vec<u8>)>,

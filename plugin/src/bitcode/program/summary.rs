@@ -163,6 +163,8 @@ pub struct Body {
     pub reads_files: bool,
     /// Its own and those of the functions inlined into it, as positions among the module's debug variables.
     pub static_locals: Vec<u32>,
+    /// The same for types, among the module's scoped types.
+    pub local_types: Vec<u32>,
     /// The nodes of debug information that it shares with its neighbours, and that each unit has to parse again.
     pub debug_nodes: u64,
     pub bounds: Bounds,

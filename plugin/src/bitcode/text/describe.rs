@@ -1,12 +1,13 @@
-//! Decides which units describe each variable and each class to a debugger.
+//! Decides which units describe each variable and each type to a debugger.
 //!
 //! Under LTO a source file has one compile unit. Here it has one in each unit that takes anything from it. A
 //! debugger looks a name up in the function that it is in, then in that function's compile unit, and then takes
 //! the first that it finds in any other. To give each name the meaning that it has under LTO:
 //!
-//! - A static local is described wherever its function is, inlined or not.
+//! - A static local, or a function's own type, is described wherever its function is, inlined or not.
 //! - Any other variable is described where it is defined, or at its file's home if it is nowhere.
-//! - A static whose name means something else in another file is also described with all its file's code.
+//! - A static or a type whose name means something else in another file is also described with all its file's code.
+//!   So is a variable or an enumeration in an anonymous namespace, for which a debugger searches no further.
 //! - A class is described at the home of the first file that defines it. See `split/classes.rs`.
 //!
 //! A unit can thus describe a variable that it doesn't use. It then gets a weak declaration, and if the variable
@@ -44,11 +45,13 @@ struct Variables<'a> {
 /// Fills in each unit's `described`, and adds the declarations that this needs.
 pub fn add(graph: &Graph, units: &mut [Unit]) {
     add_classes(graph, units);
-    let variables = Variables::new(graph, units);
+    let ambiguous = ambiguous_names(graph);
+    let variables = Variables::new(graph, units, &ambiguous);
     for unit in 0..units.len() {
         units[unit].described.scopes = modules_with_code(graph, &units[unit]);
         variables.add_to(units, unit);
     }
+    add_types(graph, units, &ambiguous);
     for unit in units {
         unit.described.aliases.sort_unstable();
         unit.described.aliases.dedup();
@@ -72,6 +75,28 @@ fn add_classes(graph: &Graph, units: &mut [Unit]) {
     }
 }
 
+fn add_types(graph: &Graph, units: &mut [Unit], ambiguous: &HashSet<Digest>) {
+    let mut with_code = IdVec::<ModuleId, Vec<_>>::filled(graph.modules.len(), Vec::new());
+    for (module, contents) in graph.modules.with_ids() {
+        for (index, scoped) in (0..).zip(&contents.summary.debug.types) {
+            if scoped.goes_with_code || scoped.names.iter().any(|name| ambiguous.contains(name)) {
+                with_code[module].push((module, index));
+            }
+        }
+    }
+    for unit in units {
+        let mut types = BTreeSet::new();
+        for node in unit.definitions() {
+            let module = graph.nodes[node].module;
+            types.extend(graph.body(node).local_types.iter().map(|&index| (module, index)));
+        }
+        for &module in &unit.described.scopes {
+            types.extend(&with_code[module]);
+        }
+        unit.described.types = types.into_iter().collect();
+    }
+}
+
 fn modules_with_code(graph: &Graph, unit: &Unit) -> Vec<ModuleId> {
     let functions =
         unit.definitions().filter(|&node| matches!(graph.kind(node), Kind::Function | Kind::Kernel));
@@ -79,16 +104,25 @@ fn modules_with_code(graph: &Graph, unit: &Unit) -> Vec<ModuleId> {
     modules.into_iter().collect()
 }
 
-/// The names that mean different things in different files. A constant from a header is the same in all.
+/// The names that mean different things in different files. A constant or a type from a header is the same in all.
 fn ambiguous_names(graph: &Graph) -> HashSet<Digest> {
-    let mut first_values = HashMap::new();
+    let mut meanings = HashMap::new();
     let mut ambiguous = HashSet::new();
-    for variable in graph.modules.iter().flat_map(|module| &module.summary.debug.variables) {
-        let Some(name) = variable.name else { continue };
-        if let Some(earlier) = first_values.insert(name, variable.constant_value)
-            && (earlier.is_none() || earlier != variable.constant_value)
-        {
+    let mut note = |name: Digest, meaning: Option<Digest>| {
+        if meanings.insert(name, meaning).is_some_and(|earlier| earlier.is_none() || earlier != meaning) {
             ambiguous.insert(name);
+        }
+    };
+    for module in graph.modules.iter() {
+        for variable in &module.summary.debug.variables {
+            if let Some(name) = variable.name {
+                note(name, variable.constant_value);
+            }
+        }
+        for scoped in &module.summary.debug.types {
+            for &name in &scoped.names {
+                note(name, Some(scoped.meaning));
+            }
         }
     }
     ambiguous
@@ -100,7 +134,7 @@ fn is_original(entry: &Entry, symbol: &UnitSymbol) -> bool {
 }
 
 impl<'a> Variables<'a> {
-    fn new(graph: &'a Graph<'a>, units: &[Unit]) -> Self {
+    fn new(graph: &'a Graph<'a>, units: &[Unit], ambiguous: &HashSet<Digest>) -> Self {
         let by_module = || graph.modules.iter().map(|_| Vec::new()).collect();
         let mut variables = Self {
             graph,
@@ -116,11 +150,10 @@ impl<'a> Variables<'a> {
                 }
             }
         }
-        let ambiguous = ambiguous_names(graph);
         for (module, contents) in graph.modules.with_ids() {
             for (index, variable) in (0..).zip(&contents.summary.debug.variables) {
                 if !variable.is_in_function {
-                    variables.sort_in((module, index), variable, &ambiguous);
+                    variables.sort_in((module, index), variable, ambiguous);
                 }
             }
         }
@@ -141,7 +174,7 @@ impl<'a> Variables<'a> {
         if !is_described {
             self.homeless[module].push(id);
         }
-        if variable.is_imported || variable.is_static && ambiguous.contains(&name) {
+        if variable.goes_with_code || variable.is_static && ambiguous.contains(&name) {
             self.with_code[module].push(id);
         }
     }

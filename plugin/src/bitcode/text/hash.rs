@@ -27,16 +27,26 @@ ids! {
     struct FragmentId;
 }
 
-/// By `DISubprogram`: the positions of its static locals among the module's variables.
-pub type StaticLocals = HashMap<FragmentIndex, Vec<u32>>;
+/// What is declared in a function although its `DISubprogram` doesn't lead to it, as positions in the summary.
+#[derive(Default)]
+pub struct Locals {
+    pub variables: Vec<u32>,
+    pub types: Vec<u32>,
+}
+
+/// By `DISubprogram`.
+pub type LocalsByFunction = HashMap<FragmentIndex, Locals>;
 
 /// Gives the fragments their hashes, and then the summary all that comes from those.
-pub fn fill_in(module: &mut ModuleText, summary: &mut ModuleSummary, static_locals: &StaticLocals) {
+pub fn fill_in(module: &mut ModuleText, summary: &mut ModuleSummary, locals: &LocalsByFunction) {
     hash_fragments(module, summary);
-    hash_symbols(module, summary, static_locals);
+    hash_symbols(module, summary, locals);
     hash_variables(module, summary);
     for (class, &definition) in summary.debug.classes.iter_mut().zip(&module.classes) {
         class.hash = module.fragment(definition).hash;
+    }
+    for (scoped, &node) in summary.debug.types.iter_mut().zip(&module.types) {
+        scoped.hash = module.fragment(node).hash;
     }
     summary.debug.scope_hash = hash_of_place(module, Place::WithCode);
 
@@ -69,7 +79,7 @@ fn hash_of_place(module: &ModuleText, place: Place) -> Digest {
     digest(&hasher)
 }
 
-fn hash_symbols(module: &ModuleText, summary: &mut ModuleSummary, static_locals: &StaticLocals) {
+fn hash_symbols(module: &ModuleText, summary: &mut ModuleSummary, locals: &LocalsByFunction) {
     // Such an item has no hole but the symbol's name.
     let mut annotations = HashMap::<SymbolIndex, Vec<u8>>::new();
     for item in &module.listed {
@@ -83,8 +93,7 @@ fn hash_symbols(module: &ModuleText, summary: &mut ModuleSummary, static_locals:
     let scope_nodes =
         count_nodes(module, items_in(module, Place::WithCode).iter().map(|(_, item)| item.node));
 
-    let mut walk =
-        MetadataWalk { module, static_locals, marks: vec![Mark::default(); module.fragments.len()] };
+    let mut walk = MetadataWalk { module, locals, marks: vec![Mark::default(); module.fragments.len()] };
     let mut private_names = HashMap::<Digest, u32>::new();
     for (index, (symbol, texts)) in (0..).zip(summary.symbols.iter_mut().zip(&module.symbols)) {
         if let Some(declaration) = texts.declaration {
@@ -140,7 +149,9 @@ fn hash_variables(module: &ModuleText, summary: &mut ModuleSummary) {
         }
         let mut is_constant = true;
         for symbol in variable.storage.iter().map(|&symbol| &summary.symbols[symbol as usize]) {
-            is_constant &= symbol.kind == Kind::Constant;
+            // A hash doesn't say what an address is of.
+            let holds_address = symbol.body.as_ref().is_some_and(|body| !body.references.is_empty());
+            is_constant &= symbol.kind == Kind::Constant && !holds_address;
             value.update(symbol.body.as_ref().map_or(&[], |body| &body.hash));
         }
         variable.constant_value = is_constant.then(|| digest(&value));
@@ -236,7 +247,7 @@ fn own_hash(
 /// Walks the metadata that a definition leads to. It numbers the nodes, which `model::walk` doesn't.
 struct MetadataWalk<'a> {
     module: &'a ModuleText,
-    static_locals: &'a StaticLocals,
+    locals: &'a LocalsByFunction,
     /// By fragment.
     marks: Vec<Mark>,
 }
@@ -258,7 +269,10 @@ impl MetadataWalk<'_> {
         let mut pending = vec![definition];
         let mut count = 0;
         while let Some(fragment) = pending.pop() {
-            body.static_locals.extend(self.static_locals.get(&fragment).into_iter().flatten());
+            if let Some(locals) = self.locals.get(&fragment) {
+                body.static_locals.extend(&locals.variables);
+                body.local_types.extend(&locals.types);
+            }
             for child in self.module.children(fragment) {
                 match self.module.fragment(child).kind {
                     FragmentKind::Metadata => {

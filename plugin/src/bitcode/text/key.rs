@@ -45,7 +45,11 @@ pub fn of_debug_information<'a>(graph: &'a Graph, unit: &'a Unit) -> impl Serial
     for &(module, index) in &unit.described.classes {
         classes.push((graph.tag(module), debug_of(module).classes[index as usize].hash));
     }
-    (homes, scopes, variables, classes, &unit.described.aliases)
+    let mut types = Vec::new();
+    for &(module, index) in &unit.described.types {
+        types.push((graph.tag(module), debug_of(module).types[index as usize].hash));
+    }
+    (homes, scopes, variables, classes, types, &unit.described.aliases)
 }
 
 /// False if the unit's assembly reads files, which no key covers.

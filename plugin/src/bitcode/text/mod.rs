@@ -49,9 +49,10 @@ pub struct ModuleText {
     /// The operands of named metadata, other than the flags and the debug information.
     listed: Vec<Listed>,
     compile_units: Vec<CompileUnit>,
-    /// These two are in the order of the summary's.
+    /// These three are in the order of the summary's.
     variables: Vec<VariableText>,
     classes: Vec<FragmentIndex>,
+    types: Vec<FragmentIndex>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -92,17 +92,9 @@ impl Splitter<'_> {
     /// hundreds more, which are either in their own namespaces or for the C library's functions.
     fn is_programs_import(&self, import: FragmentIndex) -> bool {
         let outline = self.outline;
-        let namespaces_of = |node| {
-            let scopes = outline.scopes(node).map(|scope| outline.node(scope));
-            let namespaces = scopes.filter(|scope| scope.class == b"DINamespace");
-            namespaces.map(|namespace| namespace.field("name").unwrap_or_default())
-        };
-        let is_reserved = |name: &[u8]| name == b"\"std\"" || name.starts_with(b"\"__");
         let Some(entity) = outline.child(import, "entity") else { return false };
         let is_library_function = outline.node(entity).class == b"DISubprogram"
-            && namespaces_of(entity).last().is_none_or(is_reserved);
-        !is_library_function
-            && !namespaces_of(import).any(is_reserved)
-            && outline.enclosing_function(import).is_none()
+            && (outline.namespaces(entity).next().is_none() || outline.is_in_library(entity));
+        !is_library_function && !outline.is_in_library(import) && outline.enclosing_function(import).is_none()
     }
 }

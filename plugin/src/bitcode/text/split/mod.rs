@@ -7,6 +7,7 @@
 //! nodes       the metadata nodes that are rewritten on the way
 //! classes     which C++ classes can be described once for the whole link
 //! lists       named metadata, flags and compile units
+//! types       the types whose names depend on the function or the file
 //! variables   the descriptions of global and static variables
 //! ```
 
@@ -16,6 +17,7 @@ mod known;
 mod lists;
 mod nodes;
 mod syntax;
+mod types;
 mod variables;
 
 pub(super) use syntax::first_global;
@@ -94,11 +96,13 @@ pub fn split(prepared: Prepared, summary: &mut ModuleSummary) -> ModuleText {
     }
     splitter.add_class_definitions();
     splitter.add_named_metadata();
-    let static_locals = splitter.add_variables();
+    let mut locals = hash::LocalsByFunction::new();
+    splitter.add_variables(&mut locals);
+    splitter.add_types(&mut locals);
 
     let Splitter { mut module, summary, .. } = splitter;
     add_home_symbol(&mut module, summary);
-    hash::fill_in(&mut module, summary, &static_locals);
+    hash::fill_in(&mut module, summary, &locals);
     module
 }
 

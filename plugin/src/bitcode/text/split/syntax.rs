@@ -4,7 +4,7 @@
 //! starts the name of one kind of thing. The worker has given the symbols plain names, and has seen to it that
 //! no local value has the name of a type.
 
-use crate::bitcode::program::summary::SymbolIndex;
+use crate::bitcode::program::summary::{Digest, SymbolIndex, digest};
 use crate::bitcode::text::{FragmentIndex, FragmentKind};
 use hashbrown::HashMap;
 use memchr::memmem;
@@ -209,6 +209,33 @@ impl<'a> Outline<'a> {
     /// The function in which something is declared.
     pub fn enclosing_function(&self, node: FragmentIndex) -> Option<FragmentIndex> {
         self.scopes(node).find(|&scope| self.node(scope).class == b"DISubprogram")
+    }
+
+    /// The names of the namespaces around a node, from the inside out. That of an anonymous one is empty.
+    pub fn namespaces(&self, node: FragmentIndex) -> impl Iterator<Item = &'a [u8]> {
+        let scopes = self.scopes(node).map(|scope| self.node(scope));
+        let namespaces = scopes.filter(|scope| scope.class == b"DINamespace");
+        namespaces.map(|namespace| namespace.field("name").unwrap_or_default())
+    }
+
+    pub fn is_in_anonymous_namespace(&self, node: FragmentIndex) -> bool {
+        self.namespaces(node).any(<[u8]>::is_empty)
+    }
+
+    /// Whether a node is in a namespace that belongs to the standard library.
+    pub fn is_in_library(&self, node: FragmentIndex) -> bool {
+        self.namespaces(node).any(|name| name == b"\"std\"" || name.starts_with(b"\"__"))
+    }
+
+    /// A hash of a name in the scope of a node. An anonymous namespace adds nothing, since its members are looked
+    /// up as if they were outside it.
+    pub fn qualified_name(&self, name: &[u8], node: FragmentIndex) -> Digest {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(name);
+        for scope in self.scopes(node) {
+            hasher.update(self.node(scope).field("name").unwrap_or_default());
+        }
+        digest(&hasher)
     }
 }
 

@@ -11,16 +11,14 @@
 
 use super::Splitter;
 use crate::bitcode::program::debug::DebugVariable;
-use crate::bitcode::program::summary::{Digest, digest};
-use crate::bitcode::text::hash::StaticLocals;
+use crate::bitcode::text::hash::LocalsByFunction;
 use crate::bitcode::text::{FragmentIndex, Place, VariableText};
 use hashbrown::{HashMap, HashSet};
 
 impl Splitter<'_> {
-    pub(super) fn add_variables(&mut self) -> StaticLocals {
+    pub(super) fn add_variables(&mut self, locals: &mut LocalsByFunction) {
         let outline = self.outline;
         let imported = self.imported_with_code();
-        let mut static_locals = StaticLocals::new();
 
         // Find the variables. `owners` gives the variable for each node that can be listed or attached.
         let mut positions = HashMap::new();
@@ -39,7 +37,7 @@ impl Splitter<'_> {
                 let position = self.module.variables.len();
                 self.add_variable(variable, imported.contains(&variable));
                 if let Some(function) = outline.enclosing_function(variable) {
-                    static_locals.entry(function).or_default().push(position as u32);
+                    locals.entry(function).or_default().variables.push(position as u32);
                 }
                 position
             });
@@ -74,7 +72,6 @@ impl Splitter<'_> {
             self.summary.debug.variables[position].storage.push(*symbol);
             self.module.variables[position].attached.push(*node);
         }
-        static_locals
     }
 
     fn imported_with_code(&self) -> HashSet<FragmentIndex> {
@@ -86,22 +83,14 @@ impl Splitter<'_> {
     fn add_variable(&mut self, variable: FragmentIndex, is_imported: bool) {
         let node = self.outline.node(variable);
         let is_in_function = self.outline.enclosing_function(variable).is_some();
+        let name = node.field("name").filter(|_| !is_in_function);
         self.module.variables.push(VariableText { node: variable, ..VariableText::default() });
         self.summary.debug.variables.push(DebugVariable {
-            name: node.field("name").filter(|_| !is_in_function).map(|_| self.qualified_name(variable)),
+            name: name.map(|name| self.outline.qualified_name(name, variable)),
             is_in_function,
             is_static: node.has("isLocal", "true"),
-            is_imported,
+            goes_with_code: is_imported || self.outline.is_in_anonymous_namespace(variable),
             ..DebugVariable::default()
         });
-    }
-
-    /// A namespace with no name adds nothing, since its members are looked up as if they were outside it.
-    fn qualified_name(&self, variable: FragmentIndex) -> Digest {
-        let mut hasher = blake3::Hasher::new();
-        for part in std::iter::once(variable).chain(self.outline.scopes(variable)) {
-            hasher.update(self.outline.node(part).field("name").unwrap_or_default());
-        }
-        digest(&hasher)
     }
 }

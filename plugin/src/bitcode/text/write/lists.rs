@@ -157,6 +157,10 @@ impl<'a> TextWriter<'a> {
             for &(_, index) in self.unit.described.classes.iter().filter(|(owner, _)| *owner == module) {
                 lists.entry("retainedTypes").or_default().push(self.number(self.class(module, index)));
             }
+            for &(_, index) in self.unit.described.types.iter().filter(|(owner, _)| *owner == module) {
+                let fragment = self.texts[part].types[index as usize];
+                lists.entry("retainedTypes").or_default().push(self.number(Origin { part, fragment }));
+            }
         }
 
         for (label, nodes) in lists {
