@@ -70,13 +70,7 @@ class Suites:
         return rows
 
     def phases(self) -> Table:
-        arguments = (self.ordinary(2000), self.tmpfs / "phases", self.options.rounds)
-        runs = [insight.phase_milliseconds(*arguments, *it) for it in (["--threads=1"], [])]
-        rows = [["phase, 2,000 files", "one thread, ms", "share", "all cores, ms", "share"]]
-        for phase in (name for name, time in runs[0].items() if time >= runs[0][insight.WHOLE_LINK] / 100):
-            cells = [(f"{it[phase]:.1f}", f"{it[phase] / it[insight.WHOLE_LINK]:.1%}") for it in runs]
-            rows.append([phase, *cells[0], *cells[1]])
-        return rows
+        return insight.phases(self.ordinary(20000), self.tmpfs, self.long_rounds)
 
     def lto(self) -> Table:
         return bitcode.generated(self.disk, self.long_rounds)
