@@ -83,7 +83,7 @@ def assert_same_kernels(ours, plain, gpu="gfx1100"):
         *((22, OLD, [level]) for level in ("-O0", "-O1", "-O2", "-O3", "-Os")),
         (22, NEW, []),
         (22, NEW, ["-O3", "-mcumode"]),
-        (22, OLD, ["-O3", "-g"]),
+        (22, OLD, ["-O3", "-g", "-Xoffload-linker", "-mllvm=-amdgpu-scalarize-global-loads=0"]),
         (22, OLD, ["-O3", "-fno-unroll-loops"]),
         (22, NEW, ["-O3", "-fno-slp-vectorize", "-fno-vectorize"]),
         (22, NEW, ["-O3", "-Xarch_device", "-O1", "-Xclang", "-mllvm", "-Xclang", "-amdgpu-scalarize-global-loads=0"]),

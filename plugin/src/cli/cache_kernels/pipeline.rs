@@ -98,15 +98,14 @@ pub fn adopt_from_input(options: &mut Options, diagnostics: &Diagnostics) {
         codegen.split = Split::Kernels;
     }
 
-    // The driver has passed on some of these already, and LLVM takes some options only once.
+    // The driver has passed on some of these already.
     codegen.features.retain(|feature| !pipeline.features.contains(feature));
     codegen.features.extend(pipeline.features);
-    let mut from_link = std::mem::take(&mut codegen.arguments);
-    from_link.retain(|option| !pipeline.llvm_options.contains(option));
+    // The link's own options for LLVM would have met only a finished object.
+    codegen.arguments.clear();
     for option in &pipeline.llvm_options {
         parse::backend_option(option, codegen);
     }
-    codegen.arguments.extend(from_link);
 
     // A named pipeline overrides the tuning's choice of vectorisers, but not these options.
     let Tuning { vectorises_loops, vectorises_straight_code, .. } = pipeline.tuning;
