@@ -1,13 +1,16 @@
 """Builds llama.cpp's kernels as that project does, without -fgpu-rdc: plainly, and under --cache-kernels.
 
-Each time is that of the whole command, from the sources to the finished objects.
+Each time is that of the whole command, from the sources to the finished objects. Some of the files also make a
+library with -fgpu-rdc, for tests that link it at once.
 """
 
+import re
 import shlex
 import shutil
 import statistics
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from measure import Command, cost
 from toolchain import real_code
@@ -24,7 +27,20 @@ HEAVY_FILES = {
 # Those that ggml's own build compiles by default.
 ALL_FILES = ["*.cu", "template-instances/fattn-wmma*.cu", "template-instances/mmq*.cu"]
 ALL_FILES += [f"template-instances/fattn-vec*{kind}-{kind}.cu" for kind in ("q4_0", "q8_0", "f16")]
+# These are host code that calls hipBLAS, which is not installed.
+NEED_BLAS = {"ggml-cuda.cu", "out-prod.cu"}
+LIBRARY_FILES = ["binbcast.cu", "cpy.cu", "rope.cu"]
+TESTS = 4
 PLAIN, CACHED = "plain", "cached"
+HEADING = ["file", "build", "s", "times as fast", "CPU, s", "times the CPU", "units compiled"]
+HEADING += ["same kernels", "worse kernels"]
+
+
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    # None if the linker had no part in it.
+    units: int | None
 
 
 class Checkout:
@@ -35,7 +51,8 @@ class Checkout:
         root = Path(shutil.copytree(real_code.GGML, folder / "ggml"))
         self.sources = root / "src/ggml-cuda"
         flags = [*real_code.ggml_flags(folder, root), "-O3", "-fPIC", "-DNDEBUG"]
-        self.compiler = [str(LLVM / "clang++"), "-x", "hip", f"--offload-arch={GPU}", *flags]
+        self.driver = [str(LLVM / "clang++"), f"--offload-arch={GPU}", *flags]
+        self.compiler = [*self.driver, "-x", "hip"]
         self.wrapper = [str(LINKER), f"--codegen-cache={folder}/cache", "--cache-kernels", "--run"]
         self.edits = 0
         for way in (PLAIN, CACHED):
@@ -92,56 +109,91 @@ def _needs_more(kernel: Kernel, other: Kernel) -> bool:
     return kernel.vgprs > other.vgprs or kernel.scratch > other.scratch or kernel.lds > other.lds
 
 
-def _median_cost(folder: Path, command: Command, prepare: Callable[[], None], rounds: int) -> tuple[float, float]:
+def _cost(folder: Path, command: Command) -> Cost:
+    wall, cpu = cost(folder, ["sh", "-c", '"$@" 2>printed || { cat printed; exit 1; }', "sh", *command])
+    printed = (folder / "printed").read_text()
+    if "to clang, because" in printed:
+        raise RuntimeError(printed)
+    units = re.search(r"(\d+) units? compiled", printed)
+    return Cost(wall, cpu, int(units[1]) if units else None)
+
+
+def _median_cost(folder: Path, command: Command, prepare: Callable[[], None], rounds: int) -> Cost:
     samples = []
     for _ in range(rounds):
         prepare()
-        samples.append(cost(folder, command))
-    return statistics.median(wall for wall, _ in samples), statistics.median(cpu for _, cpu in samples)
+        samples.append(_cost(folder, command))
+    wall, cpu, units = zip(*samples, strict=True)
+    return Cost(statistics.median(wall), statistics.median(cpu), units[-1])
 
 
-def _row(name: str, step: str, times: tuple[float, float], plain: tuple[float, float]) -> list[str]:
-    (wall, cpu), (plain_wall, plain_cpu) = times, plain
-    return [name, step, f"{wall:.1f}", f"{plain_wall / wall:.2f}", f"{cpu:.1f}", f"{cpu / plain_cpu:.2f}"]
-
-
-HEADING = ["file", "build", "s", "times as fast", "CPU, s", "times the CPU", "same kernels", "worse kernels"]
+def _row(name: str, step: str, spent: Cost, baseline: Cost, kernels: Sequence[str] = ("", "")) -> list[str]:
+    wall = [f"{spent.wall:.1f}", f"{baseline.wall / spent.wall:.2f}"]
+    cpu = [f"{spent.cpu:.1f}", f"{spent.cpu / baseline.cpu:.2f}"]
+    return [name, step, *wall, *cpu, "" if spent.units is None else str(spent.units), *kernels]
 
 
 def _one_file(checkout: Checkout, name: str, rounds: int) -> list[list[str]]:
     source = checkout.sources / name
     plain = _median_cost(checkout.folder, checkout.command(PLAIN, source), lambda: None, rounds)
-    rows = [[*_row(source.name, "plain", plain, plain), "", ""]]
-    steps: dict[str, Callable[[], None]] = {
-        "first": checkout.empty_cache,
-        "after an edit to a header's comment": checkout.edit_comment,
-        "after an edit to one kernel": lambda: checkout.edit_kernel(*HEAVY_FILES[name]),
-    }
-    for step, prepare in steps.items():
-        times = _median_cost(checkout.folder, checkout.command(CACHED, source), prepare, rounds)
-        rows.append([*_row("", step, times, plain), *(checkout.compare([source]) if step == "first" else ["", ""])])
-    return rows
+
+    def cached(prepare: Callable[[], None]) -> Cost:
+        return _median_cost(checkout.folder, checkout.command(CACHED, source), prepare, rounds)
+
+    return [
+        _row(source.name, "plain", plain, plain),
+        _row("", "first", cached(checkout.empty_cache), plain, checkout.compare([source])),
+        _row("", "after an edit to a header's comment", cached(checkout.edit_comment), plain),
+        _row("", "after an edit to one kernel", cached(lambda: checkout.edit_kernel(*HEAVY_FILES[name])), plain),
+    ]
+
+
+def tests_of_one_library(checkout: Checkout, names: Sequence[str] = LIBRARY_FILES) -> list[list[str]]:
+    """Only the links are timed, each time with an empty cache."""
+    folder = checkout.folder
+    sources = [checkout.sources / name for name in names]
+    for number in range(TESTS):
+        sources.append(folder / f"test{number}.cu")
+        sources[-1].write_text(f"#include <hip/hip_runtime.h>\n__global__ void test(int *p) {{ *p = {number}; }}\n")
+    run(*checkout.compiler, "-fgpu-rdc", "-c", *sources, cwd=folder)
+    run(LLVM / "llvm-ar", "rcs", "libggml.a", *(Path(name).with_suffix(".o") for name in names), cwd=folder)
+
+    link = shlex.join([*checkout.driver, "-fgpu-rdc", "--hip-link", "-no-hip-rt", "-shared"])
+    outputs = " ".join(f"test{number}.so" for number in range(TESTS))
+    (folder / "tests.mk").write_text(f"all: {outputs}\n%.so: %.o\n\t{link} $< libggml.a -o $@\n")
+    in_turn, at_once = (
+        _median_cost(folder, [*checkout.wrapper, "make", "-Bf", "tests.mk", f"-j{jobs}"], checkout.empty_cache, 1)
+        for jobs in (1, TESTS)
+    )
+    return [
+        _row(f"{TESTS} tests that link one library", "make -j1", in_turn, in_turn),
+        _row("", f"make -j{TESTS}", at_once, in_turn),
+    ]
 
 
 def heavy_files(folder: Path, rounds: int) -> list[list[str]]:
     checkout = Checkout(folder)
-    return [HEADING, *(row for name in HEAVY_FILES for row in _one_file(checkout, name, rounds))]
+    rows = [HEADING]
+    for name in HEAVY_FILES:
+        rows += _one_file(checkout, name, rounds)
+    return rows + tests_of_one_library(checkout)
 
 
 def all_files(folder: Path, patterns: Sequence[str] = ALL_FILES) -> list[list[str]]:
     """Each build runs once, under make -j2."""
     checkout = Checkout(folder)
-    sources = sorted({path for pattern in patterns for path in checkout.sources.glob(pattern)})
+    found = {path for pattern in patterns for path in checkout.sources.glob(pattern)}
+    sources = sorted(path for path in found if path.name not in NEED_BLAS)
     rules = ["all: " + " ".join(f"$(WAY)/{source.stem}.o" for source in sources)]
     for source in sources:
         rules.append(f"$(WAY)/{source.stem}.o: {source} {checkout.sources}/common.cuh")
         rules.append(f"\t{shlex.join(checkout.compiler)} -c $< -o $@")
     (folder / "Makefile").write_text("\n".join(rules) + "\n")
 
-    plain = cost(folder, ["make", "-j2", f"WAY={PLAIN}"])
+    plain = _cost(folder, ["make", "-j2", f"WAY={PLAIN}"])
     cached = [*checkout.wrapper, "make", "-j2", f"WAY={CACHED}"]
-    rows = [HEADING, [*_row(f"{len(sources)} files", "plain", plain, plain), "", ""]]
-    rows.append([*_row("", "first", cost(folder, cached), plain), *checkout.compare(sources)])
+    rows = [HEADING, _row(f"{len(sources)} files", "plain", plain, plain)]
+    rows.append(_row("", "first", _cost(folder, cached), plain, checkout.compare(sources)))
     checkout.edit_comment()
-    rows.append([*_row("", "after an edit to a header's comment", cost(folder, cached), plain), "", ""])
+    rows.append(_row("", "after an edit to a header's comment", _cost(folder, cached), plain))
     return rows

@@ -46,7 +46,9 @@ def _disassemble(path: Path) -> dict[int, _Function]:
                 counters |= {low: address + 4, high: None}
             elif name in ("s_add_u32", "s_addc_u32") and operands[1] in counters and not operands[2].startswith("s"):
                 if counter := counters.pop(operands[1]):
-                    function.targets.append((counter + int(operands[2], 0)) % 2**32)
+                    # A small offset is shown as `lit(0x2c)`.
+                    offset = int(operands[2].removeprefix("lit(").removesuffix(")"), 0)
+                    function.targets.append((counter + offset) % 2**32)
                 operands[2] = "address"
             if name not in _PADDING:
                 function.instructions.append((name, *operands))
