@@ -307,3 +307,28 @@ def test_a_function_is_inlined_for_the_kernel_that_no_longer_calls_it(project):
     found = project.report(*OPTIONS, *compile_all(project, [kernels, callee]), "--split=none")
     inlined = {name: [it["name"] for it in kernel["causes"]["inlined"]] for name, kernel in found.items()}
     assert inlined == {"inlines": ["part(int*)"], "calls": []}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ('asm volatile("" ::: "v8");', 'asm volatile("" ::: "v120");'),
+        ("light(p);", "heavy(p);"),
+        tuple(f'_Pragma("unroll {count}") for (int i = 0; i < *p; i++) p[i + 1] = i;' for count in (1, 64)),
+    ],
+    ids=["constant", "callee", "pragma"],
+)
+def test_an_edit_of_the_same_size_is_blamed_and_moved_lines_are_not(project, before, after):
+    kernel = """D void above(int *), edited(int *), below(int *);
+        D void light(int *p) { *p += 1; } D void heavy(int *p) { for (int i = 1; i < 9; i++) p[i] /= *p; }
+        K k(int *p) { above(p); edited(p); below(p); light(p); heavy(p); }"""
+    callees = """D void light(int *), heavy(int *); D void above(int *p) {{ *p *= 3; }}
+        D void edited(int *p) {{ {} }}
+        D void below(int *p) {{ for (int i = 0; i < *p; i++) p[i] *= 5; }}"""
+    flags = ["-g", "-Xclang", "-disable-llvm-passes"]
+    project.link(
+        *OPTIONS, *compile_all(project, [kernel, callees.format(before)], flags=flags), "--kernel-report=r.json"
+    )
+    modules = compile_all(project, [kernel, "\n" + callees.format(after)], flags=flags)
+    printed = project.link(*OPTIONS, *modules, "--kernel-baseline=r.json").printed
+    assert "since edited(int*) (m1.hip) changed" in printed

@@ -130,7 +130,7 @@ impl Explainer<'_> {
         Definition {
             name: text(&self.graph.nodes[function].symbol.name).into_owned(),
             object: self.graph.source(function).to_owned(),
-            hash: format!("{:016x}", u128::from_le_bytes(body.hash) as u64),
+            hash: format!("{:016x}", body.code_hash),
             instructions: body.size,
             local_bytes: body.local_bytes,
         }

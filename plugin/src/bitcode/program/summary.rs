@@ -144,6 +144,8 @@ pub struct Body {
     /// Covers the whole definition, with its types, attributes and metadata. It knows the symbols that
     /// the definition uses only by their positions in `references`.
     pub hash: Digest,
+    /// Of a function, for the report. It leaves out debug information, and covers the names that it uses.
+    pub code_hash: u64,
     pub references: Vec<Reference>,
     pub calls_by_pointer: bool,
     /// It uses something that only the compiler of a closed unit knows.

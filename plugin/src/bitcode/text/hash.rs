@@ -10,6 +10,7 @@
 
 use super::{FragmentIndex, FragmentKind, Hole, Listed, ModuleText, Place};
 use crate::base::ids::{Id, IdVec, ids};
+use crate::base::names::Region;
 use crate::bitcode::program::summary::{
     Body, Digest, Kind, Linkage, ModuleSummary, SymbolIndex, digest, digest_of,
 };
@@ -18,7 +19,7 @@ use crate::model::rows::Rows;
 use crate::model::walk::reachable;
 use blake3::Hasher;
 use bstr::ByteSlice as _;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 /// A definition's types are counted up to here, so that many definitions that share many types take linear time.
 const MOST_TYPE_NODES: usize = 20_000;
@@ -42,6 +43,7 @@ pub fn fill_in(module: &mut ModuleText, summary: &mut ModuleSummary, locals: &Lo
     hash_fragments(module, summary);
     hash_symbols(module, summary, locals);
     hash_variables(module, summary);
+    hash_code(module, summary);
     for (class, &definition) in summary.debug.classes.iter_mut().zip(&module.classes) {
         class.hash = module.fragment(definition).hash;
     }
@@ -121,6 +123,49 @@ fn hash_symbols(module: &ModuleText, summary: &mut ModuleSummary, locals: &Local
             let namesakes = private_names.entry(body.hash).or_default();
             *namesakes += 1;
             symbol.name = format!("anon.{:016x}.{namesakes}", u128::from_be_bytes(body.hash) >> 64).into();
+        }
+    }
+}
+
+/// An edit moves the lines of all the functions below it, and the report must not blame those.
+fn hash_code(module: &ModuleText, summary: &mut ModuleSummary) {
+    let is_debug_info = |node: FragmentIndex| {
+        let text = module.bytes(node);
+        module.fragment(node).kind != FragmentKind::Metadata
+            || text.strip_prefix(b"distinct ").unwrap_or(text).starts_with(b"!DI")
+    };
+    let mut buffer = Vec::new();
+    for (index, texts) in module.symbols.iter().enumerate() {
+        let symbol = &summary.symbols[index];
+        let (Kind::Function | Kind::Kernel, Some(body), Some(definition)) =
+            (symbol.kind, &symbol.body, texts.definition)
+        else {
+            continue;
+        };
+
+        // Other metadata counts, since it holds such things as `#pragma unroll`.
+        let mut hasher = Hasher::new();
+        let mut seen = HashSet::new();
+        let mut pending = vec![definition];
+        while let Some(fragment) = pending.pop() {
+            hasher.update(&own_hash(module, summary, fragment, &mut buffer));
+            for child in module.children(fragment) {
+                if !module.fragment(child).kind.is_metadata() {
+                    hasher.update(&module.fragment(child).hash);
+                } else if !is_debug_info(child) && seen.insert(child) {
+                    pending.push(child);
+                }
+            }
+        }
+
+        // What follows a dot in a name can change by itself, and so can the name of an OpenMP region.
+        for used in body.references.iter().map(|reference| &summary.symbols[reference.symbol as usize]) {
+            if used.linkage != Linkage::Private && Region::parse(&used.name.to_str_lossy()).is_none() {
+                hasher.update(used.name.split_str(".").next().unwrap_or_default()).update(b"\n");
+            }
+        }
+        if let Some(body) = &mut summary.symbols[index].body {
+            body.code_hash = u128::from_le_bytes(digest(&hasher)) as u64;
         }
     }
 }
