@@ -125,6 +125,26 @@ def test_describing_another_units_variable_changes_no_code(project):
     assert Code(project.link(*OPTIONS, APART, *two_files(project, "-g")).path).kernels_that_differ(plain) == []
 
 
+@pytest.mark.parametrize("version", [22, 23])
+def test_a_static_that_another_unit_has_optimised_away_cannot_be_read(project, version):
+    source = """
+        namespace { D int written; }
+        D int never_called() { return written; }
+        NOINLINE D void write(int x) { written = x; }
+        K idle(int *p) { *p = 1; }
+        K writer(int *p) { write(*p); }
+    """
+    module = project.bitcode("m", SHORT + source, flags=["-g"], version=version)
+    linked = project.link(*OPTIONS, APART, f"--llvm={LIBLLVMS[version]}", module)
+    dwarf = linked.file.get_dwarf_info()
+    addresses = set()
+    for unit in dwarf.iter_CUs():
+        for entry in unit.iter_DIEs():
+            if entry.tag == "DW_TAG_variable" and "DW_AT_location" in entry.attributes:
+                addresses.add(dwarf.get_addr(unit, entry.attributes["DW_AT_location"].value[1]))
+    assert addresses == {1 << 63}
+
+
 def test_macros_and_static_locals_are_in_scope(project):
     linked = project.link(*OPTIONS, APART, *two_files(project, "-g", "-fdebug-macro"))
     assert "#define LIMIT sizeof(long)" in gdb(linked.path, "set listsize 1", "list *first_b", "info macro LIMIT")

@@ -23,14 +23,25 @@ const DW_OP_CONSTU: u8 = 0x10;
 /// Either operation has this many bytes, given a placeholder.
 const OPERATION_BYTES: usize = 9;
 
-/// After optimisation, names the private variables that other units describe. One that the optimiser has
-/// removed or rewritten gets no name, and so no address.
+/// No process can have memory here, wherever the code is loaded. At 0, a debugger would read the ELF header.
+const NO_ADDRESS: u64 = 1 << 63;
+
+/// After optimisation, names the private variables that other units describe. Those units may have their code
+/// already, so a variable that the optimiser has removed or rewritten still needs some address.
 pub fn add_aliases(module: &Module) {
+    let mut assembly = module.assembly();
     for request in module.metadata(DESCRIBED_ELSEWHERE.trim_start_matches('!')) {
+        let name = request.string_at(1);
         if let Some(variable) = request.variable_at(0) {
-            module.add_alias(&request.string_at(1), variable).set_visibility(Visibility::Hidden);
+            module.add_alias(&name, variable).set_visibility(Visibility::Hidden);
+        } else if let Ok(name) = name.to_str()
+            && !name.contains(['"', '\\', '\n'])
+        {
+            let lines = format!(".globl \"{name}\"\n.hidden \"{name}\"\n.set \"{name}\", {NO_ADDRESS:#x}\n");
+            assembly.extend(lines.bytes());
         }
     }
+    module.set_assembly(&assembly);
 }
 
 /// Before an open unit's code is generated, takes the place from each LDS variable that would get a wrong one.
