@@ -149,6 +149,10 @@ fn load(source: &Source) -> Outcome<Module> {
 
 /// Writes a module as bitcode, and reads that. The order of each value's uses changes, and with it some code.
 fn reread(module: Module) -> Outcome<Module> {
+    // A unit with no code can be large, if it describes classes.
+    if module.functions().all(|function| function.is_declaration()) {
+        return Ok(module);
+    }
     let bitcode = module.to_bitcode();
     drop(module);
     Module::read(&bitcode)
