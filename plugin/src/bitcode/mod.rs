@@ -5,6 +5,7 @@
 //! plan/      which definitions go into which unit
 //! text/      each module's text, cut into definitions and hashed; each unit's text and key
 //! llvm/      finding a library; workers, their pool and their protocol
+//! cache/     the entries, their folders and eviction
 //! compile/   the schedule, promises and their check, and why a unit was compiled
 //! ```
 
@@ -64,10 +65,15 @@ pub struct Resolution<'a> {
 pub fn summarise(files: Vec<BitcodeFile>, options: &Options, jobs: &Jobs) -> Result<Bitcode> {
     phase!("Summarise bitcode");
     llvm::profile::check(&options.codegen.profiles)?;
-    let modules: Vec<_> = files.into_par_iter().map(read_module).collect();
-    let problems = options.describe(modules.iter().filter_map(|it| it.as_ref().err()), String::clone);
-    Error::unless_empty(ErrorKind::InvalidInput, problems)?;
-    let mut modules: Vec<_> = modules.into_iter().flatten().collect();
+    let mut modules = Vec::new();
+    let mut problems = Vec::new();
+    for outcome in files.into_par_iter().map(read_module).collect::<Vec<_>>() {
+        match outcome {
+            Ok(module) => modules.push(module),
+            Err(problem) => problems.push(problem),
+        }
+    }
+    Error::unless_empty(ErrorKind::InvalidInput, options.describe(problems, |problem| problem))?;
     let chosen = choose::run(&mut modules, options, jobs)?;
     Ok(Bitcode { chosen, modules })
 }
@@ -76,16 +82,16 @@ fn read_module(BitcodeFile { id, name, data }: BitcodeFile) -> std::result::Resu
     let Some(header) = header::read(data) else {
         return Err(format!("{name}: the bitcode is cut short or damaged; compile it again"));
     };
-    if let Some(triple) = header.triple.filter(|it| !it.is_empty() && !it.starts_with("amdg")) {
+    if let Some(triple) = header.triple.filter(|triple| !triple.is_empty() && !triple.starts_with("amdg")) {
         return Err(format!(
             "{name}: this is bitcode for {triple}; wild-amdgpu links device code only, so give host code to ld.lld"
         ));
     }
-    let (producer, bitcode) = (header.producer.unwrap_or_default(), data.to_vec());
+    let bitcode = data.to_vec();
     Ok(Module {
         input: name,
         id,
-        producer,
+        producer: header.producer.unwrap_or_default(),
         hash: blake3::hash(&bitcode),
         bitcode,
         summary: Default::default(),
@@ -100,7 +106,7 @@ impl Bitcode {
 
     /// For each module, an object with its symbols and no contents.
     pub fn stubs(&self) -> Vec<(InputId, Vec<u8>)> {
-        self.modules.par_iter().map(|it| (it.id, stub::write(&it.summary))).collect()
+        self.modules.par_iter().map(|module| (module.id, stub::write(&module.summary))).collect()
     }
 
     /// `link` has the stubs in the modules' places, and `object` gives any other of its inputs.
@@ -114,7 +120,7 @@ impl Bitcode {
         graph.needs_whole_program =
             graph.needs_whole_program.take().or_else(|| plan::openmp::obstacle(&graph));
         graph.has_placeholders = options.codegen.emit != Emit::Bitcode;
-        Ok(Resolution { graph, linked: link.objects().map(|it| link.input(it)).collect() })
+        Ok(Resolution { graph, linked: link.objects().map(|object| link.input(object)).collect() })
     }
 
     /// The objects come in the order of their places. There are none to link if the options asked for

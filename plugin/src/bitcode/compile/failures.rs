@@ -2,6 +2,7 @@
 
 use super::reach::{self, LikelyExcess};
 use super::schedule::Builder;
+use crate::base::error::{Error, ErrorKind};
 use crate::base::text::some_of;
 use crate::bitcode::llvm::Failure;
 use crate::bitcode::plan::Unit;
@@ -43,7 +44,15 @@ impl Builder<'_> {
         failures.iter().map(|(position, failure)| self.describe(&units[*position], failure)).collect()
     }
 
-    pub fn describe(&self, unit: &Unit, failure: &Failure) -> String {
+    pub fn error(&self, unit: &Unit, failure: &Failure) -> Error {
+        Error::new(ErrorKind::Codegen, self.describe(unit, failure))
+    }
+
+    pub fn errors(&self, messages: Vec<String>) -> Error {
+        Error::several(ErrorKind::Codegen, self.options.describe(messages, |message| message))
+    }
+
+    fn describe(&self, unit: &Unit, failure: &Failure) -> String {
         let label = unit.label(self.graph, self.options);
         let library = self.llvm.path.display();
         let mut inputs: Vec<_> = unit

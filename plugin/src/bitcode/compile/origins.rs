@@ -17,7 +17,7 @@ pub fn describe(graph: &Graph, unit: &Unit, built: &Built, options: &Options) ->
     let own_source = unit.source(graph);
     for entry in &unit.entries {
         let node = &graph.nodes[entry.node];
-        if entry.bindings.is_some() && graph.source(entry.node) != own_source {
+        if entry.is_definition() && graph.source(entry.node) != own_source {
             let mut unique_name = graph.unique_name(entry.node);
             real.restore_text(&mut unique_name);
             for name in [unique_name, node.symbol.name.clone()] {

@@ -1,4 +1,4 @@
-//! Settles on a plan. Two of the planner's guesses can be checked only by optimising a kernel: that one on trial
+//! Makes the plan. Two of the planner's guesses can be checked only by optimising a kernel: that one on trial
 //! is self-contained, and that one which is opened by choice has no private array that LTO would move to LDS. If
 //! either is wrong, the plan is made again. Each round corrects at least one kernel for good, and most links need one.
 
@@ -24,7 +24,7 @@ pub struct Plan {
     pub restriction: Option<String>,
 }
 
-pub fn settle(
+pub fn make_plan(
     builder: &Builder,
     mut policy: Policy,
     restriction: Option<String>,
@@ -42,14 +42,13 @@ pub fn settle(
         };
         let doubtful =
             (0..units.len()).filter(|&position| is_doubtful(graph, &units[position], &policy)).collect();
-        let optimised = builder.try_out(&units, doubtful, jobs).map_err(|problems| {
-            Error::several(ErrorKind::Codegen, options.describe(problems, |problem| problem))
-        })?;
-        let mut is_settled = true;
+        let optimised =
+            builder.try_out(&units, doubtful, jobs).map_err(|problems| builder.errors(problems))?;
+        let mut was_wrong = false;
         for (position, symbols) in optimised {
-            is_settled &= !correct_guesses(builder, &units[position], &symbols, &mut policy);
+            was_wrong |= correct_guesses(builder, &units[position], &symbols, &mut policy);
         }
-        if is_settled {
+        if !was_wrong {
             check_closed_only(graph, &units, &policy, options)?;
             let restriction = restriction.or_else(|| closed_only_code(graph, &units, &policy));
             return Ok(Plan { units, restriction });

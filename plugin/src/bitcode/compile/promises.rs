@@ -9,7 +9,7 @@
 
 use crate::base::ids::{Id as _, IdVec, ids};
 use crate::bitcode::llvm::protocol::{Attributes, FunctionFacts, Promise};
-use crate::model::graph::Components;
+use crate::model::graph::{ComponentId, Components};
 use crate::model::rows::Rows;
 use hashbrown::HashMap;
 
@@ -18,56 +18,106 @@ ids! {
     struct FunctionId;
 }
 
+/// The functions and declarations of all open units, numbered unit by unit.
+struct Functions<'a> {
+    facts: IdVec<FunctionId, &'a FunctionFacts>,
+    /// By name: those that other units can call.
+    callable: HashMap<&'a [u8], FunctionId>,
+}
+
 /// By unit: the promises for the functions that it declares. Each unit comes with whether it is open.
 pub fn derive(units: &[(bool, &[FunctionFacts])]) -> Vec<Vec<Promise>> {
-    let units: Vec<_> =
-        units.iter().map(|&(is_open, functions)| if is_open { functions } else { &[] }).collect();
-    let functions: IdVec<FunctionId, _> = units.iter().copied().flatten().collect();
-    let callable = functions.with_ids().filter(|(_, it)| it.attributes.is_some());
-    let definitions: HashMap<_, _> = callable.map(|(id, it)| (&it.name, id)).collect();
-    let definition_of =
-        |facts: &FunctionFacts| if facts.is_defined { None } else { definitions.get(&facts.name).copied() };
-
-    let (mut calls, mut first) = (Vec::new(), FunctionId::new(0));
-    for unit in &units {
-        // The attributor follows a pointer back to the functions that it can be, and believes of a
-        // declaration among them that it needs nothing.
-        let taken: Vec<_> =
-            (0..unit.len()).filter(|&it| unit[it].is_address_taken).map(|it| first.plus(it)).collect();
-        for (position, facts) in unit.iter().enumerate() {
-            let direct = facts.callees.iter().map(|&callee| first.plus(callee as usize));
-            let by_pointer = if facts.calls_by_pointer { &taken[..] } else { &[] };
-            let callees = direct.chain(by_pointer.iter().copied()).chain(definition_of(facts));
-            calls.extend(callees.map(|callee| (first.plus(position), callee)));
-        }
-        first = first.plus(unit.len());
+    let mut open_units = Vec::new();
+    for &(is_open, functions) in units {
+        open_units.push(if is_open { functions } else { &[] });
     }
-    let callees = Rows::from_pairs(functions.len(), calls.into_iter());
-    let components = Components::find(&callees, functions.ids());
+    let functions = Functions::number(&open_units);
+    let callees = functions.callees(&open_units);
+    let components = Components::find(&callees, functions.facts.ids());
+    let holding = functions.join_claims(&callees, &components);
 
-    // `None` stands for all attributes. A private function adds no limit: its callers' claims cover it.
-    let mut holding: IdVec<_, Option<Attributes>> = IdVec::default();
-    let nothing = Attributes::new();
-    for (component, members) in components.members.iter() {
-        let mut limits = Vec::new();
-        for facts in members.iter().map(|&it| functions[it]) {
-            match &facts.attributes {
-                Some(attributes) => limits.push(attributes),
-                None if !facts.is_local && definition_of(facts).is_none() => limits.push(&nothing),
-                None => {}
+    let mut by_unit = Vec::new();
+    for unit in open_units {
+        let mut promises = Vec::new();
+        for declaration in unit {
+            if let Some(definition) = functions.definition_of(declaration)
+                && let Some(attributes) = &holding[components.of(definition)]
+                && !attributes.is_empty()
+            {
+                promises.push((declaration.name.clone(), attributes.clone()));
             }
         }
-        limits.extend(
-            components.called_by(component, &callees).filter_map(|callee| holding.get(callee)?.as_ref()),
-        );
-        let holds_for_all = |attribute: &&(String, String)| limits.iter().all(|it| it.contains(attribute));
-        let common = limits.first().map(|it| it.iter().filter(holds_for_all).cloned().collect());
-        holding.push(common);
+        by_unit.push(promises);
+    }
+    by_unit
+}
+
+impl<'a> Functions<'a> {
+    fn number(units: &[&'a [FunctionFacts]]) -> Self {
+        let facts: IdVec<FunctionId, _> = units.iter().copied().flatten().collect();
+        let mut callable = HashMap::new();
+        for (id, &function) in facts.with_ids().filter(|(_, function)| function.attributes.is_some()) {
+            callable.insert(&function.name[..], id);
+        }
+        Self { facts, callable }
     }
 
-    let promise = |facts: &FunctionFacts| {
-        let attributes = holding[components.of(definition_of(facts)?)].clone().filter(|it| !it.is_empty())?;
-        Some((facts.name.clone(), attributes))
-    };
-    units.iter().map(|unit| unit.iter().filter_map(promise).collect()).collect()
+    /// What a declaration stands for, if some unit defines it.
+    fn definition_of(&self, function: &FunctionFacts) -> Option<FunctionId> {
+        if function.is_defined { None } else { self.callable.get(&function.name[..]).copied() }
+    }
+
+    /// A declaration counts as calling its definition.
+    fn callees(&self, units: &[&[FunctionFacts]]) -> Rows<FunctionId, FunctionId> {
+        let mut rows = Rows::<FunctionId, FunctionId>::default();
+        for unit in units {
+            let first = rows.next_row();
+            // The attributor follows a pointer back to the functions that it can be, and believes of a
+            // declaration among them that it needs nothing.
+            let mut taken = Vec::new();
+            for (position, function) in unit.iter().enumerate() {
+                if function.is_address_taken {
+                    taken.push(first.plus(position));
+                }
+            }
+            for caller in *unit {
+                let direct = caller.callees.iter().map(|&position| first.plus(position as usize));
+                let by_pointer = if caller.calls_by_pointer { &taken[..] } else { &[] };
+                rows.push(direct.chain(by_pointer.iter().copied()).chain(self.definition_of(caller)));
+            }
+        }
+        rows
+    }
+
+    /// What holds for each component and all that it reaches. `None` stands for all attributes.
+    fn join_claims(
+        &self,
+        callees: &Rows<FunctionId, FunctionId>,
+        components: &Components<FunctionId>,
+    ) -> IdVec<ComponentId, Option<Attributes>> {
+        let mut holding = IdVec::<ComponentId, Option<Attributes>>::default();
+        for (component, members) in components.members.iter() {
+            let mut common: Option<Attributes> = None;
+            let mut narrow_to = |claim: &Attributes| match &mut common {
+                Some(common) => common.retain(|attribute| claim.contains(attribute)),
+                None => common = Some(claim.clone()),
+            };
+            // A private function makes no claim, since those of its callers cover it.
+            for &member in members {
+                let function = self.facts[member];
+                if let Some(claim) = &function.attributes {
+                    narrow_to(claim);
+                } else if !function.is_local && self.definition_of(function).is_none() {
+                    narrow_to(&Attributes::new());
+                }
+            }
+            for callee in components.called_by(component, callees) {
+                if let Some(Some(below)) = holding.get(callee) {
+                    narrow_to(below);
+                }
+            }
+            holding.push(common);
+        }
+        holding
+    }
 }

@@ -53,8 +53,8 @@ pub struct Built {
     /// LLVM's warnings and remarks, which are cached with the results.
     pub diagnostics: String,
     pub promises: Vec<Promise>,
-    /// How long the workers took. It is zero if all came from the cache.
-    pub time: Duration,
+    /// How long the workers took. It is absent if all came from the cache.
+    pub compile_time: Option<Duration>,
 }
 
 /// What the cache holds of an optimised unit. Its bitcode is an entry of its own, which a link seldom reads.
@@ -71,7 +71,7 @@ struct Waiting {
     entry: OptimisedEntry,
     /// Present if this link did the optimising.
     bitcode: Option<Vec<u8>>,
-    time: Duration,
+    time: Option<Duration>,
 }
 
 /// A unit after the first round.
@@ -100,7 +100,9 @@ impl Builder<'_> {
         let started =
             self.in_parallel(jobs, units, all, |position| self.start(&units[position], &progress))?;
 
-        let (mut facts, mut optimised) = (Vec::new(), Vec::new());
+        // Work out what each unit may assume of the others.
+        let mut facts = Vec::new();
+        let mut optimised = Vec::new();
         for (unit, started) in units.iter().zip(&started) {
             let (functions, symbols) = started.facts();
             facts.push((unit.linking.is_open(), functions));
@@ -235,9 +237,9 @@ impl Builder<'_> {
     fn with_source<T>(
         &self,
         unit: &Unit,
-        is_open: bool,
         send: impl FnOnce(Source) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
+        let is_open = unit.linking.is_open();
         let abi_flags = self.target.abi_flags.clone();
         if self.is_whole {
             let modules = whole::modules(self.graph, is_open);
@@ -253,7 +255,8 @@ impl Builder<'_> {
     }
 
     /// Covers all that `with_source` gives, without needing the unit's text.
-    fn source_key<'k>(&'k self, unit: &'k Unit, is_open: bool) -> impl Serialize + 'k {
+    fn source_key<'k>(&'k self, unit: &'k Unit) -> impl Serialize + 'k {
+        let is_open = unit.linking.is_open();
         let modules = self.is_whole.then(|| whole::key(self.graph, is_open));
         let text =
             (!self.is_whole).then(|| (text::key::of_unit(self.graph, unit, self.is_final()), &unit.recipe));
@@ -261,20 +264,20 @@ impl Builder<'_> {
     }
 
     /// The unit's bitcode before optimisation.
-    pub fn assemble(&self, unit: &Unit, is_open: bool) -> Result<Vec<u8>, Failure> {
-        let done = self.with_source(unit, is_open, |source| self.run(unit, Assemble { source }))?;
+    pub fn assemble(&self, unit: &Unit) -> Result<Vec<u8>, Failure> {
+        let done = self.with_source(unit, |source| self.run(unit, Assemble { source }))?;
         Ok(done.answer.bitcode)
     }
 
     /// The unit's bitcode after optimisation.
-    pub fn assemble_and_optimise(&self, unit: &Unit, is_open: bool) -> Result<Vec<u8>, Failure> {
-        Ok(self.optimise(unit, is_open)?.answer.bitcode)
+    pub fn assemble_and_optimise(&self, unit: &Unit) -> Result<Vec<u8>, Failure> {
+        Ok(self.optimise(unit)?.answer.bitcode)
     }
 
     /// Without the cache.
-    fn optimise(&self, unit: &Unit, is_open: bool) -> Result<Done<Optimised>, Failure> {
-        let optimiser = self.optimiser(is_open);
-        self.with_source(unit, is_open, |source| self.run(unit, Optimise { source, optimiser }))
+    fn optimise(&self, unit: &Unit) -> Result<Done<Optimised>, Failure> {
+        let optimiser = self.optimiser(unit.linking.is_open());
+        self.with_source(unit, |source| self.run(unit, Optimise { source, optimiser }))
     }
 
     /// Takes a step's result from the cache, or else does the step, and says how long that took.
@@ -284,13 +287,13 @@ impl Builder<'_> {
         unit: &Unit,
         progress: &Progress,
         step: impl FnOnce() -> Result<T, Failure>,
-    ) -> Result<(T, Duration), Failure> {
-        let mut time = Duration::ZERO;
+    ) -> Result<(T, Option<Duration>), Failure> {
+        let mut time = None;
         let timed_step = || {
             progress.show(&unit.label(self.graph, self.options));
             let start = Instant::now();
             let result = step();
-            time = start.elapsed();
+            time = Some(start.elapsed());
             result
         };
         let can_be_cached = text::key::covers(self.graph, unit);
@@ -319,25 +322,25 @@ impl Builder<'_> {
         let optimiser = self.optimiser(false);
         let rereads_bitcode = self.options.codegen.has_partitions;
         let as_assembly = self.emits_assembly();
-        let key = self
-            .llvm
-            .key("compiled", &(self.source_key(unit, false), &optimiser, rereads_bitcode, as_assembly));
+        let key =
+            self.llvm.key("compiled", &(self.source_key(unit), &optimiser, rereads_bitcode, as_assembly));
         let (Done { answer, diagnostics }, time) = self.cached(&key, unit, progress, || {
-            self.with_source(unit, false, |source| {
+            self.with_source(unit, |source| {
                 self.run(unit, Compile { source, optimiser, rereads_bitcode, as_assembly })
             })
         })?;
         let Compiled { optimised_functions, symbols, generated: Generated { code, functions } } = answer;
-        let built = Built { code, is_open: false, functions, diagnostics, promises: Vec::new(), time };
+        let built =
+            Built { code, is_open: false, functions, diagnostics, promises: Vec::new(), compile_time: time };
         Ok(Started::Finished { optimised_functions, symbols, built })
     }
 
     fn optimise_and_wait(&self, unit: &Unit, progress: &Progress) -> Result<Waiting, Failure> {
         let is_open = unit.linking.is_open();
-        let key = self.llvm.key("optimised", &(self.source_key(unit, is_open), self.optimiser(is_open)));
+        let key = self.llvm.key("optimised", &(self.source_key(unit), self.optimiser(is_open)));
         let mut bitcode = None;
         let (entry, time) = self.cached(&key, unit, progress, || {
-            let Done { answer, diagnostics } = self.optimise(unit, is_open)?;
+            let Done { answer, diagnostics } = self.optimise(unit)?;
             let bitcode_hash = *blake3::hash(&answer.bitcode).as_bytes();
             // Its code can be wanted again, under other promises.
             self.llvm.store.put(&self.llvm.key("bitcode", &bitcode_hash), &answer.bitcode);
@@ -358,7 +361,7 @@ impl Builder<'_> {
         }
         match self.llvm.store.get(&self.llvm.key("bitcode", &waiting.entry.bitcode_hash)) {
             Some(bitcode) => Ok(bitcode.into()),
-            None => Ok(self.optimise(unit, unit.linking.is_open())?.answer.bitcode.into()),
+            None => Ok(self.optimise(unit)?.answer.bitcode.into()),
         }
     }
 
@@ -393,7 +396,7 @@ impl Builder<'_> {
             functions: answer.functions,
             diagnostics: waiting.entry.diagnostics.clone() + &diagnostics,
             promises,
-            time: waiting.time + time,
+            compile_time: waiting.time.into_iter().chain(time).reduce(Duration::saturating_add),
         })
     }
 

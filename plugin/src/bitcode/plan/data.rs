@@ -34,7 +34,8 @@ pub fn place(survey: &Survey, roots: &Roots, batches: &mut Batches) {
         return hold_everything(graph, batches);
     }
     let users = find_users(survey, roots, batches);
-    let (mut in_sections, mut others) = (Vec::new(), Vec::new());
+    let mut in_sections = Vec::new();
+    let mut others = Vec::new();
     for &node in &survey.live.nodes {
         match users[node] {
             Users::None => {}

@@ -38,6 +38,7 @@ mod unit;
 mod work;
 
 pub use dump::dump;
+pub use live::is_code;
 pub use policy::{Cutting, Policy};
 pub use survey::pointer_to_another_gpu;
 pub use unit::{Entry, Linking, Reason, Unit};

@@ -46,70 +46,74 @@ fn noinline(file: usize, name: &str, size: u64, uses: &str) -> Definition {
 
 /// Every module declares every name.
 fn modules(definitions: &[Definition]) -> Vec<Module> {
-    let used = definitions.iter().flat_map(|it| it.uses.split_whitespace()).map(name_in);
-    let names: BTreeSet<_> =
-        definitions.iter().map(|it| it.name.as_str()).chain(used).filter(|it| *it != "*").collect();
-    let reference = |used: &str| {
-        let (name, takes_address) = (name_in(used), used.starts_with('&'));
-        let symbol = names.iter().position(|it| *it == name)? as u32;
-        let passes_constant = used.ends_with("(1)");
-        let known_arguments = passes_constant.into();
-        let calls = (!takes_address).into();
-        Some(Reference {
-            symbol,
-            calls,
-            takes_address,
-            may_write: takes_address,
-            known_arguments,
-            passes_constant,
-            ..Reference::default()
-        })
-    };
-    let module = |file: usize| {
-        let symbol = |name: &&str| {
-            let namesakes = || definitions.iter().filter(|it| it.name == *name);
-            let own = namesakes().find(|it| it.file == file);
-            let body = own.map(|it| Body {
-                size: it.size,
-                references: it.uses.split_whitespace().filter_map(reference).collect(),
-                calls_by_pointer: it.uses.contains('*'),
-                inlining: it.inlining,
-                ..Body::default()
-            });
-            let kind = namesakes().next().map_or(Kind::Function, |it| it.kind);
-            Symbol {
-                name: name.as_bytes().into(),
-                kind,
-                linkage: own.map_or(Linkage::External, |it| it.linkage),
-                body,
-                ..Symbol::default()
-            }
-        };
+    let mut names = BTreeSet::new();
+    for definition in definitions {
+        names.insert(definition.name.as_str());
+        names.extend(definition.uses.split_whitespace().filter(|&used| used != "*").map(name_in));
+    }
+    let last_file = definitions.iter().map(|definition| definition.file).max().unwrap_or(0);
+    let mut modules = Vec::new();
+    for file in 0..=last_file {
         let source = format!("{file}.hip");
-        let summary = ModuleSummary {
-            source: source.clone(),
-            symbols: names.iter().map(symbol).collect(),
-            ..ModuleSummary::default()
-        };
-        Module {
+        let symbols = names.iter().map(|name| symbol(definitions, &names, file, name)).collect();
+        modules.push(Module {
             hash: blake3::hash(source.as_bytes()),
+            summary: ModuleSummary { source: source.clone(), symbols, ..ModuleSummary::default() },
             input: source,
             id: InputId::new(file),
             producer: String::new(),
             bitcode: Vec::new(),
-            summary,
+        });
+    }
+    modules
+}
+
+/// What one file has under a name.
+fn symbol(definitions: &[Definition], names: &BTreeSet<&str>, file: usize, name: &str) -> Symbol {
+    let mut symbol =
+        Symbol { name: name.into(), kind: Kind::Function, linkage: Linkage::External, ..Symbol::default() };
+    for definition in definitions.iter().filter(|definition| definition.name == name) {
+        symbol.kind = definition.kind;
+        if definition.file == file {
+            symbol.linkage = definition.linkage;
+            symbol.body = Some(Body {
+                size: definition.size,
+                references: definition
+                    .uses
+                    .split_whitespace()
+                    .filter_map(|used| reference(names, used))
+                    .collect(),
+                calls_by_pointer: definition.uses.contains('*'),
+                inlining: definition.inlining,
+                ..Body::default()
+            });
         }
-    };
-    (0..=definitions.iter().map(|it| it.file).max().unwrap_or(0)).map(module).collect()
+    }
+    symbol
+}
+
+fn reference(names: &BTreeSet<&str>, used: &str) -> Option<Reference> {
+    let takes_address = used.starts_with('&');
+    let passes_constant = used.ends_with("(1)");
+    Some(Reference {
+        symbol: names.iter().position(|&name| name == name_in(used))? as u32,
+        calls: (!takes_address).into(),
+        takes_address,
+        may_write: takes_address,
+        known_arguments: passes_constant.into(),
+        passes_constant,
+        ..Reference::default()
+    })
 }
 
 /// The first strong definition wins, or else the first. A name with none is a function of an object.
 fn resolved(modules: &[Module]) -> Graph<'_> {
     let mut graph = Graph::new(modules.iter().collect(), false);
     for (index, symbol) in (0..).zip(&modules[0].summary.symbols) {
-        let namesakes: Vec<_> = graph.modules.ids().map(|it| graph.node(it, index)).collect();
-        let defined = namesakes.iter().copied().filter(|&it| graph.nodes[it].symbol.is_defined());
-        let referent = match defined.min_by_key(|&it| graph.nodes[it].symbol.linkage != Linkage::External) {
+        let namesakes: Vec<_> = graph.modules.ids().map(|module| graph.node(module, index)).collect();
+        let defined = namesakes.iter().copied().filter(|&node| graph.nodes[node].symbol.is_defined());
+        let referent = match defined.min_by_key(|&node| graph.nodes[node].symbol.linkage != Linkage::External)
+        {
             Some(winner) => {
                 graph.nodes[winner].prevails = true;
                 Referent::Node(winner)
@@ -118,7 +122,9 @@ fn resolved(modules: &[Module]) -> Graph<'_> {
                 graph.outside.push(Outside { name: symbol.name.clone(), needs_object_linking: true }),
             ),
         };
-        namesakes.into_iter().for_each(|it| graph.nodes[it].referent = referent);
+        for node in namesakes {
+            graph.nodes[node].referent = referent;
+        }
     }
     graph
 }
@@ -146,8 +152,8 @@ fn outline(graph: &Graph) -> BTreeSet<String> {
         for (entry, symbol) in
             unit.entries.iter().zip(&unit.recipe.symbols).filter(|(entry, _)| entry.is_definition())
         {
-            let (node, mark) =
-                (&graph.nodes[entry.node], if matches!(symbol.role, Role::Imported(_)) { "~" } else { "" });
+            let node = &graph.nodes[entry.node];
+            let mark = if matches!(symbol.role, Role::Imported(_)) { "~" } else { "" };
             names.insert(format!(
                 "{mark}{}@{}",
                 String::from_utf8_lossy(&node.symbol.name),
@@ -162,7 +168,10 @@ fn outline(graph: &Graph) -> BTreeSet<String> {
 
 #[track_caller]
 fn check(definitions: &[Definition], expected: &[&str]) {
-    assert_eq!(outline(&resolved(&modules(definitions))), expected.iter().map(|it| it.to_string()).collect());
+    assert_eq!(
+        outline(&resolved(&modules(definitions))),
+        expected.iter().map(|unit| unit.to_string()).collect()
+    );
 }
 
 /// Each is heavy enough for a unit of its own.
@@ -181,7 +190,7 @@ fn a_small_callee_is_cloned_and_a_huge_one_is_shared() {
 }
 
 #[test]
-fn a_kernel_is_opened_only_for_a_long_wait() {
+fn a_kernel_is_opened_only_for_callees_that_take_seconds() {
     check(&with_two_kernels("f", &[noinline(2, "f", 5000, "")]), &["closed: a@0 f@2", "closed: b@1 f@2"]);
     let callees = [noinline(2, "f", 10 * HUGE, "small"), noinline(2, "small", SMALL, "")];
     check(
@@ -290,11 +299,9 @@ fn only_what_shares_code_with_an_object_is_open() {
     check(&program, &["open: a@0", "closed: b@1"]);
     let modules = modules(&program);
     let mut graph = resolved(&modules);
-    graph
-        .nodes
-        .iter_mut()
-        .filter(|it| it.prevails && it.symbol.name == b"f")
-        .for_each(|it| it.demand = Demand::BY_OBJECT);
+    for node in graph.nodes.iter_mut().filter(|node| node.prevails && node.symbol.name == b"f") {
+        node.demand = Demand::BY_OBJECT;
+    }
     assert_eq!(outline(&graph), ["open: a@0", "open: f@2", "closed: b@1"].map(str::to_owned).into());
 }
 
@@ -316,7 +323,8 @@ fn random_program(seed: u64) -> Vec<Definition> {
     };
     let kind_of = |index: u64| KINDS[index as usize % KINDS.len()];
     let mut definition = |index| {
-        let (kind, mut uses) = (kind_of(index), Vec::new());
+        let kind = kind_of(index);
+        let mut uses = Vec::new();
         let is_code = matches!(kind, Kind::Kernel | Kind::Function);
         for target in (0..below(4)).map(|_| below(SYMBOLS)).collect::<BTreeSet<_>>() {
             if kind != Kind::Lds
@@ -348,11 +356,15 @@ fn reached(
     roots: impl Iterator<Item = NodeId>,
     follows: impl Fn(Reference, NodeId) -> bool,
 ) -> BTreeSet<NodeId> {
-    let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(roots));
+    let mut found = BTreeSet::new();
+    let mut pending = Vec::from_iter(roots);
     while let Some(node) = pending.pop() {
         if found.insert(node) {
             pending.extend(
-                graph.used_nodes(node).filter(|(used, it)| follows(used.reference, *it)).map(|(_, it)| it),
+                graph
+                    .used_nodes(node)
+                    .filter(|(used, node)| follows(used.reference, *node))
+                    .map(|(_, node)| node),
             );
         }
     }
@@ -361,16 +373,19 @@ fn reached(
 
 #[test]
 fn units_hold_what_is_live_and_closed_ones_hold_all_that_they_can_run() {
-    let (mut closed, mut open) = (0, 0);
+    let mut closed = 0;
+    let mut open = 0;
     for seed in 0..300 {
         let modules = modules(&random_program(seed));
         let graph = resolved(&modules);
         let kernels =
-            graph.nodes.ids().filter(|&it| graph.nodes[it].prevails && graph.kind(it) == Kind::Kernel);
+            graph.nodes.ids().filter(|&node| graph.nodes[node].prevails && graph.kind(node) == Kind::Kernel);
         let live = reached(&graph, kernels, |_, _| true);
-        let uses =
-            live.iter().flat_map(|&it| graph.used_nodes(it)).filter(|(used, _)| used.reference.takes_address);
-        let taken: BTreeSet<_> = uses.map(|(_, it)| it).filter(|&it| graph.is_function(it)).collect();
+        let uses = live
+            .iter()
+            .flat_map(|&node| graph.used_nodes(node))
+            .filter(|(used, _)| used.reference.takes_address);
+        let taken: BTreeSet<_> = uses.map(|(_, node)| node).filter(|&node| graph.is_function(node)).collect();
 
         for (cutting, imports) in [
             (Cutting::WhereRequired, true),
@@ -385,12 +400,11 @@ fn units_hold_what_is_live_and_closed_ones_hold_all_that_they_can_run() {
                 "seed {seed}"
             );
             // Whatever has an identity has one home.
-            for node in live
-                .iter()
-                .filter(|it| taken.contains(it) || !matches!(graph.kind(**it), Kind::Function | Kind::Lds))
-            {
+            for node in live.iter().filter(|node| {
+                taken.contains(node) || !matches!(graph.kind(**node), Kind::Function | Kind::Lds)
+            }) {
                 assert_eq!(
-                    units.iter().flat_map(|it| &it.roots).filter(|(root, _)| root == node).count(),
+                    units.iter().flat_map(|unit| &unit.roots).filter(|(root, _)| root == node).count(),
                     1,
                     "seed {seed}"
                 );
@@ -402,7 +416,7 @@ fn units_hold_what_is_live_and_closed_ones_hold_all_that_they_can_run() {
                 let follows =
                     |reference: Reference, node| reference.calls != 0 || graph.kind(node) == Kind::Lds;
                 let mut needed = reached(&graph, unit.roots.iter().map(|(root, _)| *root), follows);
-                if needed.iter().any(|&it| graph.body(it).calls_by_pointer) {
+                if needed.iter().any(|&node| graph.body(node).calls_by_pointer) {
                     needed.extend(&taken);
                 }
                 assert!(!is_closed || needed.is_subset(&unit.definitions().collect()), "seed {seed}");

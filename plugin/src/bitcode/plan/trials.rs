@@ -34,7 +34,7 @@ pub fn choose(survey: &Survey) -> Vec<NodeId> {
     if !kernels.is_empty() {
         let needs_other_units = find_obstacles(survey);
         let added_work = estimate_added_work(survey);
-        // A trial that fails is repeated after each edit to what it holds, so it must not add a wait.
+        // A trial that fails is repeated after each edit to what it holds, so it must not add seconds.
         kernels.retain(|&kernel| !needs_other_units.contains(kernel) && added_work[kernel] <= LONG_WORK);
     }
     kernels
@@ -54,7 +54,8 @@ pub fn clones(survey: &Survey, used: Use, node: NodeId) -> bool {
 /// The definitions whose trial would need an object, or a function that may not be cloned.
 fn find_obstacles(survey: &Survey) -> Reached<NodeId> {
     let graph = survey.graph;
-    let (mut obstacles, mut edges) = (Vec::new(), Vec::new());
+    let mut obstacles = Vec::new();
+    let mut edges = Vec::new();
     for &user in &survey.live.nodes {
         let mut is_obstacle = survey.closures[user].object.is_some();
         for (used, node) in graph.used_nodes(user) {
@@ -76,15 +77,17 @@ fn estimate_added_work(survey: &Survey) -> IdVec<NodeId, u64> {
     let graph = survey.graph;
     let mut added = IdVec::filled(graph.nodes.len(), 0);
     for (_, members) in survey.live.components.members.iter() {
-        let (mut own, mut heaviest) = (0, 0);
+        let mut own = 0;
+        let mut heaviest = 0;
         for &member in members {
             for (used, node) in graph.used_nodes(member) {
                 if used.reference.takes_address && graph.kind(node) == Kind::Function {
                     own += survey.work[node].with_callees;
                 }
             }
-            heaviest =
-                survey.live.brought.row(member).iter().map(|&node| added[node]).fold(heaviest, u64::max);
+            for &node in survey.live.brought.row(member) {
+                heaviest = heaviest.max(added[node]);
+            }
         }
         for &member in members {
             added[member] = own + heaviest;

@@ -84,7 +84,8 @@ pub fn run(modules: &mut [Module], options: &Options, jobs: &Jobs) -> Result<Cho
 /// Checks that a link below our parent process would compile with that compiler's own version of LLVM. The error
 /// is a clause that says why not.
 pub fn check_for_own_library(compiler: &Producer, options: &Options) -> std::result::Result<(), String> {
-    let (store, jobs) = (Arc::new(Store::new(&options.codegen)), Jobs::new(options, true));
+    let store = Arc::new(Store::new(&options.codegen));
+    let jobs = Jobs::new(options, true);
     let advice = compiler.advice();
     for candidate in library::candidates(&options.codegen, compiler, &store).flatten() {
         let Ok(llvm) = Llvm::open(candidate.path, &options.codegen, store.clone(), &jobs) else { continue };
@@ -105,7 +106,8 @@ pub fn check_for_own_library(compiler: &Producer, options: &Options) -> std::res
 fn note_if_newer(llvm: &Llvm, candidate: &Candidate, producer: &Producer) -> Option<String> {
     let is_newer = header::major_version(&llvm.probed.producer) > producer.major_version();
     (is_newer && candidate.origin == Origin::Found).then(|| {
-        let (path, advice) = (llvm.path.display(), producer.advice());
+        let path = llvm.path.display();
+        let advice = producer.advice();
         format!("the bitcode is from {producer}, but is compiled with the newer {path}; {advice}")
     })
 }
@@ -187,7 +189,8 @@ fn unreadable(module: &Module, failure: Failure, llvm: &Llvm) -> Refusal {
     // All development versions of one major version have one producer string.
     let is_own_bitcode = module.producer == llvm.probed.producer && !module.producer.ends_with("git");
     if failure.kind == FailureKind::Error && is_own_bitcode {
-        let (input, path) = (&module.input, llvm.path.display());
+        let input = &module.input;
+        let path = llvm.path.display();
         let message = format!("{input}: the bitcode is damaged; compile it again\n  {path}: {failure}");
         return Refusal::Fatal(Error::new(ErrorKind::InvalidInput, message));
     }

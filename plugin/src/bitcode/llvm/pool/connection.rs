@@ -178,7 +178,7 @@ impl Connection {
     fn post_mortem(&mut self) -> Failure {
         let status = self.process.reap(Instant::now());
         // A launcher's status is not the worker's.
-        let is_lost = self.is_launched || !status.as_ref().is_ok_and(|it| it.code() == Some(1));
+        let is_lost = self.is_launched || !status.as_ref().is_ok_and(|status| status.code() == Some(1));
         let cause = match status {
             Ok(status) if status.signal() == Some(libc::SIGKILL) => {
                 "the worker was killed, perhaps for lack of memory; try a lower --threads".into()
@@ -194,7 +194,7 @@ impl Connection {
             cause,
             diagnostics: text(&diagnostics)
                 .split_inclusive('\n')
-                .filter(|it| !it.contains(protocol::FRAME_WARNING))
+                .filter(|line| !line.contains(protocol::FRAME_WARNING))
                 .collect(),
             kind: if is_lost { FailureKind::Lost } else { FailureKind::Error },
         }

@@ -35,8 +35,8 @@ impl MemoryBudget {
             text.lines()
                 .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse::<u64>().ok())
         };
-        let mut least =
-            field(&read("proc/meminfo".as_ref()), "MemAvailable:").map_or(u64::MAX, |it| it << 10);
+        let mut least = field(&read("proc/meminfo".as_ref()), "MemAvailable:")
+            .map_or(u64::MAX, |kibibytes| kibibytes << 10);
         for line in read("proc/self/cgroup".as_ref()).lines() {
             let (folder, limit, usage, cached) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
                 [_, "", group] => (format!("sys/fs/cgroup{group}"), "max", "current", "inactive_file "),

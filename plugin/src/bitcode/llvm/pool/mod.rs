@@ -247,7 +247,7 @@ impl Pool {
                 // Without room for another thread, the job waits for a worker that there is, or runs here.
                 state.starting += usize::from(self.launch().is_ok());
             }
-            let is_overdue = state.first_launch.is_some_and(|it| it.elapsed() > LONGEST_WAIT);
+            let is_overdue = state.first_launch.is_some_and(|launch| launch.elapsed() > LONGEST_WAIT);
             if state.launched.busy == 0 && (state.starting == 0 || is_overdue) {
                 break None;
             }
@@ -259,7 +259,9 @@ impl Pool {
 
     /// The thread stays until the link is over, since its launcher is told to end when it does.
     fn launch(&self) -> std::io::Result<()> {
-        let (shared, launcher, mut setup) = (self.shared.clone(), self.launcher.clone(), self.setup.clone());
+        let shared = self.shared.clone();
+        let launcher = self.launcher.clone();
+        let mut setup = self.setup.clone();
         let identity = self.identity.clone();
         std::thread::Builder::new().spawn(move || {
             setup.identity =
@@ -300,14 +302,18 @@ impl Drop for Pool {
             [std::mem::take(&mut state.local.idle), std::mem::take(&mut state.launched.idle)]
                 .into_iter()
                 .flatten()
-                .map(|it| it.number)
+                .map(|worker| worker.number)
                 .collect();
-        let (processes, since) = (std::mem::take(&mut state.processes), Instant::now());
-        (1..)
-            .zip(&processes)
-            .filter(|(number, _)| !answering.contains(number))
-            .for_each(|(_, it)| it.terminate());
-        processes.iter().for_each(|it| _ = it.reap(since));
+        let processes = std::mem::take(&mut state.processes);
+        let since = Instant::now();
+        for (number, process) in (1..).zip(&processes) {
+            if !answering.contains(&number) {
+                process.terminate();
+            }
+        }
+        for process in &processes {
+            let _ = process.reap(since);
+        }
         self.shared.changed.notify_all();
     }
 }

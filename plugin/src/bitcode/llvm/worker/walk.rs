@@ -151,7 +151,8 @@ impl<'a, 'module> Walk<'a, 'module> {
 
     fn call(&mut self, call: Call<'module>) {
         let callee = call.callee();
-        let (mut constant, mut forwarded) = (0, 0);
+        let mut constant = 0;
+        let mut forwarded = 0;
         for (position, argument) in call.arguments().enumerate() {
             let bit = 1u64 << position.min(63);
             match self.known(argument) {

@@ -35,7 +35,8 @@ impl Drop for TargetMachine {
 impl TargetMachine {
     /// Gives the module the target's architecture and data layout, and the HSA triple if it has none.
     pub fn new(module: &Module, machine: &Machine) -> Outcome<Self> {
-        let (gpu, features) = (c_string(&*machine.gpu), c_string(&*machine.features));
+        let gpu = c_string(&*machine.gpu);
+        let features = c_string(&*machine.features);
         let level = machine.backend_level.min(HIGHEST_LEVEL).into();
         if module.triple().is_empty() {
             module.set_triple(HSA_TRIPLE);
@@ -111,7 +112,8 @@ impl Drop for Disassembler {
 impl Disassembler {
     /// For the code that is generated from `module`.
     pub fn new(module: &Module, machine: &Machine) -> Option<Self> {
-        let (gpu, features) = (c_string(&*machine.gpu), c_string(&*machine.features));
+        let gpu = c_string(&*machine.gpu);
+        let features = c_string(&*machine.features);
         let raw = unsafe {
             let triple = llvm::GetTarget(module.raw);
             llvm::CreateDisasmCPUFeatures(
@@ -129,7 +131,8 @@ impl Disassembler {
 
     /// The size and the text of the instruction that `code` starts with, if it is one.
     pub fn decode(&mut self, code: &[u8]) -> Option<(usize, &[u8])> {
-        let (text, room) = (self.text.as_mut_ptr().cast(), self.text.len());
+        let text = self.text.as_mut_ptr().cast();
+        let room = self.text.len();
         let size =
             unsafe { llvm::DisasmInstruction(self.raw, code.as_ptr(), code.len() as u64, 0, text, room) };
         (size != 0).then(|| (size, CStr::from_bytes_until_nul(&self.text).unwrap_or_default().to_bytes()))

@@ -6,6 +6,7 @@
 
 use crate::base::text::text;
 use crate::bitcode::llvm::worker::ffi::{Builder, Function, Instruction, Module, Outcome, Value};
+use crate::model::walk::reachable;
 use hashbrown::{HashMap, HashSet};
 
 /// No GPU has this much LDS. Knowing a bound, LLVM need not check an address for being null or negative.
@@ -52,17 +53,10 @@ struct Rewriter<'module> {
 impl<'module> Rewriter<'module> {
     fn find_holders(&mut self, variable: Value<'module>) -> Users<'module> {
         let mut users = Users::new();
-        let mut pending = vec![variable];
-        let mut seen = HashSet::new();
-        while let Some(holder) = pending.pop() {
+        let holds_it = |user: &Value| !user.is_instruction() && (!user.is_global() || user.is_alias());
+        for holder in reachable([variable], |holder| holder.users().filter(holds_it)).nodes {
             self.holders.insert(holder);
-            for user in holder.users() {
-                if let Some(instruction) = user.as_instruction() {
-                    users.insert(instruction.function());
-                } else if (!user.is_global() || user.is_alias()) && seen.insert(user) {
-                    pending.push(user);
-                }
-            }
+            users.extend(holder.users().filter_map(Value::as_instruction).map(Instruction::function));
         }
         users
     }
