@@ -74,6 +74,18 @@ def test_a_callee_of_unknown_needs_is_refused(project):
     assert joined.returncode == 1 and "m1.o refers to 'step' (m0.o), and neither has resource records" in joined.stderr
 
 
+def test_a_pointer_from_one_file_without_records_to_another_is_refused(project):
+    target = f"plain {HEAVY} D int (*slot)(int) = heavy;"
+    caller = "plain K k(int *p, int (*callee)(int)) { *p = callee(*p); }"
+    message = project.error(*build(project, [target, caller]))
+    assert "kernel 'k' (m1.o) was compiled whole-program, but may call 'heavy' (m0.o) through a pointer" in message
+
+
+def test_a_kernel_without_records_cannot_move_its_dynamic_lds_for_a_callee(project):
+    caller = f"plain {KNOWN} extern __shared__ int pool[]; K k(int *p) {{ pool[*p] = heavy(*p); }}"
+    assert "cannot move to make room for its callees' LDS" in project.error(*build(project, [HEAVY, caller]))
+
+
 def test_a_private_alias(project):
     callee = """
         @rows = internal addrspace(3) global [100 x i32] poison

@@ -46,3 +46,20 @@ def test_the_alias_of_a_kernel_is_said_to_be_no_kernel(project):
     linked = project.link(project.ir("m", source, whole_program=True), warns=True)
     assert "fill.kd" not in linked.symbols
     assert "'fill' is only an alias of kernel 'module.fill' (m.o)" in linked.warnings
+
+
+def test_two_local_kernels_with_one_name_are_refused(project):
+    source = """
+        @llvm.used = appending global [1 x ptr] [ptr @k], section "llvm.metadata"
+        define internal amdgpu_kernel void @k() { ret void }
+    """
+    message = project.error(project.ir("a", source), project.ir("b", source))
+    assert "kernel 'k' (a.o) and kernel 'k' (b.o) have the same name" in message
+
+
+def test_a_kernel_whose_code_is_overridden_is_refused(project):
+    kernel = project.ir("kernel", "define weak amdgpu_kernel void @k() { ret void }")
+    function = project.ir("function", "define void @k() noinline { ret void }")
+    assert "keeps its descriptor, but its code is replaced by a function in function.o" in project.error(
+        kernel, function
+    )

@@ -83,3 +83,9 @@ def test_the_older_form_is_sized_and_gets_an_address(project):
 
 def test_a_gpu_without_named_barriers(project):
     assert "uses named barriers, which gfx1200 lacks" in project.error(*older_form(project, "gfx1200"))
+
+
+def test_one_barrier_in_both_forms_is_refused(project):
+    kernels = project.ir("kernels", DECLARATIONS + KERNELS, GPU)
+    helper = project.assembly("helper", function("helper", uses=[MINE]) + lds(MINE, 16), GPU)
+    assert "is an id here but an address in helper.o" in project.error(kernels, helper, "--barrier-slots=1")

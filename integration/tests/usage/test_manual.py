@@ -4,7 +4,7 @@ import re
 
 from toolchain.tools import EXAMPLES, LINKER, ROOT, run
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "integration/README.md", *ROOT.glob("docs/*.md")]
 
 
 def anchors(page):
