@@ -202,7 +202,7 @@ impl Codegen {
     /// replaces each `@FILE` among LLVM's options with what is in it.
     pub(crate) fn complete(&mut self) -> Result {
         let expanded = Expanded::new(self.arguments.iter().map(Into::into))?.arguments;
-        self.arguments = expanded.iter().map(|it| it.to_string_lossy().into_owned()).collect();
+        self.arguments = expanded.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
         let bad =
             |variable: &str, problem: &str| Error::new(ErrorKind::Usage, format!("{variable}: {problem}"));
         let text =
@@ -212,7 +212,7 @@ impl Codegen {
                 .ok_or_else(|| bad(LAUNCHER_VARIABLE, "a quote is never closed"))?;
         }
         if let Some(count) = text(JOBS_VARIABLE).filter(|_| self.jobs.is_none()) {
-            let jobs = count.parse().ok().filter(|it: &std::num::NonZeroUsize| it.get() <= MAX_JOBS);
+            let jobs = count.parse().ok().filter(|jobs: &std::num::NonZeroUsize| jobs.get() <= MAX_JOBS);
             self.jobs = Some(jobs.ok_or_else(|| {
                 bad(JOBS_VARIABLE, &format!("'{count}' is not a number from 1 to {MAX_JOBS}"))
             })?);
@@ -223,11 +223,11 @@ impl Codegen {
 
 /// The folder of the default cache.
 pub fn user_cache() -> Option<PathBuf> {
-    let configured = path_from_environment("XDG_CACHE_HOME").filter(|it| it.is_absolute());
+    let configured = path_from_environment("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
     Some(configured.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("wild-amdgpu"))
 }
 
 /// The value of an environment variable, unless it is unset or empty.
 pub fn path_from_environment(variable: &str) -> Option<PathBuf> {
-    std::env::var_os(variable).filter(|it| !it.is_empty()).map(PathBuf::from)
+    std::env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

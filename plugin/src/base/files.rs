@@ -30,7 +30,7 @@ pub fn stream_with_mode(
     mode: u32,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    if ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|it| path == Path::new(it)) {
+    if ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| path == Path::new(name)) {
         return write(&mut io::stdout()).and_then(|()| io::stdout().flush());
     }
     let Some(target) = replaceable(path) else {
@@ -58,7 +58,7 @@ pub fn replaceable(path: &Path) -> Option<PathBuf> {
 }
 
 fn is_descriptor(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it))
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|prefix| path.starts_with(prefix))
 }
 
 pub fn folder_of(path: &Path) -> &Path {

@@ -24,7 +24,7 @@ impl Expanded {
 
     fn add(&mut self, argument: OsString, depth: usize) -> Result {
         let Some(path) =
-            argument.as_bytes().strip_prefix(b"@").map(|it| PathBuf::from(OsStr::from_bytes(it)))
+            argument.as_bytes().strip_prefix(b"@").map(|path| PathBuf::from(OsStr::from_bytes(path)))
         else {
             self.arguments.push(argument);
             return Ok(());

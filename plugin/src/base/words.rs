@@ -32,9 +32,9 @@ pub fn split_text(contents: &str) -> Option<Vec<String>> {
 /// One word on each line, in the form that `split` reads back.
 pub fn join(words: &[impl AsRef<std::ffi::OsStr>]) -> Vec<u8> {
     let mut joined = Vec::new();
-    for word in words.iter().map(|it| it.as_ref().as_encoded_bytes()) {
-        let is_plain =
-            !word.is_empty() && !word.iter().any(|it| it.is_ascii_whitespace() || b"\"'\\".contains(it));
+    for word in words.iter().map(|word| word.as_ref().as_encoded_bytes()) {
+        let is_plain = !word.is_empty()
+            && !word.iter().any(|byte| byte.is_ascii_whitespace() || b"\"'\\".contains(byte));
         let quote: &[u8] = if is_plain { b"" } else { b"\"" };
         let escaped =
             word.iter().flat_map(|&byte| b"\"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]));

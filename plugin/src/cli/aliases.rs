@@ -26,7 +26,9 @@ pub fn install(folder: &Path) -> Result {
         // A rename replaces a link in one step, so that builds can share the folder.
         let linked =
             files::temporary_names().make_in(folder, |name| std::os::unix::fs::symlink(target, name));
-        linked.and_then(|it| Ok(it.persist(alias)?)).map_err(|cause| Error::io("create", alias, cause))?;
+        linked
+            .and_then(|link| Ok(link.persist(alias)?))
+            .map_err(|cause| Error::io("create", alias, cause))?;
     }
     Ok(())
 }

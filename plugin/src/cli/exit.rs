@@ -34,7 +34,7 @@ extern "C" fn on_bus_error(_: libc::c_int, details: *mut libc::siginfo_t, _: *mu
     let address = unsafe { (*details).si_addr() }.addr();
     let maps = String::from_utf8_lossy(&std::fs::read("/proc/self/maps").unwrap_or_default()).into_owned();
     let holds_address = |line: &&str| {
-        let mut ends = line.split(['-', ' ']).map(|it| usize::from_str_radix(it, 16).unwrap_or(0));
+        let mut ends = line.split(['-', ' ']).map(|digits| usize::from_str_radix(digits, 16).unwrap_or(0));
         (ends.next().unwrap_or(0)..ends.next().unwrap_or(0)).contains(&address)
     };
     let file =

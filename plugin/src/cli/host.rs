@@ -40,7 +40,7 @@ pub fn hand_over_if_host_link(arguments: &[OsString]) -> Result {
 }
 
 fn evidence_of_host_link(original: &[OsString]) -> Option<String> {
-    let arguments: Vec<_> = original.iter().map(|it| it.to_string_lossy()).collect();
+    let arguments: Vec<_> = original.iter().map(|argument| argument.to_string_lossy()).collect();
     for pair in arguments.windows(2) {
         match (&*pair[0], &*pair[1]) {
             ("-m", "elf64_amdgpu") => return None,
@@ -49,7 +49,7 @@ fn evidence_of_host_link(original: &[OsString]) -> Option<String> {
             _ => {}
         }
     }
-    let before = std::iter::once("").chain(arguments.iter().map(|it| &**it));
+    let before = std::iter::once("").chain(arguments.iter().map(|argument| &**argument));
     let files = before.zip(original).filter(|(before, argument)| {
         !matches!(*before, "-o" | "-plugin" | "--plugin") && !argument.as_encoded_bytes().starts_with(b"-")
     });
@@ -74,8 +74,9 @@ fn real_lld(called_as: &Path) -> Option<PathBuf> {
     if let Some(named) = path_from_environment(LINKER_VARIABLE) {
         return Some(named);
     }
-    let along =
-        |variable: &str| env::var_os(variable).map_or_else(Vec::new, |it| env::split_paths(&it).collect());
+    let along = |variable: &str| {
+        env::var_os(variable).map_or_else(Vec::new, |list| env::split_paths(&list).collect())
+    };
     let compiler = fs::read_link(format!("/proc/{}/exe", std::os::unix::process::parent_id())).ok();
     let own_folder = compiler.as_deref().and_then(Path::parent).map(Path::to_owned);
     let folders: Vec<_> = along("COMPILER_PATH").into_iter().chain(own_folder).chain(along("PATH")).collect();

@@ -50,9 +50,15 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
     let described = (|| {
         print(&libwild::embed::take_timings())?;
         tell(command, &listed, explains_recompiles, write)?;
-        trace.iter().try_for_each(|(path, it)| write(path, it.to_json().as_bytes()))?;
-        command.reproduce.iter().try_for_each(|it| {
-            records::reproduce(&options.expand(it, &target), command, &expanded.arguments, &path, &files_read)
+        trace.iter().try_for_each(|(path, trace)| write(path, trace.to_json().as_bytes()))?;
+        command.reproduce.iter().try_for_each(|archive| {
+            records::reproduce(
+                &options.expand(archive, &target),
+                command,
+                &expanded.arguments,
+                &path,
+                &files_read,
+            )
         })
     })();
     if let (Err(_), Err(second)) = (&output, &described) {
@@ -62,14 +68,14 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
     let committed = output.and_then(|output| {
         described?;
         let rule = || records::dependency_rule(&path, &files_read);
-        command.dependency_file.iter().try_for_each(|it| write(it, &rule()))?;
+        command.dependency_file.iter().try_for_each(|file| write(file, &rule()))?;
         let cross_references = listed.cross_references.as_deref().unwrap_or_default();
         match command.map.as_ref().zip(listed.map.as_ref()) {
             Some((path, map)) => write(path, format!("{map}{cross_references}").as_bytes())?,
             None => print(cross_references)?,
         }
         let previous = exit::hold_open(&path);
-        output.iter().try_for_each(|it| it.commit(&path, kind != OutputKind::Relocatable))?;
+        output.iter().try_for_each(|draft| draft.commit(&path, kind != OutputKind::Relocatable))?;
         Ok((output, previous))
     });
     tally::count_link(committed.is_ok(), start.elapsed(), has_only_finished_objects, diagnostics, &options);
@@ -79,15 +85,16 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
         (Err(error), Err(unwritten)) => return Err(error.followed_by(unwritten)),
         (committed, published) => published.and(committed)?,
     };
-    let is_slow_to_free = leftovers.0.as_ref().is_some_and(|it| exit::is_slow_to_free(it.bytes().len()));
+    let is_slow_to_free =
+        leftovers.0.as_ref().is_some_and(|draft| exit::is_slow_to_free(draft.bytes().len()));
     exit::succeed(command.may_fork && is_slow_to_free, leftovers)
 }
 
 /// Those that the command line names come first, in its order.
 fn files_read(named: &[PathBuf], listed: &Listed, expanded: &Expanded) -> Vec<PathBuf> {
-    let named = named.iter().filter(|it| listed.files.binary_search(it).is_ok());
+    let named = named.iter().filter(|file| listed.files.binary_search(file).is_ok());
     let mut seen = hashbrown::HashSet::new();
-    named.chain(&listed.files).chain(&expanded.files).filter(|it| seen.insert(*it)).cloned().collect()
+    named.chain(&listed.files).chain(&expanded.files).filter(|file| seen.insert(*file)).cloned().collect()
 }
 
 fn tell(
@@ -111,7 +118,7 @@ fn tell(
     command
         .collected_sections
         .iter()
-        .try_for_each(|it| write(it, joined(&listed.collected_sections).as_bytes()))?;
+        .try_for_each(|file| write(file, joined(&listed.collected_sections).as_bytes()))?;
     command
         .why_extract
         .iter()

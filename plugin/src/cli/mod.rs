@@ -45,7 +45,7 @@ fn start(arguments: Vec<OsString>) -> Result {
     if arguments == [cache_kernels::OFFER] {
         std::process::exit(cache_kernels::answer_offer());
     }
-    if let Some(position) = arguments.iter().position(|it| it == "--run" || it == "-run") {
+    if let Some(position) = arguments.iter().position(|argument| argument == "--run" || argument == "-run") {
         let Err(error) = run::run(&arguments[..position], &arguments[position + 1..]);
         return Err(error);
     }
@@ -58,8 +58,8 @@ fn start(arguments: Vec<OsString>) -> Result {
 
     expanded.arguments.extend(run::options_from_environment()?);
     // Copying thousands of names takes time, so they are kept only if they will be written.
-    let is_recorded = expanded.arguments.iter().any(|it| {
-        [&b"--reproduce"[..], b"-reproduce"].iter().any(|name| it.as_encoded_bytes().starts_with(name))
+    let is_recorded = expanded.arguments.iter().any(|argument| {
+        [&b"--reproduce"[..], b"-reproduce"].iter().any(|name| argument.as_encoded_bytes().starts_with(name))
     });
     let recorded = if is_recorded { expanded.arguments.clone() } else { Vec::new() };
     let parsed = parse::parse(std::mem::replace(&mut expanded.arguments, recorded));

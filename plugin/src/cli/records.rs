@@ -22,9 +22,9 @@ pub fn dependency_rule(output: &Path, inputs: &[PathBuf]) -> Vec<u8> {
             .collect()
     };
     let mut rule = [escaped(output), b":".into()].concat();
-    inputs.iter().for_each(|it| rule.extend([b" ", &*escaped(it)].concat()));
+    inputs.iter().for_each(|input| rule.extend([b" ", &*escaped(input)].concat()));
     rule.push(b'\n');
-    inputs.iter().for_each(|it| rule.extend([b"\n", &*escaped(it), b":\n"].concat()));
+    inputs.iter().for_each(|input| rule.extend([b"\n", &*escaped(input), b":\n"].concat()));
     rule
 }
 
@@ -49,8 +49,8 @@ pub fn reproduce(
     let kept = arguments
         .iter()
         .enumerate()
-        .filter(|(position, _)| !command.output_arguments.iter().any(|it| it.contains(position)));
-    let replay: Vec<_> = added.iter().chain(kept.map(|(_, it)| it)).collect();
+        .filter(|(position, _)| !command.output_arguments.iter().any(|range| range.contains(position)));
+    let replay: Vec<_> = added.iter().chain(kept.map(|(_, argument)| argument)).collect();
 
     let mut archive = tar::Builder::new(Vec::new());
     let mut add = |name: &Path, contents: &[u8]| {
@@ -64,7 +64,7 @@ pub fn reproduce(
     add("response.txt".as_ref(), &words::join(&replay))?;
     add("version.txt".as_ref(), format!("{VERSION}\n").as_bytes())?;
     // What came from a pipe is gone.
-    for input in inputs.iter().filter(|it| it.is_file()) {
+    for input in inputs.iter().filter(|input| input.is_file()) {
         add(
             &files::below_root(&here.join(input)),
             &std::fs::read(input).map_err(|cause| Error::io("read", input, cause))?,

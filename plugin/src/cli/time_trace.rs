@@ -37,7 +37,7 @@ impl TimeTrace {
             let name = if row == 0 { "wild-amdgpu".into() } else { format!("worker {row}") };
             json!({ "ph": "M", "pid": 1, "tid": row, "name": "thread_name", "args": { "name": name } })
         });
-        json!({ "traceEvents": names.chain(events.iter().map(|(_, it)| it.clone())).collect::<Vec<_>>() })
+        json!({ "traceEvents": names.chain(events.iter().map(|(_, event)| event.clone())).collect::<Vec<_>>() })
             .to_string()
     }
 }

@@ -111,8 +111,10 @@ impl<'a> Inputs<'a> {
 
     #[cfg(feature = "bitcode")]
     pub fn bitcode(&self) -> Vec<BitcodeFile<'a>> {
-        let modules = self.list.with_ids().filter(|(_, it)| matches!(it.contents, Contents::Bitcode));
-        modules.map(|(id, it)| BitcodeFile { id, name: it.file.to_string(), data: it.file.data }).collect()
+        let modules = self.list.with_ids().filter(|(_, input)| matches!(input.contents, Contents::Bitcode));
+        modules
+            .map(|(id, input)| BitcodeFile { id, name: input.file.to_string(), data: input.file.data })
+            .collect()
     }
 
     /// Of an input that is an ELF object.
@@ -131,8 +133,8 @@ impl<'a> Inputs<'a> {
             }
             _ => None,
         };
-        let headers =
-            Some(self.list.iter().filter_map(header).collect::<Vec<_>>()).filter(|it| !it.is_empty())?;
+        let headers = Some(self.list.iter().filter_map(header).collect::<Vec<_>>())
+            .filter(|headers| !headers.is_empty())?;
         Some(crate::gpu::Target::merge(&headers, |_| String::new()).ok()?.id())
     }
 
@@ -145,7 +147,7 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn files(&self) -> IdVec<InputId, embed::Input<'a>> {
-        self.list.iter().map(|it| it.file).collect()
+        self.list.iter().map(|input| input.file).collect()
     }
 
     /// Puts the units' objects in the places of the modules. Of the other objects, exactly those that
@@ -163,7 +165,7 @@ impl<'a> Inputs<'a> {
                 }
                 Contents::Object(_) | Contents::Bitcode => {}
             }
-            while let Some(UnitObject { name, code, unit, .. }) = units.next_if(|it| it.place == id) {
+            while let Some(UnitObject { name, code, unit, .. }) = units.next_if(|next| next.place == id) {
                 let file = sources.keep(name.into(), code).as_input(InputMode::default());
                 self.list.push(Input { file, contents: Contents::Object(Object::of_unit(file.data, unit)) });
             }
@@ -173,7 +175,9 @@ impl<'a> Inputs<'a> {
     /// A file that is written during the link can give a mixture of its old and new contents.
     pub fn check_unchanged(&self) -> Result {
         phase!("Verify inputs unchanged");
-        let Some(changed) = self.files.par_iter().find_first(|it| !it.is_unchanged()) else { return Ok(()) };
+        let Some(changed) = self.files.par_iter().find_first(|file| !file.is_unchanged()) else {
+            return Ok(());
+        };
         let message = format!("{} was changed during the link; link again", changed.path.display());
         Err(Error::new(ErrorKind::Link, message))
     }
@@ -188,7 +192,7 @@ impl<'a> Opener<'a, '_> {
         for (file, mode) in named {
             let position = *self.positions.entry(file.path.clone()).or_insert(first_new + new.len());
             order.push(position);
-            match position.checked_sub(first_new).map(|it| new.get_mut(it)) {
+            match position.checked_sub(first_new).map(|index| new.get_mut(index)) {
                 Some(Some((_, earlier))) => {
                     earlier.whole_archive |= mode.whole_archive;
                     earlier.lazy &= mode.lazy;
@@ -201,7 +205,7 @@ impl<'a> Opener<'a, '_> {
         let (options, sources) = (self.options, self.sources);
         let results: Vec<_> =
             new.into_par_iter().map(|(file, mode)| Opened::new(file, mode, options, sources)).collect();
-        let failures = || results.iter().filter_map(|it| it.as_ref().err());
+        let failures = || results.iter().filter_map(|result| result.as_ref().err());
         if let Some(first) = failures().next() {
             let messages = options.describe(failures().flat_map(Error::messages), String::clone);
             return Err(Error::several(first.kind(), messages));
@@ -212,7 +216,7 @@ impl<'a> Opener<'a, '_> {
             let Some(Opened { inputs, script, files, warnings }) = self.opened[position].take() else {
                 continue;
             };
-            self.inputs.has_bitcode |= inputs.iter().any(|it| matches!(it.contents, Contents::Bitcode));
+            self.inputs.has_bitcode |= inputs.iter().any(|input| matches!(input.contents, Contents::Bitcode));
             self.inputs.list.raw.extend(inputs);
             self.inputs.files.extend(files);
             self.diagnostics.warn_all(warnings);
@@ -240,7 +244,7 @@ impl<'a> Opener<'a, '_> {
         let include = |name: &Path, own_folders: &[PathBuf]| {
             let more: Vec<_> = own_folders.iter().cloned().chain(path.parent().map(Path::to_owned)).collect();
             let included = self.sources.open(&self.search.script(name, &more));
-            included.map(|it| it.bytes().to_vec()).map_err(|error| error.to_string())
+            included.map(|file| file.bytes().to_vec()).map_err(|error| error.to_string())
         };
         linker::read(contents, &include).map_err(|problem| invalid(path.display(), &problem))
     }

@@ -36,15 +36,19 @@ pub fn after_resolution(link: &Link, options: &Options, listed: &mut Listed) {
     }
     let globals_of = |object: ObjectId| {
         let file = ObjectFile::open(link.object_data(object)).ok()?;
-        let globals = file.all_symbols().filter(|(_, it)| !it.is_local());
-        Some(globals.map(|(index, it)| (file.symbol_name(index), SymbolRef { object, index }, it)).collect())
+        let globals = file.all_symbols().filter(|(_, entry)| !entry.is_local());
+        Some(
+            globals
+                .map(|(index, entry)| (file.symbol_name(index), SymbolRef { object, index }, entry))
+                .collect(),
+        )
     };
     let globals: Globals = link.objects().map(|object| globals_of(object).unwrap_or_default()).collect();
     for (object, symbols) in globals.with_ids() {
         let file = link.object_name(object);
         listed.traced.extend(wanted.inputs.then(|| file.to_string()));
         for (name, _, symbol) in
-            symbols.iter().filter(|(name, ..)| wanted.symbols.iter().any(|it| it.as_bytes() == *name))
+            symbols.iter().filter(|(name, ..)| wanted.symbols.iter().any(|traced| traced.as_bytes() == *name))
         {
             let what = match symbol {
                 _ if symbol.is_undefined() => "reference to",
@@ -96,10 +100,10 @@ fn extractions(link: &Link, options: &Options, globals: &Globals) -> String {
         }
     }
     let mut table = String::from("reference\textracted\tsymbol\n");
-    let mut pending: VecDeque<_> = link.objects().filter(|&it| !link.is_optional(it)).collect();
+    let mut pending: VecDeque<_> = link.objects().filter(|&object| !link.is_optional(object)).collect();
     let mut extracted = HashSet::new();
     let mut extract = |user: &dyn std::fmt::Display, member: Option<ObjectId>, name: &[u8]| {
-        let member = member.filter(|&it| link.is_optional(it) && extracted.insert(it))?;
+        let member = member.filter(|&member| link.is_optional(member) && extracted.insert(member))?;
         table += &format!("{user}\t{}\t{}\n", link.object_name(member), options.readable(name));
         Some(member)
     };
@@ -107,13 +111,15 @@ fn extractions(link: &Link, options: &Options, globals: &Globals) -> String {
         .wild
         .undefined
         .iter()
-        .map(|it| ("<internal>", it))
-        .chain(options.wild.entry.iter().map(|it| ("--entry", it)));
+        .map(|name| ("<internal>", name))
+        .chain(options.wild.entry.iter().map(|name| ("--entry", name)));
     pending.extend(asked.filter_map(|(option, name)| {
         extract(&option, definers.get(name.as_bytes()).copied(), name.as_bytes())
     }));
     while let Some(user) = pending.pop_front() {
-        for &(name, symbol, _) in globals[user].iter().filter(|(.., it)| it.is_undefined() && !it.is_weak()) {
+        for &(name, symbol, _) in
+            globals[user].iter().filter(|(.., entry)| entry.is_undefined() && !entry.is_weak())
+        {
             // Under `--wrap`, the member defines another name.
             let member = definers
                 .get(name)

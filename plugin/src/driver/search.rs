@@ -22,7 +22,8 @@ pub struct Located {
 
 impl<'a> Search<'a> {
     pub fn new(options: &Options, sources: &'a Sources) -> Self {
-        let sysroot = options.sysroot.as_ref().map(|it| it.canonicalize().unwrap_or_else(|_| it.clone()));
+        let sysroot =
+            options.sysroot.as_ref().map(|root| root.canonicalize().unwrap_or_else(|_| root.clone()));
         let mut search = Self { sources, sysroot, folders: Vec::new() };
         search.add_folders(&options.library_paths);
         search
@@ -36,18 +37,20 @@ impl<'a> Search<'a> {
 
     /// A script is looked for in the working folder, along the library path, and then in `more`.
     pub fn script(&self, name: &Path, more: &[PathBuf]) -> PathBuf {
-        let mut places =
-            std::iter::once(name.to_owned()).chain(self.folders.iter().chain(more).map(|it| it.join(name)));
-        places.find(|it| self.sources.exists(it)).unwrap_or_else(|| name.to_owned())
+        let mut places = std::iter::once(name.to_owned())
+            .chain(self.folders.iter().chain(more).map(|folder| folder.join(name)));
+        places.find(|place| self.sources.exists(place)).unwrap_or_else(|| name.to_owned())
     }
 
     /// `script` is the linker script that names the input, if the command line doesn't.
     pub fn input(&self, name: &InputName, mode: InputMode, script: Option<&Path>) -> Result<Located> {
-        let script = script.and_then(|it| std::path::absolute(it).ok());
+        let script = script.and_then(|script| std::path::absolute(script).ok());
         let beside = script.as_deref().and_then(Path::parent);
         let find = |file: &Path| {
             let folders = beside.into_iter().chain(self.folders.iter().map(PathBuf::as_path));
-            let found = folders.map(|it| it.join(file)).find(|it| self.sources.exists(it))?;
+            let found = folders
+                .map(|candidate| candidate.join(file))
+                .find(|candidate| self.sources.exists(candidate))?;
             Some(Located { path: std::path::absolute(found).ok()?, given_path: Some(file.to_owned()) })
         };
         match (name, &script) {
@@ -66,7 +69,7 @@ impl<'a> Search<'a> {
                     None if mode.static_only => vec![format!("lib{library}.a")],
                     None => vec![format!("lib{library}.so"), format!("lib{library}.a")],
                 };
-                files.iter().find_map(|it| find(it.as_ref())).ok_or_else(|| {
+                files.iter().find_map(|file| find(file.as_ref())).ok_or_else(|| {
                     let message =
                         format!("cannot find -l{library}; name the folder of {} with -L", files.join(" or "));
                     Error::new(ErrorKind::Link, message)
@@ -77,7 +80,7 @@ impl<'a> Search<'a> {
 
     /// A path that starts with `=` or `$SYSROOT` is below the sysroot.
     fn expand_sysroot(&self, path: &Path) -> PathBuf {
-        let below = path.to_str().and_then(|it| it.strip_prefix('=').or(it.strip_prefix("$SYSROOT")));
+        let below = path.to_str().and_then(|path| path.strip_prefix('=').or(path.strip_prefix("$SYSROOT")));
         match (&self.sysroot, below) {
             (Some(root), Some(below)) => root.join(below.trim_start_matches('/')),
             _ => path.to_owned(),

@@ -39,7 +39,7 @@ pub fn make(options: &Options, scripts: &[Script], sources: &Sources) -> Result<
             versions.add_script(text).map_err(|problem| in_script(script.for_wild.path, problem))?;
         }
     }
-    settings.version_script = Some(versions.to_version_script()).filter(|it| !it.is_empty());
+    settings.version_script = Some(versions.to_version_script()).filter(|script| !script.is_empty());
 
     if !options.export_lists.is_empty() || !options.exported.is_empty() {
         let mut exports = merge(&options.export_lists)?;

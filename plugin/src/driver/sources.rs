@@ -47,11 +47,11 @@ impl Sources {
     pub fn new(options: &mut Options, contents: &InMemory) -> Self {
         let (inputs, mut in_memory) = (&mut options.inputs, HashMap::new());
         let is_on_disk = |position: &usize| {
-            !contents.is_empty() && contents.binary_search_by_key(position, |it| it.0).is_err()
+            !contents.is_empty() && contents.binary_search_by_key(position, |content| content.0).is_err()
         };
         let on_disk: HashSet<PathBuf> = (0..inputs.len())
             .filter(is_on_disk)
-            .filter_map(|it| path_of(&inputs[it].0).map(Path::to_owned))
+            .filter_map(|position| path_of(&inputs[position].0).map(Path::to_owned))
             .collect();
         for (position, bytes) in contents {
             if let InputName::Path(name) = &mut inputs[*position].0 {
@@ -76,7 +76,10 @@ impl Sources {
     }
 
     pub fn opened(&self) -> Vec<PathBuf> {
-        self.opened.iter().flat_map(|it| it.lock().unwrap_or_else(PoisonError::into_inner).clone()).collect()
+        self.opened
+            .iter()
+            .flat_map(|paths| paths.lock().unwrap_or_else(PoisonError::into_inner).clone())
+            .collect()
     }
 
     pub fn exists(&self, path: &Path) -> bool {

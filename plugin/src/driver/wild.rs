@@ -67,7 +67,7 @@ impl<'a> Wild<'a> {
         let job = Job {
             settings: &self.settings,
             inputs: inputs.files(),
-            scripts: inputs.scripts.iter().map(|it| it.for_wild).collect(),
+            scripts: inputs.scripts.iter().map(|script| script.for_wild).collect(),
             output: &self.options.output,
             version: concat!("0.10.0, in wild-amdgpu ", env!("CARGO_PKG_VERSION")),
             on_warning: Box::new(move |warning| _ = sender.send(warning.to_owned())),

@@ -102,7 +102,7 @@ impl Target {
                     }
                     (old, new) => {
                         let [old, new] =
-                            [old, new].map(|it| format!("{} {it:?}", feature.name).to_lowercase());
+                            [old, new].map(|setting| format!("{} {setting:?}", feature.name).to_lowercase());
                         return Err(conflict(&format!("{} setting", feature.name), *decider, old, new));
                     }
                 }

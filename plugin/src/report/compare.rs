@@ -201,7 +201,8 @@ enum Regresses {
 }
 
 fn differences(culprits: &Culprits, position: usize) -> Option<KernelChange> {
-    let (old, new) = (culprits.old.kernel, culprits.new.kernel);
+    let old = culprits.old.kernel;
+    let new = culprits.new.kernel;
     // What the baseline doesn't state is taken to be as it is now.
     let stated = if culprits.form == Form::FirstReport { new } else { old };
     let is_generic =
@@ -243,7 +244,8 @@ fn differences(culprits: &Culprits, position: usize) -> Option<KernelChange> {
     let only_in = |this: &Kernel, other: &Kernel| -> Vec<String> {
         this.hidden_arguments.iter().filter(|name| !other.hidden_arguments.contains(name)).cloned().collect()
     };
-    let (added, removed) = (only_in(new, stated), only_in(stated, new));
+    let added = only_in(new, stated);
+    let removed = only_in(stated, new);
     if changes.is_empty() && added.is_empty() && removed.is_empty() {
         return None;
     }

@@ -64,7 +64,8 @@ fn label(name: &str, object: &str) -> String {
 
 impl Culprits<'_> {
     pub fn of(&self, resource: &str) -> Option<String> {
-        let (old, new) = (self.old.kernel, self.new.kernel);
+        let old = self.old.kernel;
+        let new = self.new.kernel;
         let causes = new.causes.as_ref();
         let registers = |cause: fn(&Causes) -> &Option<Cause>, kind: &str| {
             let Cause { count, chain } = cause(causes?).as_ref()?;
@@ -94,14 +95,16 @@ impl Culprits<'_> {
     }
 
     fn launch_bound(&self) -> Option<String> {
-        let (before, after) = (self.old.kernel.workgroup_size, self.new.kernel.workgroup_size);
+        let before = self.old.kernel.workgroup_size;
+        let after = self.new.kernel.workgroup_size;
         let is_users = !self.old.is_bound_by_registers() && !self.new.is_bound_by_registers();
         (before != after && is_users)
             .then(|| format!("its launch bound went from {before} to {after} work-items"))
     }
 
     fn lost_waves(&self) -> Option<String> {
-        let (old, new) = (self.old.kernel, self.new.kernel);
+        let old = self.old.kernel;
+        let new = self.new.kernel;
         let mut clauses = Vec::new();
         for limit in &new.limited_by {
             clauses.extend(match limit {
@@ -117,7 +120,8 @@ impl Culprits<'_> {
 
     /// The waves that fit depend on both the LDS and the launch bound, so each change is tried by itself.
     fn waves_lost_to_lds(&self) -> Option<String> {
-        let (old, new) = (self.old.kernel, self.new.kernel);
+        let old = self.old.kernel;
+        let new = self.new.kernel;
         let (gpu, mode) = self.new.gpu_and_mode()?;
         let costs_waves = |lds_bytes, workgroup_size| {
             occupancy::waves_by_lds(gpu, &mode, lds_bytes, workgroup_size) < old.waves_per_eu
@@ -136,7 +140,8 @@ impl Culprits<'_> {
 
     /// `None` unless both sides come from bitcode, and list their functions.
     fn edits(&self) -> Option<Vec<Edit<'_>>> {
-        let (old, new) = (self.old.definitions(), self.new.definitions());
+        let old = self.old.definitions();
+        let new = self.new.definitions();
         if old.is_empty() || new.is_empty() {
             return None;
         }
@@ -149,7 +154,8 @@ impl Culprits<'_> {
                 .collect()
         }
         // The kernels themselves come first, and have been matched already.
-        let (old_callees, callees) = (&old[1..], &new[1..]);
+        let old_callees = &old[1..];
+        let callees = &new[1..];
         let pairs = matching::pair(&traits(old_callees), &traits(callees));
         let earlier = pairs.into_iter().map(|pair| pair.map(|position| old_callees[position]));
         let mut edits = Vec::new();
@@ -192,7 +198,8 @@ impl Culprits<'_> {
         let labels = |is_new: bool| -> Vec<String> {
             edits.iter().filter(|edit| edit.before.is_none() == is_new).map(Edit::label).collect()
         };
-        let (changed, reached) = (labels(false), labels(true));
+        let changed = labels(false);
+        let reached = labels(true);
         if !changed.is_empty() {
             clauses.push(format!("{} changed", some_of(&changed)));
         }
@@ -204,8 +211,10 @@ impl Culprits<'_> {
     }
 
     fn grown_variables(&self) -> Option<String> {
-        let (old, new) = (self.old.kernel, self.new.kernel);
-        let (old_variables, variables) = (self.old.variables(), self.new.variables());
+        let old = self.old.kernel;
+        let new = self.new.kernel;
+        let old_variables = self.old.variables();
+        let variables = self.new.variables();
         let gaps = format!("{} bytes are lost to gaps, for other kernels' variables", new.lds_gap_bytes);
         if old_variables.is_empty() && old.lds_bytes != 0 {
             // The gaps are to blame if the variables alone would not explain half of the growth.
@@ -220,7 +229,8 @@ impl Culprits<'_> {
             ));
         }
         let mut clauses = vec![(new.lds_gap_bytes.saturating_sub(old.lds_gap_bytes), gaps)];
-        let (old_unowned, unowned) = (self.old.unowned_bytes(), self.new.unowned_bytes());
+        let old_unowned = self.old.unowned_bytes();
+        let unowned = self.new.unowned_bytes();
         for (Item { name, object, bytes }, before) in
             variables.iter().zip(earlier_sizes(&old_variables, &variables))
         {
@@ -241,7 +251,8 @@ impl Culprits<'_> {
     }
 
     fn grown_frames(&self) -> Option<String> {
-        let (old_frames, frames) = (self.old.frames(), self.new.frames());
+        let old_frames = self.old.frames();
+        let frames = self.new.frames();
         if old_frames.is_empty() && self.old.kernel.scratch_bytes != 0 {
             let Item { name, object, bytes } = frames.iter().max_by_key(|frame| frame.bytes)?;
             return Some(format!(

@@ -69,7 +69,8 @@ pub fn linked(Analysis { graph, layout, resources }: &Analysis, id: KernelId) ->
     let objects = graph.program.objects;
     let kernel = graph.program.kernel(id);
     let name = kernel.symbol(objects).kernel_name();
-    let (descriptor, entry) = (kernel.descriptor(objects), kernel.metadata(objects));
+    let descriptor = kernel.descriptor(objects);
+    let entry = kernel.metadata(objects);
     let mut figures =
         of_kernel(name, &resources[id], &descriptor, entry, &objects.target.gpu, objects.options);
     figures.object = objects.origin(kernel.object, name);
@@ -155,7 +156,9 @@ fn occupancy_of(
     let by_lds = |lds: u64| occupancy::waves_by_lds(gpu, &resources.mode, lds, workgroup_size);
     let by_vgprs = |vgprs: u64| occupancy::waves_by_vgprs(gpu, &resources.mode, vgprs as u32);
     let by_sgprs = |sgprs: u64| occupancy::waves_by_sgprs(gpu, sgprs as u32);
-    let (lds, vgprs, sgprs) = (resources.lds, resources.vgprs.into(), resources.sgprs.into());
+    let lds = resources.lds;
+    let vgprs = resources.vgprs.into();
+    let sgprs = resources.sgprs.into();
     // A descriptor only rounds the counts up, unless the compiler padded them on purpose.
     let by_registers = by_vgprs(vgprs).min(by_sgprs(sgprs));
     let by_padding = by_vgprs(claimed_vgprs(incoming, &resources.mode).into())
@@ -191,7 +194,8 @@ fn occupancy_of(
 
 /// The least that must come off `amount` for it to be low enough, if anything is.
 fn excess(amount: u64, is_low_enough: impl Fn(u64) -> bool) -> Option<u64> {
-    let (mut enough, mut too_much) = (is_low_enough(0).then_some(0)?, amount + 1);
+    let mut enough = is_low_enough(0).then_some(0)?;
+    let mut too_much = amount + 1;
     while too_much - enough > 1 {
         let middle = enough.midpoint(too_much);
         if is_low_enough(middle) { enough = middle } else { too_much = middle }

@@ -66,7 +66,9 @@ impl Kernel {
             section(format!("execution mode: {mode}"), Vec::new())?;
         }
         section(self.occupancy_line(), Vec::new())?;
-        let (all, used, gaps) = (self.lds_bytes, self.lds_used_bytes, self.lds_gap_bytes);
+        let all = self.lds_bytes;
+        let used = self.lds_used_bytes;
+        let gaps = self.lds_gap_bytes;
         section(format!("LDS: {all} bytes ({used} used, {gaps} lost to gaps)"), self.lds_lines(causes))?;
         for (kind, count, cause) in [
             ("VGPRs", self.vgprs, &causes.vgprs),
@@ -78,7 +80,8 @@ impl Kernel {
                 cause.iter().map(|cause| lines::cause(kind, cause)).collect(),
             )?;
         }
-        let (vgprs, sgprs) = (self.vgpr_spills, self.sgpr_spills);
+        let vgprs = self.vgpr_spills;
+        let sgprs = self.sgpr_spills;
         section(format!("spills: {vgprs} VGPRs, {sgprs} SGPRs, not counting callees"), Vec::new())?;
         if let Some(bytes) = self.code_bytes {
             section(format!("code: {bytes} bytes, not counting callees"), Vec::new())?;

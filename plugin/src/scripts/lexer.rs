@@ -14,7 +14,7 @@ pub struct Token<'a> {
 
 impl<'a> Token<'a> {
     pub fn unquoted(self) -> &'a [u8] {
-        self.text.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")).unwrap_or(self.text)
+        self.text.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\"")).unwrap_or(self.text)
     }
 
     pub fn is_word(self) -> bool {
@@ -40,9 +40,9 @@ impl<'a> Tokens<'a> {
         let mut tokens = Vec::new();
         while let Some(&first) = rest.first() {
             let after = |start: usize, end: &[u8], what: &str| {
-                let position = rest[start..].windows(end.len()).position(|it| it == end);
+                let position = rest[start..].windows(end.len()).position(|window| window == end);
                 position
-                    .map(|it| start + it + end.len())
+                    .map(|offset| start + offset + end.len())
                     .ok_or_else(|| format!("line {line}: {what} is never closed"))
             };
             let ends_word = |at: &usize| {
@@ -61,7 +61,7 @@ impl<'a> Tokens<'a> {
             };
             let text = rest.split_off(..length).expect("the length is within the script");
             tokens.extend(is_token.then_some(Token { text, is_spaced, line }));
-            (line, is_spaced) = (line + text.iter().filter(|&&it| it == b'\n').count(), !is_token);
+            (line, is_spaced) = (line + text.iter().filter(|&&byte| byte == b'\n').count(), !is_token);
         }
         tokens.reverse();
         Ok(Self { reversed: tokens })
@@ -80,11 +80,11 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn take_if(&mut self, text: &str) -> bool {
-        self.reversed.pop_if(|it| it.text == text.as_bytes()).is_some()
+        self.reversed.pop_if(|token| token.text == text.as_bytes()).is_some()
     }
 
     pub fn expect(&mut self, text: &str) -> Parsed<()> {
-        self.wanted(&format!("'{text}'"), |it| it.text == text.as_bytes()).map(drop)
+        self.wanted(&format!("'{text}'"), |token| token.text == text.as_bytes()).map(drop)
     }
 
     pub fn word(&mut self) -> Parsed<Token<'a>> {

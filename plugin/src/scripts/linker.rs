@@ -86,8 +86,11 @@ impl Script {
     /// Wild needs spaces around the `=` of an assignment.
     fn copy(&mut self, token: Token) {
         self.for_wild.extend(token.is_spaced.then_some(b' '));
-        let name_length =
-            token.text.iter().take_while(|it| it.is_ascii_alphanumeric() || b"_.$".contains(it)).count();
+        let name_length = token
+            .text
+            .iter()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(byte))
+            .count();
         match token.text.split_at(name_length) {
             (name @ [_, ..], [b'=', value @ ..]) if !value.starts_with(b"=") => {
                 self.for_wild.extend([name, b" = ", value].concat())
@@ -101,11 +104,11 @@ impl Script {
         match command.text {
             b"INPUT" | b"GROUP" | b"STARTUP" => self.add_inputs(tokens, false)?,
             b"SEARCH_DIR" => {
-                self.library_paths.extend(arguments(tokens)?.into_iter().map(|it| path(it).to_owned()))
+                self.library_paths.extend(arguments(tokens)?.into_iter().map(|token| path(token).to_owned()))
             }
             b"EXTERN" => self
                 .undefined
-                .extend(arguments(tokens)?.into_iter().map(|it| text(it.unquoted()).into_owned())),
+                .extend(arguments(tokens)?.into_iter().map(|token| text(token.unquoted()).into_owned())),
             b"OUTPUT_ARCH" | b"OUTPUT_FORMAT" | b"TARGET" | b"NOCROSSREFS" | b"NOCROSSREFS_TO" => {
                 _ = arguments(tokens)?
             }

@@ -41,7 +41,7 @@ impl Versions {
     pub(super) fn add_version(&mut self, tokens: &mut Tokens) -> Parsed<()> {
         let name = if tokens.peek().is_some_and(Token::is_word) { tokens.word()?.unquoted() } else { b"" };
         require!(
-            self.list.iter().all(|it| it.name.is_empty() == name.is_empty()),
+            self.list.iter().all(|version| version.name.is_empty() == name.is_empty()),
             "a version without a name cannot be combined with named ones"
         );
         if !name.is_empty() {
@@ -64,15 +64,15 @@ impl Versions {
     }
 
     pub fn to_version_script(&self) -> Vec<u8> {
-        let write = |it: &Version| {
+        let write = |version: &Version| {
             [
-                &it.name,
+                &version.name,
                 &b" {\nglobal:\n"[..],
-                &it.patterns[0],
+                &version.patterns[0],
                 b"local:\n",
-                &it.patterns[1],
+                &version.patterns[1],
                 b"}",
-                &it.parent,
+                &version.parent,
                 b";\n",
             ]
             .concat()
@@ -82,10 +82,10 @@ impl Versions {
 
     pub fn to_dynamic_list(&self) -> Parsed<Vec<u8>> {
         require!(
-            self.list.iter().all(|it| it.name.is_empty() && it.patterns[1].is_empty()),
+            self.list.iter().all(|version| version.name.is_empty() && version.patterns[1].is_empty()),
             "a dynamic list has no versions and no local symbols"
         );
-        Ok([&b"{\n"[..], self.list.first().map_or(&[][..], |it| &it.patterns[0]), b"};\n"].concat())
+        Ok([&b"{\n"[..], self.list.first().map_or(&[][..], |version| &version.patterns[0]), b"};\n"].concat())
     }
 }
 
@@ -94,10 +94,10 @@ fn label(tokens: &mut Tokens) -> Option<bool> {
     let first = tokens.pop()?;
     for (name, is_local) in [(&b"global"[..], false), (b"local", true)] {
         let Some(rest) = first.text.strip_prefix(name) else { continue };
-        let with_colon = if rest.is_empty() { tokens.peek().map(|it| it.text) } else { Some(rest) };
+        let with_colon = if rest.is_empty() { tokens.peek().map(|token| token.text) } else { Some(rest) };
         // `local::f` is a C++ name.
         if let Some(pattern) =
-            with_colon.and_then(|it| it.strip_prefix(b":")).filter(|it| !it.starts_with(b":"))
+            with_colon.and_then(|rest| rest.strip_prefix(b":")).filter(|rest| !rest.starts_with(b":"))
         {
             let mut token = if rest.is_empty() { tokens.pop()? } else { first };
             token.text = pattern;
@@ -114,7 +114,7 @@ fn label(tokens: &mut Tokens) -> Option<bool> {
 /// One pattern, or a block of them for one language.
 fn read_patterns(tokens: &mut Tokens, out: &mut Vec<u8>) -> Parsed<()> {
     let word = tokens.word()?;
-    let Some(language) = tokens.peek().filter(|it| word.text == b"extern" && it.is_word()) else {
+    let Some(language) = tokens.peek().filter(|token| word.text == b"extern" && token.is_word()) else {
         out.extend([word.text, b";\n"].concat());
         return tokens.expect(";");
     };
@@ -128,7 +128,7 @@ fn read_patterns(tokens: &mut Tokens, out: &mut Vec<u8>) -> Parsed<()> {
     while !tokens.take_if("}") {
         out.extend([tokens.word()?.text, b";\n"].concat());
         // The last one needs no semicolon.
-        if tokens.peek().is_none_or(|it| it.text != b"}") {
+        if tokens.peek().is_none_or(|token| token.text != b"}") {
             tokens.expect(";")?;
         }
     }

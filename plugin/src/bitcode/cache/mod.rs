@@ -139,7 +139,8 @@ impl Store {
         if written.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::QuotaExceeded) {
             entries.retain(|entry| entry.is_ours);
         }
-        let (size, total) = (folder::entry_size(contents), total_size(&entries));
+        let size = folder::entry_size(contents);
+        let total = total_size(&entries);
         if total < size {
             return written;
         }

@@ -83,7 +83,8 @@ impl RecipeWriter<'_> {
         modules.dedup();
 
         let mut work = members::work_with(self.survey, batch.at_home.iter().copied(), &batch.members);
-        let (mut roots, mut reasons) = (Vec::new(), Vec::new());
+        let mut roots = Vec::new();
+        let mut reasons = Vec::new();
         for &node in &batch.at_home {
             if is_code(graph, node) {
                 roots.push((node, self.survey.work[node].with_callees));
@@ -178,7 +179,8 @@ impl RecipeWriter<'_> {
 
     fn definition(&self, batch: &Batch, id: NodeId) -> UnitSymbol {
         let graph = self.graph;
-        let (node, kind) = (&graph.nodes[id], graph.kind(id));
+        let node = &graph.nodes[id];
+        let kind = graph.kind(id);
         let holding = batch.members.get(&id);
         let is_used_elsewhere = holding.is_none() && self.sharing[id].is_used_elsewhere;
         let role = match holding {

@@ -104,7 +104,7 @@ impl Parser {
             "export-dynamic" | "no-export-dynamic" => wild.export_dynamic = is_on,
             "exclude-libs" => wild
                 .exclude_libs
-                .extend(value.text()?.split([',', ':']).filter(|it| !it.is_empty()).map(str::to_owned)),
+                .extend(value.text()?.split([',', ':']).filter(|part| !part.is_empty()).map(str::to_owned)),
             "Bsymbolic" => wild.symbolic = Symbolic::All,
             "Bsymbolic-functions" => wild.symbolic = Symbolic::Functions,
             "Bsymbolic-non-weak" => wild.symbolic = Symbolic::NonWeak,
@@ -208,7 +208,8 @@ impl Parser {
             "execstack" | "noexecstack" => wild.execstack = keyword == "execstack",
             "copyreloc" | "nocopyreloc" => wild.nocopyreloc = keyword == "nocopyreloc",
             "max-page-size" => {
-                let size = Some(value.parse_number(number, PAGE_SIZES)?).filter(|it| it.is_power_of_two());
+                let size =
+                    Some(value.parse_number(number, PAGE_SIZES)?).filter(|size| size.is_power_of_two());
                 wild.max_page_size =
                     Some(size.ok_or_else(|| usage(format!("-z {text}: the size is not a power of two")))?);
             }
@@ -230,7 +231,7 @@ fn build_id(style: &str) -> Result<BuildId> {
         let digits = style
             .strip_prefix("0x")
             .or(style.strip_prefix("0X"))
-            .filter(|it| it.bytes().all(|digit| digit.is_ascii_hexdigit()))?;
+            .filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()))?;
         (0..digits.len())
             .step_by(2)
             .map(|at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok())

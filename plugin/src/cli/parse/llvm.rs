@@ -126,7 +126,9 @@ pub fn backend_option(option: &str, codegen: &mut Codegen) {
             let features = parts.filter_map(|part| part.split_at_checked(part.len().checked_sub(1)?));
             codegen.features.extend(features.map(|(name, sign)| format!("{sign}{name}")));
         }
-        "mattr" => codegen.features.extend(value.split(',').filter(|it| !it.is_empty()).map(str::to_owned)),
+        "mattr" => {
+            codegen.features.extend(value.split(',').filter(|feature| !feature.is_empty()).map(str::to_owned))
+        }
         "amdgpu-internalize-symbols" => codegen.internalizes = !matches!(value, "0" | "false"),
         "amdgpu-enable-object-linking" => {
             codegen.avoids_native_object_linking = matches!(value, "0" | "false")

@@ -111,9 +111,9 @@ impl Parser {
         bare: &[u8],
         following: &mut std::vec::IntoIter<OsString>,
     ) -> Result {
-        let equals = bare.iter().position(|&it| it == b'=');
+        let equals = bare.iter().position(|&byte| byte == b'=');
         let (long, attached) =
-            (text(&bare[..equals.unwrap_or(bare.len())]), equals.map(|it| &bare[it + 1..]));
+            (text(&bare[..equals.unwrap_or(bare.len())]), equals.map(|position| &bare[position + 1..]));
         let spelling = text(&argument[..argument.len() - bare.len()]) + &*long;
         if self.option(&long, attached, &spelling, following)? {
             return Ok(());
@@ -225,7 +225,9 @@ impl Parser {
         let is_code = |path: &Path| {
             *path == options.output
                 || is_input(path)
-                || path.extension().is_some_and(|it| it == "o" || it == "a" || it == "bc")
+                || path
+                    .extension()
+                    .is_some_and(|extension| extension == "o" || extension == "a" || extension == "bc")
         };
         let listings = [
             &command.map,

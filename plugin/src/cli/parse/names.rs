@@ -187,7 +187,8 @@ pub fn canonical(name: &str) -> &str {
 }
 
 pub fn is_ignored_flag(name: &str) -> bool {
-    IGNORED_FLAGS.contains(&name) || name.strip_prefix("no-").is_some_and(|it| IGNORED_FLAGS.contains(&it))
+    IGNORED_FLAGS.contains(&name)
+        || name.strip_prefix("no-").is_some_and(|flag| IGNORED_FLAGS.contains(&flag))
 }
 
 pub fn is_ignored_option(name: &str) -> bool {
@@ -198,11 +199,12 @@ pub fn is_ignored_option(name: &str) -> bool {
 /// options that have an effect.
 pub fn nearest(name: &str) -> Option<(&'static str, usize)> {
     let in_help = crate::cli::HELP
-        .split(|it: char| !it.is_ascii_alphanumeric() && it != '-')
-        .filter(|it| it.starts_with('-'));
-    let known = in_help.map(|it| it.trim_start_matches('-')).chain([IGNORED_FLAGS, IGNORED_OPTIONS].concat());
+        .split(|character: char| !character.is_ascii_alphanumeric() && character != '-')
+        .filter(|word| word.starts_with('-'));
+    let known =
+        in_help.map(|word| word.trim_start_matches('-')).chain([IGNORED_FLAGS, IGNORED_OPTIONS].concat());
     known
-        .filter(|it| it.len() > 2)
-        .map(|it| (it, strsim::damerau_levenshtein(name, it)))
+        .filter(|known| known.len() > 2)
+        .map(|known| (known, strsim::damerau_levenshtein(name, known)))
         .min_by_key(|(_, distance)| *distance)
 }

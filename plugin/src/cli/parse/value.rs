@@ -72,7 +72,7 @@ impl Value<'_> {
         let names = || choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" or ");
         let chosen = choices.iter().find(|(name, _)| *name == text);
         chosen
-            .map(|(_, it)| *it)
+            .map(|(_, meaning)| *meaning)
             .ok_or_else(|| usage(format!("{}: '{text}' is not supported; use {}", self.option, names())))
     }
 }

@@ -27,7 +27,9 @@ pub struct Pointers {
 
 impl Pointers {
     pub fn find(graph: &Graph, live: &[NodeId], runtime: &Runtime) -> Self {
-        let (mut targets, mut taken_by, mut places) = (HashSet::new(), HashMap::new(), Vec::new());
+        let mut targets = HashSet::new();
+        let mut taken_by = HashMap::new();
+        let mut places = Vec::new();
         // An alias is only another name.
         for &user in live.iter().filter(|&&user| !matches!(graph.kind(user), Kind::Alias { .. })) {
             for (used, function) in graph.used_nodes(user) {

@@ -128,7 +128,8 @@ impl Writer<'_> {
     }
 
     fn definition(&self, id: NodeId) -> UnitSymbol {
-        let (graph, node) = (self.graph, &self.graph.nodes[id]);
+        let graph = self.graph;
+        let node = &self.graph.nodes[id];
         let is_at_home = self.homes.home[id] == Some(self.group);
         let keep = if is_at_home && node.demand.contains(Demand::RETAINED) {
             Some(Keep::Linker)

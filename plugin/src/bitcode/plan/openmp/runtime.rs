@@ -47,7 +47,8 @@ pub struct Runtime {
 
 impl Runtime {
     pub fn find(graph: &Graph) -> Self {
-        let (mut entry_points, mut added_by_the_optimiser) = (Vec::new(), Vec::new());
+        let mut entry_points = Vec::new();
+        let mut added_by_the_optimiser = Vec::new();
         let mut has_kernels = IdVec::filled(graph.modules.len(), false);
         for (id, node) in graph.nodes.with_ids() {
             has_kernels[node.module] |= node.symbol.kind == Kind::Kernel;
