@@ -134,7 +134,7 @@ def test_a_pointer_just_below_lds_is_not_null(project, cut):
 
 
 def test_a_function_that_an_alias_exports_gets_no_launch_bounds(project, cut):
-    callee = """extern "C" { static NOINLINE D void sync() { __builtin_amdgcn_s_barrier(); } }
+    callee = """extern "C" NOINLINE D void sync() { __builtin_amdgcn_s_barrier(); }
         extern "C" D void meet() __attribute__((alias("sync")));"""
     kernel = 'extern "C" D void meet(); __attribute__((amdgpu_flat_work_group_size(1, 64))) K k() { meet(); }'
     wide = project.hip("wide", SHORT + 'extern "C" D void meet(); K wide() { meet(); }')
@@ -153,8 +153,8 @@ FOLDED = {
         "static D void small(int *) {} D void (*hook)(int *) = small; K b(int *p) { hook(p); }",
     ],
     "the address of a function for another GPU": [
-        '__attribute__((target("gfx11-insts"))) D int rdna(int x) { return __builtin_amdgcn_permlane64(x); }',
-        "D int rdna(int); K a(int (**p)(int)) { *p = rdna; } K b(int (**p)(int)) { p[0](1); }",
+        """__attribute__((target("gfx11-insts"))) D int rdna(int x) { return x + 1; } D int (*slot)(int);
+        K a(int *p) { slot = *p ? rdna : slot; } K b(int *p) { *p = slot(1); }""",
     ],
 }
 
@@ -162,7 +162,9 @@ FOLDED = {
 @pytest.mark.parametrize("case", FOLDED)
 def test_what_lto_folds_costs_no_unit_anything(project, case):
     modules = compile_all(project, FOLDED[case])
-    ours, theirs = project.link(*OPTIONS, "--cut-everywhere", *modules), project.lto(*OPTIONS, *modules)
+    ours = project.link(*OPTIONS, "--cut-everywhere", *modules)
+    # With partitions, ld.lld leaves the function for another GPU undefined.
+    theirs = project.lto(*OPTIONS, "--lto-partitions=1", *modules)
     for name, kernel in theirs.kernels.items():
         assert ours.kernels[name].lds <= kernel.lds and ours.kernels[name].scratch <= kernel.scratch + 16
 
