@@ -261,6 +261,7 @@ def test_an_address_and_a_filter_find_the_kernel_that_is_meant(project, page):
     assert page.locator("td", has_text="36,000").evaluate(lines) == 1
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator("th").evaluate_all("all => all.every(it => it.scrollWidth <= it.clientWidth)")
     assert details.is_visible() and details.locator("h2").all_text_contents() == ["add", "add_more"]
     expect(page.get_by_text("The filter “add” leaves 2 of 3 kernels.")).to_be_visible()
     assert details.locator(".map span").first.evaluate("it => getComputedStyle(it).printColorAdjust") == "exact"
