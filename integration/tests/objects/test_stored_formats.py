@@ -1,4 +1,4 @@
-"""What the release at commit 13acb84 wrote for the README's example still opens."""
+"""What the releases at commits 13acb84 and ce18a96 wrote for the README's example still opens."""
 
 import json
 import shutil
@@ -28,3 +28,9 @@ def test_a_report_is_a_baseline_and_its_fields_keep_their_values(project):
     report = project.report(*(it.name for it in OBJECTS))
     for old in json.loads((STORED / "report.json").read_text())["kernels"]:
         assert without_new_fields(report[old["name"]], old) == old
+
+
+def test_a_report_of_bitcode_is_a_baseline(project):
+    baseline = f"--kernel-baseline={STORED.with_name('ce18a96')}/report.json"
+    linked = project.link(*(it.with_suffix(".bc") for it in OBJECTS), baseline, "--fail-on-regression")
+    assert "0 worse, 0 changed otherwise, 2 unchanged, 0 added, 0 removed" in linked.printed
