@@ -22,7 +22,13 @@ fn build_plugin() -> io::Result<()> {
     const SOURCE: &str = "tools/cache-kernels.c";
     println!("cargo::rerun-if-changed={SOURCE}");
     let output = Path::new(&std::env::var_os("OUT_DIR").expect("cargo sets it")).join("cache-kernels.so");
-    let mut compiler = cc::Build::new().debug(false).inherit_rustflags(false).get_compiler().to_command();
+    // Zig prints an error when `cc` asks which compiler it is. The compile's own messages still show.
+    let mut compiler = cc::Build::new()
+        .debug(false)
+        .inherit_rustflags(false)
+        .cargo_warnings(false)
+        .get_compiler()
+        .to_command();
     compiler.args(["-shared", "-fPIC", "-s", SOURCE, "-o"]).arg(output);
     if compiler.status()?.success() {
         Ok(())
