@@ -26,7 +26,8 @@ def check(project, monkeypatch):
         f"-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath,{rocm.LIBRARIES}:{ROCM_LIBRARIES}",
     ]
     hipcc = " ".join([str(HIPCC), *flags, f"-L{project.folder}"])
-    options = [f"--hipcc={hipcc}", f"--linker={LINKER}", "--gpu=gfx942", "--count=1"]
+    # This seed gives one of the smallest programs.
+    options = [f"--hipcc={hipcc}", f"--linker={LINKER}", "--gpu=gfx942", "--first=1", "--count=1"]
     return lambda *more: attempt(sys.executable, "-m", "wild_amdgpu_check", *options, *more)
 
 

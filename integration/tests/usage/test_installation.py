@@ -13,6 +13,8 @@ from toolchain.tools import EXAMPLES, LINKER, LLVM, ROOT, attempt, run
 
 # These tests make unoptimised builds, which take the same route in a third of the time, and share what they can.
 SHARED_TARGET = ["--target-dir", ROOT / "target"]
+# For the builds that can share nothing.
+BUILT_ONCE = {"CARGO_PROFILE_DEV_DEBUG": "false", "CARGO_INCREMENTAL": "0"}
 
 
 def assert_links_the_example(project, linker):
@@ -65,7 +67,6 @@ TOOLCHAIN_MANIFEST = """
     package = { name = "toolchain", edition = "2024" }
     dependencies = { wild-amdgpu = { version = "*", default-features = false } }
     workspace = {}
-    profile.dev.debug = false
 """
 TOOLCHAIN = """
     fn main() {
@@ -98,7 +99,8 @@ def test_the_packages_verify_and_build_offline_without_default_features(project,
         project.write(f"toolchain/{name}", text)
     started = project.folder / "started"
     trace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=execve", "-o", started]
-    run(*trace, "cargo", "build", "--offline", cwd=toolchain, env=os.environ | {"CARGO_HOME": str(toolchain / "empty")})
+    environment = os.environ | BUILT_ONCE | {"CARGO_HOME": str(toolchain / "empty")}
+    run(*trace, "cargo", "build", "--offline", cwd=toolchain, env=environment)
     assert "build-script-build" in started.read_text() and '"metadata"' not in started.read_text()
     assert "mimalloc" not in (toolchain / "Cargo.lock").read_text()
 
@@ -110,7 +112,7 @@ def test_the_packages_verify_and_build_offline_without_default_features(project,
 
 
 def test_the_wheel_and_the_tarball(project):
-    wheel, tarball = run(ROOT / "integration/make-release", project.folder, "dev").split()
+    wheel, tarball = run(ROOT / "integration/make-release", project.folder, "dev", env=os.environ | BUILT_ONCE).split()
     environment = project.folder / "environment"
     run(sys.executable, "-m", "venv", environment)
     run(environment / "bin/pip", "install", f"{wheel}[rocm64]")
@@ -124,7 +126,9 @@ def test_the_wheel_and_the_tarball(project):
     run(linker, *OPTIONS, module, "-o", project.output, env=bare)
     assert list(Linked(project.output).kernels) == ["k"]
     assert "rocm-llvm-python" in project.error(*OPTIONS, module, env=bare)
-    assert str(environment) in run(linker, "--doctor", env=bare)
+    doctor = attempt(linker, "--doctor", env=bare)
+    assert re.search(f"{re.escape(str(environment))}.*\n +links a trial kernel", doctor.stdout), doctor.stdout
+    assert "no compiler was found" in doctor.stderr
     check = [environment / "bin/python", "-m", "wild_amdgpu_check"]
     assert "cannot find the program 'hipcc'" in attempt(*check, env=bare, cwd=project.folder).stderr
 
