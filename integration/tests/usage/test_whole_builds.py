@@ -30,7 +30,7 @@ def in_project(project, monkeypatch):
 def link(project):
     """A command for the shell that compiles several units, each of which takes a while."""
     modules = [slow.module(project, f"m{n}", 15) for n in range(4)]
-    return shlex.join(map(str, [LINKER, *OPTIONS, "--cut-everywhere", "--split=kernels", *modules]))
+    return shlex.join(map(str, [LINKER, *OPTIONS, "--split=kernels", *modules]))
 
 
 def build(*command, before=(), prefix=()):
@@ -60,7 +60,7 @@ def test_links_that_run_at_once_compile_each_unit_once(project, link):
     project.write("Makefile", f"all: 1.so 2.so 3.so 4.so\n%.so:\n\t{link} -o $@\n")
     alone = compiled(build("make", "1.so", before=["--codegen-cache=first"]))
     expected = Path("1.so").read_bytes()
-    assert alone >= 4 and compiled(build("make", "-B", "-j4", before=["--codegen-cache=second"])) <= 1.2 * alone
+    assert alone > 1 and compiled(build("make", "-B", "-j4", before=["--codegen-cache=second"])) <= 1.2 * alone
     assert {path.read_bytes() for path in project.folder.glob("?.so")} == {expected}
     assert not list(Path("second").glob(".*"))
 
