@@ -169,6 +169,17 @@ def test_what_lto_folds_costs_no_unit_anything(project, case):
         assert ours.kernels[name].lds <= kernel.lds and ours.kernels[name].scratch <= kernel.scratch + 16
 
 
+def test_a_dead_address_beside_live_ones_costs_a_closed_caller_nothing(project):
+    sources = [
+        "D bool is_on() { return false; } D void f(int *p) { *p = 1; } D void g(int *p) { *p = 2; }",
+        """D bool is_on(); D void f(int *), g(int *), missing(); D void (*hook)(int *);
+        D void big(int *p) { S volatile int t[900]; t[*p] = 1; missing(); }
+        K a(int *p) { hook = is_on() ? big : *p ? f : g; } K b(int *p) { hook(p); }""",
+    ]
+    modules = compile_all(project, sources)
+    assert project.link(*OPTIONS, *modules).kernels["b"].lds == project.lto(*OPTIONS, *modules).kernels["b"].lds == 0
+
+
 def open_kernels(project, *arguments):
     linked = project.link(*OPTIONS, *arguments, "--kernel-report=report.json")
     kernels = json.loads((project.folder / "report.json").read_text())["kernels"]

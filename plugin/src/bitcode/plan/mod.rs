@@ -58,6 +58,7 @@ pub fn make(graph: &Graph, policy: &Policy) -> Vec<Unit> {
     let survey = Survey::new(graph, policy);
     let mut roots = Roots::find(&survey);
     optional::add_cuts(&survey, &mut roots);
+    roots.merge_address_takers(&survey);
     let mut batches = Batches::of_code(&survey, &roots);
     data::place(&survey, &roots, &mut batches);
     recipe::write_all(&survey, &roots, &batches)

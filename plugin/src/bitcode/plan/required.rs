@@ -81,6 +81,19 @@ impl Roots {
         }
     }
 
+    /// A closed pointer group must see where addresses are taken. Otherwise it would keep a function whose address
+    /// only dead code takes, and pay for that function's LDS and undefined symbols.
+    pub fn merge_address_takers(&mut self, survey: &Survey) {
+        if !self.pointer_group.iter().any(|&root| self.linking[root] == Some(Linking::Merged)) {
+            return;
+        }
+        for &node in &self.needed {
+            if self.linking[node] == Some(Linking::Closed) && survey.closures[node].has_function_address {
+                self.linking[node] = Some(Linking::Merged);
+            }
+        }
+    }
+
     /// An address that only a trial's clones take is never seen by other code.
     fn find_needed(&mut self, survey: &Survey) {
         let graph = survey.graph;
