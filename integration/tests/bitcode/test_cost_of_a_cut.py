@@ -283,3 +283,11 @@ def test_no_restriction_turns_off_the_repair_of_lds(project):
     assert first_word(project.link(*arguments, modules[0], one_unit).path, "k") == 7
     message = project.error(*arguments, *modules)
     assert "asks for the size of its LDS" in message and "LLVM 20" in message
+
+
+def test_plain_lto_warns_that_it_leaves_out_the_repair(project):
+    source = "extern S int rest[]; NOINLINE D int get(int n) { return rest[n]; } K k(int *p) { *p = get(*p); }"
+    modules = compile_all(project, [source], flags=["-mcode-object-version=5"], version=17)
+    arguments = [*OPTIONS, "--split=none", *modules]
+    assert "keeps that fault" in project.link(f"--llvm={AMD_LIBLLVMS['6.4']}", *arguments, warns=True).warnings
+    assert not project.link(f"--llvm={AMD_LIBLLVMS['7.0']}", *arguments).warnings

@@ -63,6 +63,12 @@ pub fn run(
 
     // Plan the units.
     let (policy, restriction) = planning::policy(graph, llvm, codegen);
+    if planning::skips_a_repair(graph, llvm, codegen, &policy) {
+        diagnostics.warn(
+            "this LLVM can give a wrong address or size to LDS that a callee uses, and --split=none keeps that fault, as ld.lld does; \
+             for the linker's repair, use --split=kernels",
+        );
+    }
     let builder = Builder { graph, llvm, options, target, is_whole: policy.cutting == Cutting::Nowhere };
     let Plan { units, restriction } = planning::make_plan(&builder, policy, restriction, jobs)?;
     if codegen.save_temps {

@@ -98,6 +98,16 @@ pub fn policy(graph: &Graph, llvm: &Llvm, codegen: &Codegen) -> (Policy, Option<
     (policy, restriction)
 }
 
+/// `--split=none` is plain LTO, with the faults of an LLVM whose LDS the linker would otherwise repair.
+pub fn skips_a_repair(graph: &Graph, llvm: &Llvm, codegen: &Codegen, policy: &Policy) -> bool {
+    if codegen.split != Split::None || llvm.probed.abilities.finds_lds_behind_pointers || graph.uses_openmp()
+    {
+        return false;
+    }
+    let has_open_unit = |policy: &Policy| plan::make(graph, policy).iter().any(|unit| unit.linking.is_open());
+    !has_open_unit(policy) && has_open_unit(&Policy { mislays_lds: true, ..policy.clone() })
+}
+
 fn is_placed_lds(symbol: &Symbol) -> bool {
     symbol.body.as_ref().is_some_and(|body| body.closed_only == Some(ClosedOnly::PlacedLds))
 }

@@ -15,6 +15,7 @@ pub enum Cutting {
     Everywhere,
 }
 
+#[derive(Clone)]
 pub struct Policy {
     pub cutting: Cutting,
     /// False if the optimiser and the code generator both run at level 0, as in a Debug build.
