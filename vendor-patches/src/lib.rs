@@ -16,7 +16,7 @@ pub mod hook;
 #[warn(unused, clippy::all)]
 pub mod ids;
 #[warn(unused, clippy::all)]
-mod prefetch;
+pub mod prefetch;
 #[warn(unused, clippy::all)]
 pub mod relocation_types;
 #[warn(unused, clippy::all)]

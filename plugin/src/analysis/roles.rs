@@ -2,7 +2,7 @@
 //! another file through that file's own summary would take several cache misses.
 
 use super::summary::FunctionId;
-use crate::base::ids::{Id as _, SymbolRef};
+use crate::base::ids::{Id as _, ObjectId, SymbolRef};
 use libwild::hook::Link;
 use rayon::prelude::*;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -28,6 +28,11 @@ impl Roles {
                 .map(|_| AtomicU32::default())
                 .collect(),
         )
+    }
+
+    /// For looking up what each of an object's symbols resolved to.
+    pub fn prefetch(&self, link: &Link, object: ObjectId) {
+        link.prefetch_winners(object, &self.0);
     }
 
     #[inline]

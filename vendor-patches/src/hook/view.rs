@@ -5,6 +5,7 @@ use crate::elf::Elf64;
 use crate::grouping::Group;
 use crate::ids::{Id, IdVec};
 use crate::platform::{Args as _, Symbol as _};
+use crate::prefetch;
 use crate::resolution::{ResolvedFile, ResolvedGroup, ResolvedObject, SectionSlot};
 use crate::symbol::UnversionedSymbolName;
 use crate::symbol_db::{SymbolDb, SymbolId as LinkWideId, SymbolIdRange};
@@ -121,6 +122,24 @@ impl<'link, 'data> Link<'link, 'data> {
     pub fn winner(&self, symbol: SymbolRef) -> Option<SymbolRef> {
         let id = self.id(symbol);
         if self.symbol_db.is_canonical(id) { Some(symbol) } else { self.winner_of(id) }
+    }
+
+    /// Whether an entry is its own `winner`. This reads nothing about other objects.
+    #[inline]
+    pub fn stands_for_its_name(&self, symbol: SymbolRef) -> bool {
+        let id = self.id(symbol);
+        self.symbol_db.is_canonical(id) || self.symbol_db.definition(id) == id
+    }
+
+    /// Prefetches what `winner` will read for an object's symbols, and their winners' entries in a table that
+    /// goes by `symbol_number`.
+    #[inline]
+    pub fn prefetch_winners<T>(&self, object: ObjectId, table: &[T]) {
+        for id in self.id_ranges[object].into_iter().take(prefetch::MOST_SYMBOLS) {
+            let winner = self.symbol_db.definition(id).as_usize();
+            prefetch::item(&self.symbol_db.symbol_file_ids[winner]);
+            prefetch::item(&table[winner]);
+        }
     }
 
     /// More than any `symbol_number`.

@@ -89,6 +89,7 @@ pub fn follow<'data>(
     phase!("Follow references");
     objects.map(|object| {
         let summary = objects.summaries[object];
+        definitions.roles.prefetch(objects.link, object);
         let resolved = Vec::with_capacity(summary.symbols.len()).into();
         let found = References { calls: Vec::with_capacity(summary.edges.len()), ..References::default() };
         Follower { objects, definitions, object, summary, resolved, found }.follow_all()
