@@ -2,13 +2,13 @@
 //! input order, so they don't depend on threads.
 
 use super::kernels::{self, Kernel, Owner};
-use super::objects::Objects;
+use super::objects::{OBJECTS_IN_TASK, Objects};
 use super::roles::{Role, Roles};
-use super::summary::{Class, FunctionId};
+use super::summary::{Class, FunctionId, LdsSymbol};
 use crate::base::error::Result;
 use crate::base::ids::{Id, IdVec, ObjectId, SymbolRef, ids};
 use crate::base::phase;
-use crate::elf::symbol::{NAMED_BARRIER_PREFIX, SymbolExt as _, is_file_local_lds};
+use crate::elf::symbol::{NAMED_BARRIER_PREFIX, SymbolExt as _};
 use crate::elf::{Parsed, require};
 use crate::model::rows::Rows;
 use crate::model::{KernelId, Node};
@@ -103,8 +103,6 @@ pub enum Junction<'data> {
 
 const FIXED_JUNCTIONS: [Junction; 3] = [Junction::Untyped, Junction::AnyRecorded, Junction::Any];
 
-const OBJECTS_IN_TASK: usize = 64;
-
 /// What prevails in one object.
 struct OfObject<'data> {
     variables: Vec<Variable<'data>>,
@@ -162,11 +160,9 @@ impl<'data> Definitions<'data> {
         };
 
         // Each distinct type id gets a junction.
-        for &type_id in summaries.iter().flat_map(|summary| &summary.type_ids) {
-            let next = Node::new(definitions.node_count());
-            if *definitions.type_nodes.entry(type_id).or_insert(next) == next {
-                definitions.type_ids.push(type_id);
-            }
+        for type_id in objects.distinct(|summary| &summary.type_ids) {
+            definitions.type_nodes.insert(type_id, Node::new(definitions.node_count()));
+            definitions.type_ids.push(type_id);
         }
         Ok(definitions)
     }
@@ -263,32 +259,37 @@ fn find_variables<'data>(
 ) -> Parsed<Vec<Variable<'data>>> {
     let link = objects.link;
     let summary = &objects.summaries[object];
-    let mut variables = Vec::new();
+    let mut variables = Vec::with_capacity(summary.lds.len());
+    let mut declarations = summary.lds.iter();
     for (index, entry) in summary.symbols.with_ids().skip(1) {
         let symbol = SymbolRef { object, index };
         if let Some(function) = entry.function {
             roles.set(link, symbol, Role::Function(function));
         }
-        let is_own = || {
-            link.winner(symbol) == Some(symbol)
-                || entry.class == Class::Lds && is_file_local_lds(objects.symbol_name(symbol))
-        };
-        if !matches!(entry.class, Class::Lds | Class::Undefined) || !is_own() {
-            continue;
-        }
-        let name = objects.symbol_name(symbol);
-        let declared = summary.file.symbol(index);
-        let kind = match (name.starts_with(NAMED_BARRIER_PREFIX), entry.class == Class::Lds) {
-            (false, false) => {
-                roles.set(link, symbol, Role::Undefined);
-                continue;
+        let variable = match entry.class {
+            Class::Lds => {
+                let LdsSymbol { name, size, alignment, is_barrier, is_file_local } =
+                    *declarations.next().expect("each LDS symbol has one");
+                if !is_file_local && !link.stands_for_its_name(symbol) {
+                    continue;
+                }
+                let kind = if is_barrier { VariableKind::SizedBarrier } else { VariableKind::Lds };
+                Variable { symbol, name, kind, size, alignment }
             }
-            (false, true) => VariableKind::Lds,
-            (true, true) => VariableKind::SizedBarrier,
-            (true, false) => VariableKind::UnsizedBarrier,
+            Class::Undefined if link.stands_for_its_name(symbol) => {
+                let name = objects.symbol_name(symbol);
+                if !name.starts_with(NAMED_BARRIER_PREFIX) {
+                    roles.set(link, symbol, Role::Undefined);
+                    continue;
+                }
+                let declared = summary.file.symbol(index);
+                let kind = VariableKind::UnsizedBarrier;
+                Variable { symbol, name, kind, size: declared.size(), alignment: declared.value() }
+            }
+            _ => continue,
         };
         roles.set(link, symbol, Role::Variable(variables.len()));
-        variables.push(Variable { symbol, name, kind, size: declared.size(), alignment: declared.value() });
+        variables.push(variable);
     }
     require!(
         objects.target.is_hsa() || variables.is_empty() && summary.file.record_sections.is_empty(),

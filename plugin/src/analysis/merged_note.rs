@@ -16,7 +16,7 @@ pub fn wrap<'data>(
     entries: impl Iterator<Item = &'data [u8]>,
 ) -> Result<Vec<&'data [u8]>> {
     let mut others = BTreeMap::new();
-    for &(key, value) in objects.summaries.iter().flat_map(|summary| &summary.metadata.others) {
+    for (key, value) in objects.distinct(|summary| &summary.metadata.others) {
         others.entry(key).or_insert(value);
     }
     let printf = join_printf(objects)?;

@@ -10,8 +10,12 @@ use crate::base::phase;
 use crate::elf::file::ObjectFile;
 use crate::elf::{Parsed, text};
 use crate::gpu::Target;
+use hashbrown::HashSet;
 use libwild::hook::Link;
 use rayon::prelude::*;
+use std::hash::Hash;
+
+pub const OBJECTS_IN_TASK: usize = 64;
 
 pub struct Objects<'link, 'data> {
     pub link: &'link Link<'link, 'data>,
@@ -54,6 +58,18 @@ impl<'link, 'data> Objects<'link, 'data> {
             self.options,
             self.summaries.par_with_ids().map(|(object, _)| work(object)).collect(),
         )
+    }
+
+    /// The items of all summaries without repeats, in input order. Most objects have the same few.
+    pub fn distinct<T: Copy + Eq + Hash + Send>(
+        &self,
+        items_of: impl for<'a> Fn(&'a Summary<'data>) -> &'a [T] + Sync,
+    ) -> Vec<T> {
+        let of_task = |summaries: &[&Summary<'data>]| {
+            without_repeats(summaries.iter().flat_map(|summary| items_of(summary)).copied())
+        };
+        let parts: Vec<_> = self.summaries.par_chunks(OBJECTS_IN_TASK).map(of_task).collect();
+        without_repeats(parts.into_iter().flatten())
     }
 
     pub fn file(&self, object: ObjectId) -> &ObjectFile<'data> {
@@ -117,9 +133,8 @@ impl<'link, 'data> Objects<'link, 'data> {
     /// Whether this entry is the definition that its name resolved to.
     #[inline]
     pub fn prevails(&self, object: ObjectId, index: SymbolId) -> bool {
-        let symbol = SymbolRef { object, index };
         self.summaries[object].symbols[index].class != Class::Undefined
-            && self.link.winner(symbol) == Some(symbol)
+            && self.link.stands_for_its_name(SymbolRef { object, index })
     }
 
     /// Whether a function is linked, and is either nameless or what one of its names resolved to.
@@ -129,6 +144,11 @@ impl<'link, 'data> Objects<'link, 'data> {
         !self.is_dropped(object, function.address.section)
             && (function.symbol.is_none() || summary.names(id).any(|name| self.prevails(object, name)))
     }
+}
+
+fn without_repeats<T: Copy + Eq + Hash>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    items.filter(|&item| seen.insert(item)).collect()
 }
 
 fn name_failures<T>(

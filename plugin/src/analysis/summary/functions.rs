@@ -5,7 +5,7 @@
 //! overridden keeps its records but is not reached.
 
 use super::{Class, Summary};
-use crate::base::ids::{SymbolId, ids};
+use crate::base::ids::{IdVec, SymbolId, ids};
 use crate::base::options::Options;
 use crate::elf::file::{Address, ObjectFile};
 use crate::elf::records::{self, Flags, IF_PRELINKED, Record, Reference};
@@ -110,22 +110,25 @@ fn edges(summary: &Summary, relations: &[(Reference, Record)], options: &Options
     let file = &summary.file;
     let position = |type_id: &[u8]| Some(summary.type_ids.partition_point(|&other| other < type_id) as u32);
     let mut edges = Vec::with_capacity(relations.len());
-    for &(subject, record) in relations {
+    for of_function in relations.chunk_by(|first, second| first.0 == second.0) {
+        let subject = of_function[0].0;
         let code =
             file.address_of(subject.symbol, subject.addend).and_then(|address| summary.function_at(address));
-        edges.push(match (record, code) {
-            (Record::Uses(variable), _) => Edge::Uses { user: code, variable: variable.symbol },
-            (Record::AddressTaken(type_id), _) => {
-                Edge::AddressTaken { function: subject, code, type_id: position(type_id) }
-            }
-            (Record::Calls(callee), Some(caller)) => Edge::Calls { caller, callee },
-            (Record::CallsIndirectly(type_id), Some(caller)) => {
-                Edge::CallsIndirectly { caller, type_id: position(type_id) }
-            }
-            // A partial link has discarded this copy of the caller, and the one that it kept has its own records.
-            _ if file.symbol(subject.symbol).is_undefined() => continue,
-            _ => return Err(not_a_function(file, subject, options)),
-        });
+        for &(_, record) in of_function {
+            edges.push(match (record, code) {
+                (Record::Uses(variable), _) => Edge::Uses { user: code, variable: variable.symbol },
+                (Record::AddressTaken(type_id), _) => {
+                    Edge::AddressTaken { function: subject, code, type_id: position(type_id) }
+                }
+                (Record::Calls(callee), Some(caller)) => Edge::Calls { caller, callee },
+                (Record::CallsIndirectly(type_id), Some(caller)) => {
+                    Edge::CallsIndirectly { caller, type_id: position(type_id) }
+                }
+                // A partial link has discarded this copy of the caller, and the one that it kept has its own records.
+                _ if file.symbol(subject.symbol).is_undefined() => continue,
+                _ => return Err(not_a_function(file, subject, options)),
+            });
+        }
     }
     Ok(edges)
 }
@@ -142,6 +145,7 @@ fn list_functions(
     options: &Options,
 ) -> Parsed<Vec<Function>> {
     let mut list = Vec::with_capacity(scopes.len() * 2);
+    let mut is_listed = IdVec::<SymbolId, bool>::filled(file.symbols.len(), false);
     for scope in scopes {
         let Reference { symbol, addend } = scope.subject;
         let name = || options.readable(file.symbol_name(symbol));
@@ -157,6 +161,7 @@ fn list_functions(
         function.has_records = scope.has_resources;
         function.has_facts = scope.has_resources;
         function.occupancy = scope.occupancy.unwrap_or(0);
+        is_listed[symbol] |= addend == 0;
         list.push(function);
     }
 
@@ -169,7 +174,7 @@ fn list_functions(
     }
 
     for (symbol, entry) in file.all_symbols() {
-        if entry.is_function() {
+        if entry.is_function() && !is_listed[symbol] {
             list.extend(Function::at(file, symbol, 0));
         }
     }

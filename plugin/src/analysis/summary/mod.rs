@@ -20,7 +20,7 @@ use crate::elf::file::{Address, ObjectFile};
 use crate::elf::metadata::Metadata;
 use crate::elf::records::IF_PRELINKED;
 use crate::elf::relocation::is_relocation_section;
-use crate::elf::symbol::SymbolExt as _;
+use crate::elf::symbol::{NAMED_BARRIER_PREFIX, SymbolExt as _, is_file_local_lds};
 use crate::elf::{Parsed, require};
 use crate::gpu::Target;
 use object::{LittleEndian as LE, elf};
@@ -28,6 +28,8 @@ use object::{LittleEndian as LE, elf};
 pub struct Summary<'data> {
     pub file: ObjectFile<'data>,
     pub symbols: IdVec<SymbolId, Symbol>,
+    /// One for each symbol of class `Lds`, in their order.
+    pub lds: Vec<LdsSymbol<'data>>,
     /// Sorted by address.
     pub functions: IdVec<FunctionId, Function>,
     /// What the records, or the facts of a closed unit, say that functions call and use.
@@ -63,6 +65,15 @@ pub struct Symbol {
     pub function: Option<FunctionId>,
 }
 
+/// A declaration of an LDS variable or a named barrier.
+pub struct LdsSymbol<'data> {
+    pub name: &'data [u8],
+    pub size: u64,
+    pub alignment: u64,
+    pub is_barrier: bool,
+    pub is_file_local: bool,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Class {
     Undefined,
@@ -86,6 +97,7 @@ impl<'data> Summary<'data> {
         });
         let mut summary = Self {
             symbols: file.symbols.iter().map(Symbol::new).collect(),
+            lds: LdsSymbol::all_of(&file),
             functions: IdVec::default(),
             edges: Vec::new(),
             type_ids: Vec::new(),
@@ -160,6 +172,24 @@ impl<'data> Summary<'data> {
             next.map_or(u64::MAX, |next| next.address.offset - address.offset)
         };
         Code { bytes: &rest[..rest.len().min(size as usize)], major: self.gpu_major }
+    }
+}
+
+impl<'data> LdsSymbol<'data> {
+    fn all_of(file: &ObjectFile<'data>) -> Vec<Self> {
+        let declared = file.all_symbols().filter(|(_, entry)| entry.is_lds());
+        let mut all = Vec::with_capacity(declared.clone().count());
+        for (index, entry) in declared {
+            let name = file.symbol_name(index);
+            all.push(Self {
+                name,
+                size: entry.size(),
+                alignment: entry.value(),
+                is_barrier: name.starts_with(NAMED_BARRIER_PREFIX),
+                is_file_local: is_file_local_lds(name),
+            });
+        }
+        all
     }
 }
 
