@@ -17,14 +17,16 @@ use crate::model::needs::{self, Needs, Traits};
 use crate::model::rows::Rows;
 use crate::model::{Callees, KernelId, Node};
 use rayon::prelude::*;
+use std::sync::OnceLock;
 
 pub struct CallGraph<'a, 'data> {
     pub program: &'a Program<'a, 'data>,
     pub callees: Callees,
     pub components: Components<Node>,
-    /// What each function needs itself, and what each component needs with all that it reaches.
+    /// What each function needs itself.
     pub own_needs: IdVec<Node, Needs>,
-    pub total_needs: IdVec<ComponentId, Needs>,
+    /// It is added up when first wanted, so that placing LDS need not wait for it.
+    total_needs: OnceLock<IdVec<ComponentId, Needs>>,
     /// Each kernel's function, unless its descriptor points at none.
     pub entries: IdVec<KernelId, Option<Node>>,
     /// The same, but only for the kernels that reach object-linked code. The compiler has laid out the LDS
@@ -33,7 +35,6 @@ pub struct CallGraph<'a, 'data> {
 }
 
 impl<'a, 'data> CallGraph<'a, 'data> {
-    /// `total_needs` is left empty, so that `add_up` can run beside the layout.
     pub fn new(program: &'a Program<'a, 'data>) -> Self {
         phase!("Build call graph");
         let kernels = program.definitions.kernels.par_iter().with_min_len(1024);
@@ -47,26 +48,22 @@ impl<'a, 'data> CallGraph<'a, 'data> {
         };
         let ((callees, components), own_needs) = rayon::join(find_components, || own_needs(program, &starts));
         let object_linked = object_linked(&entries, &own_needs, &callees, &components);
-        Self {
-            program,
-            callees,
-            components,
-            own_needs,
-            total_needs: IdVec::default(),
-            entries,
-            object_linked,
-        }
+        Self { program, callees, components, own_needs, total_needs: OnceLock::new(), entries, object_linked }
     }
 
-    /// What `total_needs` is to be, given `own_needs`.
-    pub fn add_up(&self, own_needs: &IdVec<Node, Needs>) -> IdVec<ComponentId, Needs> {
+    /// What each component needs, with all that it reaches.
+    pub fn total_needs(&self) -> &IdVec<ComponentId, Needs> {
+        self.total_needs.get_or_init(|| self.add_up(&self.own_needs))
+    }
+
+    fn add_up(&self, own_needs: &IdVec<Node, Needs>) -> IdVec<ComponentId, Needs> {
         let doubt = |node| pointers::doubt(self.program, node);
         needs::propagate(own_needs, &self.callees, &self.components, &doubt)
     }
 
     /// Of a node that a kernel reaches.
     pub fn total(&self, node: Node) -> &Needs {
-        &self.total_needs[self.components.of(node)]
+        &self.total_needs()[self.components.of(node)]
     }
 
     pub fn callees_of(&self, node: Node) -> impl Iterator<Item = Node> + '_ {

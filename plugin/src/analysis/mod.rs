@@ -55,12 +55,11 @@ pub fn run<'a, 'data>(
     program: &'a Program<'a, 'data>,
     diagnostics: &Diagnostics,
 ) -> Result<Verdict<'a, 'data>> {
-    // Finding the graph's components, adding up along it and placing LDS are serial, so they overlap.
-    let (mut graph, mut layout) = rayon::join(|| CallGraph::new(program), || Layout::unplaced(program));
-    let (placed, total_needs) = rayon::join(|| layout.place(&graph), || graph.add_up(&graph.own_needs));
-    graph.total_needs = total_needs;
-
-    checks::of_call_graph(&graph, diagnostics)?;
+    // Finding the graph's components, checking it and placing LDS are partly serial, so they overlap.
+    let (graph, mut layout) = rayon::join(|| CallGraph::new(program), || Layout::unplaced(program));
+    let (placed, checked) =
+        rayon::join(|| layout.place(&graph), || checks::of_call_graph(&graph, diagnostics));
+    checked?;
     placed?;
     checks::of_layout(program, &layout, diagnostics)?;
     let resources = totals::add_up(&graph, &layout)?;

@@ -14,6 +14,7 @@ use crate::elf::symbol::SymbolExt as _;
 use crate::elf::text;
 use crate::model::{KernelId, Node};
 use libwild::hook::Definition;
+use rayon::prelude::*;
 
 pub struct Program<'a, 'data> {
     pub objects: &'a Objects<'a, 'data>,
@@ -29,6 +30,11 @@ impl<'a, 'data> Program<'a, 'data> {
         program.merge_declarations();
         program.match_foreign_entries(diagnostics);
         Ok(program)
+    }
+
+    /// Dropping it would free each object's lists on one thread.
+    pub fn free(self) {
+        self.references.raw.into_par_iter().zip(self.definitions.owners.raw).for_each(drop);
     }
 
     pub fn kernel(&self, id: KernelId) -> &Kernel {

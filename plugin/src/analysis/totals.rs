@@ -115,7 +115,7 @@ impl Adder<'_, '_> {
     }
 
     fn padded_stack(&self, kernel: Node) -> u64 {
-        let totals = self.padded_totals.as_ref().unwrap_or(&self.graph.total_needs);
+        let totals = self.padded_totals.as_ref().unwrap_or(self.graph.total_needs());
         totals[self.graph.components.of(kernel)].stack
     }
 

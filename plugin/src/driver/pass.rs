@@ -82,7 +82,7 @@ impl<'a, 'input> Pass<'a, 'input> {
         let edits = edits::make(&analysis).map_err(from_the_pass);
         // Wild's layout can use this memory, which is cheaper than fresh pages.
         drop(analysis);
-        drop(program);
+        program.free();
         drop(objects);
         self.inputs.free_summaries();
         edits.map(Some)

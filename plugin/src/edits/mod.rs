@@ -38,6 +38,11 @@ pub fn make<'data>(analysis: &Analysis<'_, 'data>) -> Result<Edits<'data>> {
         let roots = analysis.graph.object_linked.with_ids();
         roots.filter_map(|(kernel, root)| Some(((*root)?, kernel))).collect::<HashMap<_, _>>()
     });
+    // The merged note takes the place of the first.
+    let first_note = objects.summaries.ids().find_map(|object| {
+        let (section, other_notes) = note_sections(objects, object).next()?;
+        Some((object, *section, other_notes))
+    });
     let (edits, entries): (Vec<_>, Vec<_>) = {
         phase!("Patch descriptors and metadata");
         let edit = |object: ObjectId, summary: &Summary<'data>| {
@@ -56,6 +61,7 @@ pub fn make<'data>(analysis: &Analysis<'_, 'data>) -> Result<Edits<'data>> {
             editor.patch_descriptors();
             editor.move_dynamic_lds(|node| kernel_at.get(&node).copied());
             editor.hand_over_relocations();
+            editor.discard_metadata(first_note.map(|(object, section, _)| (object, section)));
             let entries = editor.write_entries();
             (editor.edits, entries)
         };
@@ -64,7 +70,14 @@ pub fn make<'data>(analysis: &Analysis<'_, 'data>) -> Result<Edits<'data>> {
 
     phase!("Merge notes");
     let mut edits = IdVec::from(edits);
-    replace_notes(objects, &entries, &mut edits)?;
+    let count = entries.iter().map(|of_object| of_object.count).sum();
+    let mut merged =
+        merged_note::wrap(objects, count, entries.iter().flat_map(|of_object| &of_object.encoded).copied())?;
+    entries.into_par_iter().for_each(drop);
+    if let Some((object, section, other_notes)) = first_note {
+        merged.extend(other_notes);
+        edits[object].sections.push((section, SectionEdit::Contents(merged)));
+    }
     for name in undefined::weak_only(program) {
         edits[name.object].symbols.push((name.index, SymbolEdit::Null));
     }
@@ -137,6 +150,21 @@ impl<'data> Editor<'_, 'data> {
             if !self.objects.link.is_discarded(self.object, section) {
                 self.edits.sections.push((section, SectionEdit::Discard));
             }
+        }
+    }
+
+    /// Takes the metadata out of each section but that of the merged note. Notes of other kinds stay.
+    fn discard_metadata(&mut self, merged: Option<(ObjectId, SectionId)>) {
+        for (section, other_notes) in note_sections(self.objects, self.object) {
+            if Some((self.object, *section)) == merged {
+                continue;
+            }
+            let edit = if other_notes.is_empty() {
+                SectionEdit::Discard
+            } else {
+                SectionEdit::Contents(other_notes.clone())
+            };
+            self.edits.sections.push((*section, edit));
         }
     }
 
@@ -249,27 +277,13 @@ impl<'data> Editor<'_, 'data> {
     }
 }
 
-/// The merged note takes the place of the first. Notes of other kinds stay where they are.
-fn replace_notes<'data>(
-    objects: &Objects<'_, 'data>,
-    entries: &[Entries<'data>],
-    edits: &mut IdVec<ObjectId, ObjectEdits<'data>>,
-) -> Result {
-    let count = entries.iter().map(|of_object| of_object.count).sum();
-    let mut merged =
-        merged_note::wrap(objects, count, entries.iter().flat_map(|of_object| &of_object.encoded).copied())?;
-    for (object, summary) in objects.summaries.with_ids() {
-        for (section, other_notes) in &summary.metadata.sections {
-            if !objects.is_linked(object, *section) {
-                continue;
-            }
-            let mut pieces = std::mem::take(&mut merged);
-            pieces.extend(other_notes);
-            let edit = if pieces.is_empty() { SectionEdit::Discard } else { SectionEdit::Contents(pieces) };
-            edits[object].sections.push((*section, edit));
-        }
-    }
-    Ok(())
+/// An object's linked sections that have metadata, each with its notes of other kinds.
+fn note_sections<'a, 'data>(
+    objects: &'a Objects<'_, 'data>,
+    object: ObjectId,
+) -> impl Iterator<Item = &'a (SectionId, Vec<&'data [u8]>)> {
+    let sections = &objects.summaries[object].metadata.sections;
+    sections.iter().filter(move |(section, _)| objects.is_linked(object, *section))
 }
 
 /// Wild takes a common symbol's alignment from the largest declaration only.

@@ -21,7 +21,9 @@ use super::{KernelId, Slot};
 use crate::base::ids::{Id as _, IdVec, ids};
 use crate::base::options::LdsLayout;
 use hashbrown::HashMap;
+use libwild::prefetch;
 use rayon::prelude::*;
+use smallvec::SmallVec;
 use std::cmp::Reverse;
 
 ids! {
@@ -71,24 +73,27 @@ pub fn place(
     layout: LdsLayout,
 ) -> Placement {
     let (mut classes, class_of_kernel) = classify(usage, reserved);
-    let mut users = IdVec::<Slot, u32>::filled(shapes.len(), 0);
-    for class in classes.iter() {
-        for &variable in usage.sets.row(class.set) {
-            users[variable] += class.kernels;
-        }
-    }
-    for &variable in usage.own.iter().flat_map(|(_, own)| own) {
-        users[variable] += 1;
-    }
-    let order = Order { shapes, users };
-    let mut addresses = IdVec::filled(shapes.len(), origin);
+    let find_order = || {
+        let order = Order { shapes, users: count_users(shapes, usage, &classes) };
+        (order.sorted(|users| users > 1), order)
+    };
+    let find_classes = || {
+        let memberships = classes
+            .with_ids()
+            .flat_map(|(id, class)| usage.sets.row(class.set).iter().map(move |&variable| (variable, id)));
+        Rows::from_pairs(shapes.len(), memberships)
+    };
+    let ((shared, order), classes_of_variable) = rayon::join(find_order, find_classes);
 
     // Place what several kernels use.
-    let memberships = classes
-        .with_ids()
-        .flat_map(|(id, class)| usage.sets.row(class.set).iter().map(move |&variable| (variable, id)));
-    let classes_of_variable = Rows::from_pairs(shapes.len(), memberships);
-    for variable in order.sorted(|users| users > 1) {
+    let mut addresses = IdVec::filled(shapes.len(), origin);
+    for (position, &variable) in shared.iter().enumerate() {
+        // The classes of one variable lie far apart.
+        if let Some(&later) = shared.get(position + 4) {
+            for &class in classes_of_variable.row(later).iter().take(16) {
+                prefetch::item(&classes[class]);
+            }
+        }
         let shape = &shapes[variable];
         let sharers = classes_of_variable.row(variable);
         let address = lowest_common_fit(&mut classes, sharers, shape, layout);
@@ -132,6 +137,20 @@ pub fn place(
     Placement { addresses, ends }
 }
 
+/// The number of kernels that use each variable.
+fn count_users(shapes: &Shapes, usage: &Usage, classes: &[Class]) -> IdVec<Slot, u32> {
+    let mut users = IdVec::filled(shapes.len(), 0);
+    for class in classes {
+        for &variable in usage.sets.row(class.set) {
+            users[variable] += class.kernels;
+        }
+    }
+    for &variable in usage.own.iter().flat_map(|(_, own)| own) {
+        users[variable] += 1;
+    }
+    users
+}
+
 /// The order in which variables are placed.
 struct Order<'a> {
     shapes: &'a Shapes<'a>,
@@ -148,7 +167,7 @@ impl Order<'_> {
     /// The variables that have a size, and a number of users that is wanted.
     fn sorted(&self, is_wanted: fn(u32) -> bool) -> Vec<Slot> {
         let is_chosen =
-            |&variable: &Slot| !self.shapes[variable].is_dynamic() && is_wanted(self.users[variable]);
+            |&variable: &Slot| is_wanted(self.users[variable]) && !self.shapes[variable].is_dynamic();
         let mut chosen: Vec<Slot> = self.shapes.ids().filter(is_chosen).collect();
         chosen.par_sort_unstable_by_key(|&variable| self.rank(variable));
         chosen
@@ -165,7 +184,7 @@ fn place_unused(order: &Order, origin: u64, addresses: &mut IdVec<Slot, u64>) {
     }
     let dynamic: Vec<Slot> = shapes
         .ids()
-        .filter(|&variable| shapes[variable].is_dynamic() && order.users[variable] == 0)
+        .filter(|&variable| order.users[variable] == 0 && shapes[variable].is_dynamic())
         .collect();
     let alignment = dynamic.iter().map(|&variable| shapes[variable].alignment).max().unwrap_or(1);
     for variable in dynamic {
@@ -177,7 +196,7 @@ fn classify(
     usage: &Usage,
     reserved: &IdVec<KernelId, u64>,
 ) -> (IdVec<ClassId, Class>, IdVec<KernelId, ClassId>) {
-    let mut classes = IdVec::default();
+    let mut classes = IdVec::from(Vec::with_capacity(usage.sets.len()));
     let mut class_of_kernel = IdVec::from(Vec::with_capacity(reserved.len()));
     // Most kernels reserve nothing, and are looked up by their set alone.
     let mut unreserved = IdVec::<SetId, Option<ClassId>>::filled(usage.sets.len(), None);
@@ -221,8 +240,8 @@ const HOPELESS: u64 = 1 << 20;
 
 #[derive(Default)]
 struct Occupied {
-    /// Sorted `(start, end)` pairs that don't touch.
-    ranges: Vec<(u64, u64)>,
+    /// Sorted `(start, end)` pairs that don't touch. Most kernels have few.
+    ranges: SmallVec<[(u64, u64); 2]>,
     /// The last `(size, alignment)` sought from the bottom, and the address below which it doesn't
     /// fit. Equal shapes come in runs, which would otherwise search the same gaps again and again.
     last_search: ((u64, u64), u64),
