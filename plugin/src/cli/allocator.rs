@@ -8,6 +8,15 @@ static INNER: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// For `#[global_allocator]`. When memory runs out, it ends the link with a message instead of a signal.
 pub struct Heap;
 
+unsafe extern "C" {
+    safe fn mi_collect(force: bool);
+}
+
+/// Hands the heap's free pages back to the system. Each thread of the pool has a heap of its own.
+pub fn release_free_pages() {
+    rayon::broadcast(|_| mi_collect(true));
+}
+
 #[inline]
 fn or_fail(block: *mut u8, size: usize) -> *mut u8 {
     if block.is_null() {

@@ -2,7 +2,7 @@
 
 use super::parse::Command;
 use super::time_trace::TimeTrace;
-use super::{exit, joined, print, print_lines, records, say, tally};
+use super::{allocator, exit, joined, print, print_lines, records, say, tally};
 use crate::base::diagnostics::Kind;
 use crate::base::error::Result;
 use crate::base::files;
@@ -35,8 +35,12 @@ pub fn link(command: &Command, mut options: Options, expanded: &Expanded) -> Res
     });
     let named: Vec<_> = named.collect();
 
-    let Finished { output, report, target, has_only_finished_objects, listed } =
-        driver::link(&mut options, &Vec::new(), Destination::file(&path), diagnostics);
+    let Finished { output, report, target, has_only_finished_objects, listed } = driver::link(
+        &mut options,
+        &Vec::new(),
+        Destination::file(&path, allocator::release_free_pages),
+        diagnostics,
+    );
     let write = |path: &Path, contents: &[u8]| files::write_whole(&options.expand(path, &target), contents);
     let files_read = files_read(&named, &listed, expanded);
     if !command.hides_warnings {

@@ -17,6 +17,8 @@ use std::path::Path;
 const MADV_COLLAPSE: libc::c_int = 25;
 /// An output of this size comes with a pass long enough to hide the making of its huge pages.
 const WORTH_STALLING_BYTES: u64 = 128 << 20;
+/// The heap is at its largest during the pass, so claiming more by then would raise the link's peak.
+const MOST_EARLY_BYTES: usize = 256 << 20;
 
 pub struct Nameless {
     file: File,
@@ -78,7 +80,7 @@ impl Nameless {
         }
         // Room for the rest of the output, so that these pages need not be mapped again.
         self.resize(least_size, least_size.saturating_mul(4))?;
-        let starts = self.range.clone().step_by(huge_pages::BYTES);
+        let starts = self.range.clone().step_by(huge_pages::BYTES).take(MOST_EARLY_BYTES / huge_pages::BYTES);
         starts.take_while(|_| go_on()).try_for_each(|start| self.fault_in(start))
     }
 

@@ -12,11 +12,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 /// The section header table can't count more without extended numbering, which AMD's loader lacks.
 const MAX_SECTIONS: usize = 0xfeff;
+/// By the time of an output this large, the pass has freed enough of the heap to be worth handing back.
+const LARGE_OUTPUT_BYTES: u64 = 128 << 20;
 
 #[derive(Default)]
 pub struct Destination {
     /// Without one, the output stays in memory.
     path: Option<PathBuf>,
+    /// Runs before a large output takes its memory.
+    make_room: Option<fn()>,
     early: Mutex<Option<Nameless>>,
     is_size_known: AtomicBool,
     finished: Mutex<Option<Draft>>,
@@ -28,8 +32,8 @@ pub enum Draft {
 }
 
 impl Destination {
-    pub fn file(path: &Path) -> Self {
-        Self { path: Some(path.to_owned()), ..Self::default() }
+    pub fn file(path: &Path, make_room: fn()) -> Self {
+        Self { path: Some(path.to_owned()), make_room: Some(make_room), ..Self::default() }
     }
 
     pub fn is_file(&self) -> bool {
@@ -70,6 +74,9 @@ impl Destination {
     fn create_draft(&self, size: u64) -> Result<Draft> {
         self.is_size_known.store(true, Relaxed);
         let early = self.early.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(make_room) = self.make_room.filter(|_| size >= LARGE_OUTPUT_BYTES) {
+            make_room();
+        }
         if let (Some(path), Some(mut nameless)) = (&self.path, early.or_else(|| self.create_nameless())) {
             match nameless.claim(size) {
                 Ok(()) => return Ok(Draft::Nameless(nameless)),
