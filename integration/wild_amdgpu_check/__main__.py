@@ -3,11 +3,13 @@
 Builds generated programs with your hipcc. Links each with the compiler's own linker, with wild-amdgpu, and with
 wild-amdgpu and every cut forced. Runs them, and compares their answers with those of a build for the host.
 
-The exit status is 0 if all of wild-amdgpu's answers are right, 1 if one is not, and 2 if nothing could be checked.
+The exit status is 0 if all of wild-amdgpu's answers are right, 1 if one shows a fault of wild-amdgpu,
+and 2 if a program could not be checked.
 """
 
 import argparse
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -25,13 +27,19 @@ CONTROL = "the compiler's linker"
 WAYS = {"wild-amdgpu": [], "wild-amdgpu, every cut": ["--cut-everywhere"]}
 # Part of the .comment section of every code object that wild-amdgpu has linked.
 SIGNATURE = b", in wild-amdgpu "
+# Part of the last line of `--run`, if a link had bitcode to compile.
+UNITS = re.compile(r"[1-9]\d* (units? compiled|from the cache)")
 
 
-def run(command: list[str], folder: Path, timeout: float | None = None) -> str:
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True, timeout=timeout).stdout
+class CannotCheck(Exception):
+    """The answers would say nothing about wild-amdgpu."""
 
 
-def describe(error: OSError | subprocess.SubprocessError) -> str:
+def run(command: list[str], folder: Path, timeout: float | None = None) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True, timeout=timeout)
+
+
+def describe(error: Exception) -> str:
     if isinstance(error, subprocess.CalledProcessError):
         return f"{shlex.join(map(str, error.cmd))} ended with {error.returncode}:\n{error.stderr.strip()}"
     return str(error)
@@ -62,10 +70,13 @@ class Check:
         through = [] if linker_options is None else [self.options.linker, *linker_options, "--run"]
         launch = [*self.options.launcher, str(executable), str(self.program.argument), str(self.program.dynamic_lds)]
         try:
-            run([*through, *self.hipcc, "--hip-link", *self.objects, "-o", output], self.folder)
-            if is_ours and SIGNATURE not in executable.read_bytes():
-                return "the device link did not reach wild-amdgpu; `wild-amdgpu --doctor` says why"
-            answers = host.parse_answers(run(launch, self.folder, self.options.timeout))
+            link = run([*through, *self.hipcc, "--hip-link", *self.objects, "-o", output], self.folder)
+            is_signed = SIGNATURE in executable.read_bytes()
+            if is_ours and not (is_signed and UNITS.search(link.stderr)):
+                raise CannotCheck(f"{executable} has no sign that wild-amdgpu compiled it:\n{link.stderr.strip()}")
+            if is_signed and not is_ours:
+                raise CannotCheck(f"{CONTROL} is wild-amdgpu; take its aliases off COMPILER_PATH, PATH and -B")
+            answers = host.parse_answers(run(launch, self.folder, self.options.timeout).stdout)
         except subprocess.SubprocessError as error:
             return describe(error)
         except ValueError:
@@ -87,8 +98,8 @@ def check_seed(seed: int, options: argparse.Namespace) -> bool | None:
         shutil.rmtree(folder)
         return True
     print(f"seed {seed}: the sources and programs are in {folder}", flush=True)
-    # A program that also fails with the compiler's linker points to the compiler, the driver or the GPU.
-    return False if control == RIGHT else None
+    # A program that fails however it is linked can point to the compiler, the driver or the GPU.
+    return False if RIGHT in [control, *outcomes] else None
 
 
 def command(text: str) -> list[str]:
@@ -123,16 +134,20 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
+    # These would override each link's own options, and could take the cuts away.
+    os.environ.pop("WILD_AMDGPU_OPTIONS", None)
+    verdicts = []
     try:
-        verdicts = [check_seed(seed, options) for seed in range(options.first, options.first + options.count)]
-    except (OSError, subprocess.SubprocessError) as error:
-        print(f"cannot build or start the programs: {describe(error)}", file=sys.stderr)
-        return 2
+        for seed in range(options.first, options.first + options.count):
+            verdicts.append(check_seed(seed, options))
+    except (CannotCheck, OSError, subprocess.SubprocessError) as error:
+        print(f"cannot check the programs: {describe(error)}", file=sys.stderr)
+        return 1 if False in verdicts else 2
     right, wrong, unclear = verdicts.count(True), verdicts.count(False), verdicts.count(None)
     print(f"programs: {right} right, {wrong} wrong with wild-amdgpu, {unclear} that fail with {CONTROL} too")
     if wrong:
         return 1
-    return 0 if right else 2
+    return 0 if right and not unclear else 2
 
 
 if __name__ == "__main__":

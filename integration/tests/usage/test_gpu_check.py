@@ -47,6 +47,41 @@ def test_without_a_gpu_nothing_passes(check, monkeypatch):
     assert finished.returncode == 2 and finished.stdout.count("hipMalloc: ") == 3, finished.stdout + finished.stderr
 
 
+@pytest.mark.parametrize(
+    "fault, status, message",
+    [
+        ("none", 0, "2 right"),
+        ("all-links-of-one-program", 2, "1 right, 0 wrong"),
+        ("control-and-cuts", 1, "2 wrong"),
+        ("no-bitcode", 2, "no sign that wild-amdgpu compiled it"),
+        ("control-is-ours", 2, "linker is wild-amdgpu"),
+    ],
+)
+def test_only_a_whole_check_passes(project, monkeypatch, fault, status, message):
+    """The tools are scripts, and each program prints 7 where it is right."""
+    scripts = {
+        "cxx": 'for output; do :; done; printf "#!/bin/sh\\necho 7\\n" > $output; chmod +x $output',
+        "hipcc": f"""{project.folder}/cxx "$@"; for output; do :; done
+            if [ $FAULT = control-is-ours ]; then echo "# , in wild-amdgpu 1" >> $output; fi
+            case $FAULT:$PWD/$output in all-links*check-2-*|control-and-cuts*/control|control-and-cuts*/ours1)
+                echo "echo 8" >> $output;; esac""",
+        "linker": """[ -z "$WILD_AMDGPU_OPTIONS" ] || exit 1
+            while [ $1 != --run ]; do shift; done; shift; "$@"; for output; do :; done
+            echo "# , in wild-amdgpu 1" >> $output
+            [ $FAULT = no-bitcode ] || echo "1 device link done, 2 units compiled, 0 from the cache" >&2""",
+    }
+    for name, text in scripts.items():
+        project.write(name, f"#!/bin/sh\n{text}\n").chmod(0o755)
+    for name, value in {"FAULT": fault, "TMPDIR": project.folder, "WILD_AMDGPU_OPTIONS": "--split=none"}.items():
+        monkeypatch.setenv(name, str(value))
+    tools = {"host-compiler": "cxx", "hipcc": "hipcc", "linker": "linker"}
+    options = [f"--{option}={project.folder / name}" for option, name in tools.items()]
+    command = [sys.executable, "-m", "wild_amdgpu_check", *options, "--first=1", "--count=2"]
+    finished = attempt(*command, cwd=ROOT / "integration")
+    printed = finished.stdout + finished.stderr
+    assert finished.returncode == status and message in printed, printed
+
+
 def test_an_old_python_is_told_what_it_needs():
     pretence = "import sys; sys.version_info = (3, 9); import wild_amdgpu_check"
     finished = attempt(sys.executable, "-c", pretence, cwd=ROOT / "integration")
