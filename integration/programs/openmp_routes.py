@@ -61,12 +61,28 @@ def differences(expected: str, whole: Outcome, split: Outcome) -> list[str]:
     return found + [f"{name} is exported by only one" for name in whole.exports ^ split.exports]
 
 
+def links_with_lld(program: Program) -> bool:
+    try:
+        program.link(by_us=False)
+    except AssertionError:
+        return False
+    return True
+
+
 def try_seed(seed: int, folder: Path) -> list[str]:
     is_fortran = seed % 4 == 3
     files = openmp.fortran(seed) if is_fortran else openmp.cxx(seed)
     program = build(folder, files, GPUS[seed // 4 % 2], FLAGS[seed % len(FLAGS)])
     expected = program.answer_without_openmp()
-    program.link("--split=none")
+    try:
+        program.link("--split=none")
+    except AssertionError:
+        if links_with_lld(program):
+            raise
+        # LLVM 22's optimiser can break a Fortran program's debug information.
+        print(f"seed {seed}: whole-program LTO fails in ld.lld too, so only the split program is run")
+        program.link()
+        return [] if outcome(program).printed == expected else ["wrong answer when split"]
     whole = outcome(program)
     program.link()
     found = differences(expected, whole, outcome(program))
