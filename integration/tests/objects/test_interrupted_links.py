@@ -1,5 +1,6 @@
 """A link that is killed, or runs out of room, leaves the previous output whole."""
 
+import re
 import subprocess
 import time
 
@@ -57,6 +58,17 @@ def test_the_output_does_not_depend_on_threads_or_on_where_memory_comes_from(pro
             command = [LINKER, "-shared", *inputs(workload), f"--threads={threads}", "-o", project.output]
             run("sh", "-c", f'{limits} && "$@"', "-", *command)
             assert project.output.read_bytes() == expected
+
+
+def test_the_tree_of_phases_does_not_depend_on_threads(project, workload):
+    def tree(threads):
+        printed = run(LINKER, "-shared", *inputs(workload), "--time", f"--threads={threads}", "-o", project.output)
+        return re.sub(r" *\d+\.\d+", "", printed).partition("Target hook")[0].partition("Section resolution")[2]
+
+    expected = tree(1)
+    assert "check calls" in expected.lower()
+    for threads in (2, 3, 8, 16):
+        assert tree(threads) == expected
 
 
 @pytest.mark.parametrize("option", ["--version-script=", "--dynamic-list=", "--kernel-baseline=", "-T", ""])

@@ -79,7 +79,6 @@ impl<'data> Layout<'data> {
     }
 
     pub fn place(&mut self, graph: &CallGraph) -> Result {
-        phase!("Place LDS and barriers");
         self.lds.place(graph, 0)?;
         self.barriers.place(graph, FIRST_BARRIER)
     }

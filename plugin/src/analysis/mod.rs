@@ -33,6 +33,7 @@ pub use checks::{limits, undefined};
 use crate::base::diagnostics::Diagnostics;
 use crate::base::error::Result;
 use crate::base::ids::IdVec;
+use crate::base::phase;
 use crate::model::KernelId;
 use call_graph::CallGraph;
 use layout::Layout;
@@ -57,8 +58,10 @@ pub fn run<'a, 'data>(
 ) -> Result<Verdict<'a, 'data>> {
     // Finding the graph's components, checking it and placing LDS are partly serial, so they overlap.
     let (graph, mut layout) = rayon::join(|| CallGraph::new(program), || Layout::unplaced(program));
-    let (placed, checked) =
-        rayon::join(|| layout.place(&graph), || checks::of_call_graph(&graph, diagnostics));
+    let (placed, checked) = {
+        phase!("Place LDS and check calls");
+        rayon::join(|| layout.place(&graph), || checks::of_call_graph(&graph, diagnostics))
+    };
     checked?;
     placed?;
     checks::of_layout(program, &layout, diagnostics)?;

@@ -23,7 +23,8 @@ pub mod ids {
     pub use libwild::ids::{Id, IdVec};
 }
 
-/// Opens a span that `--time` prints. It ends with the enclosing block.
+/// Opens a span that `--time` prints. It ends with the enclosing block. Phases nest by thread, so the second
+/// closure of a `rayon::join`, which any thread may run, must open none.
 macro_rules! phase {
     ($name:literal) => {
         let _phase = tracing::info_span!($name).entered();

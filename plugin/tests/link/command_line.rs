@@ -178,5 +178,5 @@ fn help_version_and_time() {
     assert!(folder.print("--help").contains("--lds-layout=packed|frontier"));
     assert!(folder.print("--version").starts_with(concat!("wild-amdgpu ", env!("CARGO_PKG_VERSION"))));
     let phases = folder.print(&format!("{CLEAN} --time"));
-    assert!(phases.contains("Place LDS and barriers") && !phases.contains("Build report"), "{phases}");
+    assert!(phases.contains("Place LDS and check calls") && !phases.contains("Build report"), "{phases}");
 }

@@ -15,12 +15,9 @@ use super::layout::Layout;
 use super::program::Program;
 use crate::base::diagnostics::Diagnostics;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::phase;
 
 pub fn of_call_graph(graph: &CallGraph, diagnostics: &Diagnostics) -> Result {
     undefined::check(graph, diagnostics)?;
-
-    phase!("Check calls");
     Error::unless_empty(ErrorKind::MissingRecords, calls::missing_records(graph))?;
     Error::unless_empty(ErrorKind::MissingRecords, calls::pointers_between_whole_programs(graph))?;
     Error::unless_empty(ErrorKind::Codegen, calls::lds_traps(graph))?;

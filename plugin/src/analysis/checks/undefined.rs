@@ -12,7 +12,6 @@ use crate::base::diagnostics::Diagnostics;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::ids::{ObjectId, SymbolRef};
 use crate::base::options::Unresolved;
-use crate::base::phase;
 use crate::elf::relocation::RelocationExt as _;
 use crate::elf::symbol::SymbolExt as _;
 use crate::model::Node;
@@ -33,7 +32,6 @@ struct Missing {
 }
 
 pub fn check(graph: &CallGraph, diagnostics: &Diagnostics) -> Result {
-    phase!("Find undefined symbols");
     let program = graph.program;
     let options = program.objects.options;
     let must_be_linked = invisible_to_loader(program);
