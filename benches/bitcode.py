@@ -15,12 +15,13 @@ from chart import Bars
 from measure import Command, cost, seconds, tree_megabytes
 from toolchain import compiler
 from toolchain.elf import Elf
+from toolchain.instructions import Code
 from toolchain.tools import DRIVER_OPTIONS, LIBLLVMS, LINKER, LLD_22, LLVM, run
 
 VERSIONS = [22, 23]
 EDITS = 5
 HEADING = ["program", "link", "cold, s", "CPU, s", "edit, s", "times as fast", "no change, s", "peak, MB"]
-HEADING += ["image, KB", "worse kernels", "units", "slowest unit, s"]
+HEADING += ["image, KB", "same kernels", "worse kernels", "units", "slowest unit, s"]
 DEFINITION = r'(?m)^define [^@\n]*@"?({})"?\(.*\{{\n(?:[\w.]+:.*\n)?'
 
 
@@ -92,17 +93,20 @@ class Program:
     def _kilobytes(self, output: str) -> str:
         return f"{(self.folder / output).stat().st_size / 1e3:,.0f}"
 
-    def _worse_kernels(self, command: Command) -> str:
+    def _quality(self, command: Command) -> list[str]:
+        """How many kernels have ld.lld's instructions, and how many are worse."""
         run(*command, "--kernel-baseline=theirs", "--kernel-report=report.json", cwd=self.folder)
         report = json.loads((self.folder / "report.json").read_text())
         comparison = report["comparison"]
         assert comparison["added"] == comparison["removed"] == []
         worse = sum(it["is_regression"] or bool(it["hidden_arguments_added"]) for it in comparison["changed"])
-        return f"{worse} of {len(report['kernels'])}"
+        different = Code(self.folder / "ours").kernels_that_differ(Code(self.folder / "theirs"))
+        total = len(report["kernels"])
+        return [f"{total - len(different)} of {total}", str(worse)]
 
     def rows(self) -> Iterator[list[str]]:
         lto, (wall, cpu, peak) = self._cold([*LLD_22, *self.arguments, "-o", "theirs"])
-        yield [self.name, "ld.lld 22", wall, cpu, "", "", "", peak, self._kilobytes("theirs"), "", "", ""]
+        yield [self.name, "ld.lld 22", wall, cpu, "", "", "", peak, self._kilobytes("theirs"), "", "", "", ""]
         for version in VERSIONS:
             options = ["--no-fork", f"--llvm={LIBLLVMS[version]}", "--codegen-cache=cache", *self.settings.options]
             ours: Command = [LINKER, *options, *self.arguments, "-o", "ours"]
@@ -113,7 +117,7 @@ class Program:
             self.bars.append(Bars(f"{self.name}, LLVM {version}", edit, lto))
             times = [wall, cpu, f"{edit:.3f}", f"{lto / edit:.1f}", f"{unchanged:.3f}"]
             # Another LLVM gives other kernels under any linker.
-            sizes = [peak, self._kilobytes("ours"), self._worse_kernels(ours) if version == 22 else ""]
+            sizes = [peak, self._kilobytes("ours"), *(self._quality(ours) if version == 22 else ["", ""])]
             yield ["", f"LLVM {version}", *times, *sizes, str(len(units)), f"{max(units.values()) / 1e6:.2f}"]
 
 

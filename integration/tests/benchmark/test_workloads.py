@@ -36,7 +36,8 @@ def test_a_file_has_the_stated_contents(project):
 def test_a_folder_of_bitcode(project):
     theirs, *ours = bitcode.from_folder(str(EXAMPLES / "reduce"), project.folder / "copy", rounds=1, level=2).rows()
     assert theirs[:2] == ["reduce", "ld.lld 22"] and [it[1] for it in ours] == ["LLVM 22", "LLVM 23"]
-    assert ours[0][bitcode.HEADING.index("worse kernels")] == "0 of 2"
+    figures = dict(zip(bitcode.HEADING, ours[0], strict=True))
+    assert (figures["same kernels"], figures["worse kernels"]) == ("2 of 2", "0")
 
 
 def test_an_edit_to_dead_code_is_not_timed(project):
