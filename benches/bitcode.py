@@ -39,7 +39,9 @@ class Settings:
 def _unit_seconds(trace: Path) -> Counter[str]:
     times: Counter[str] = Counter()
     for event in json.loads(trace.read_text())["traceEvents"]:
-        if job := re.fullmatch("(?:Compile|Optimise|Generate code for) (.*)", event["name"]):
+        job = re.fullmatch("(?:Compile|Optimise|Generate code for) (.*)", event["name"])
+        # Row 0 has the linker's own phases, and the others are workers.
+        if job and event["tid"] != 0:
             times[job[1]] += event["dur"]
     return times
 

@@ -38,6 +38,8 @@ def test_a_folder_of_bitcode(project):
     assert theirs[:2] == ["reduce", "ld.lld 22"] and [it[1] for it in ours] == ["LLVM 22", "LLVM 23"]
     figures = dict(zip(bitcode.HEADING, ours[0], strict=True))
     assert (figures["same kernels"], figures["worse kernels"]) == ("2 of 2", "0")
+    # One has both kernels, and the other the global variables.
+    assert figures["units"] == "2"
 
 
 def test_an_edit_to_dead_code_is_not_timed(project):
