@@ -260,6 +260,25 @@ def test_recursion_is_a_regression_beside_a_large_frame(project):
     assert failed.returncode == 1 and "k: dynamic stack: no -> yes" in failed.stderr
 
 
+@pytest.mark.parametrize("options", [[], ["--cut-everywhere"]])
+@pytest.mark.parametrize(
+    ("frame", "result", "is_regression"),
+    [(400, "n", False), (1600, "n", True), (400, "n ? deep(n - 1) / a[1] : 0", True)],
+)
+def test_scratch_is_compared_with_what_a_dynamic_stack_got(project, options, frame, result, is_regression):
+    source = f"""__device__ int deep(int n) {{ volatile int a[{frame // 4}]; a[n] = 1; return {result}; }}
+        __device__ int flat(int n) {{ return n + 1; }}
+        __device__ int (*table[])(int) = {{deep, flat}};
+        K k(int *p) {{ *p = table[*p](p[1]); }}"""
+    arguments = [*OPTIONS, *compile_all(project, [source])]
+    theirs = project.lto(*arguments)
+    assert theirs.kernels["k"].dynamic_stack and theirs.kernels["k"].scratch == 0
+
+    assert project.link(*options, *arguments).kernels["k"].scratch >= frame
+    finished = project.attempt(*options, *arguments, f"--kernel-baseline={theirs.path}", "--fail-on-regression")
+    assert finished.returncode == is_regression, finished.stderr
+
+
 def test_sgpr_spills_that_grow_are_a_regression(project):
     source = """K k() {{ int s[{0}];
         _Pragma("unroll") for (int i = 0; i < {0}; i++) asm volatile("" : "=s"(s[i]));

@@ -12,6 +12,9 @@ use super::{Change, Comparison, ExecutionMode, Kernel, KernelChange};
 use hashbrown::HashSet;
 use std::cmp::Reverse;
 
+/// HIP's runtime gives a kernel with a dynamic stack this much scratch by default, unless it states more.
+const DEFAULT_DYNAMIC_STACK_BYTES: u64 = 1024;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     /// The user has named the baseline for this very link, whatever its output was called then.
@@ -198,6 +201,8 @@ enum Regresses {
     Always,
     /// That includes any growth from nothing.
     ByOverAQuarter,
+    /// The same, but the kernel had this much already, whatever its figure was.
+    ByOverAQuarterOf(u64),
 }
 
 fn differences(culprits: &Culprits, position: usize) -> Option<KernelChange> {
@@ -209,6 +214,14 @@ fn differences(culprits: &Culprits, position: usize) -> Option<KernelChange> {
         |kernel: &Kernel| kernel.execution_mode.map(|mode| u64::from(mode == ExecutionMode::Generic));
     let (was_generic, is_generic) = is_generic(old).zip(is_generic(new)).unwrap_or_default();
     let (old_code_bytes, code_bytes) = old.code_bytes.zip(new.code_bytes).unwrap_or_default();
+    // ld.lld leaves the frames behind a function pointer to a dynamic stack, where we add them up. A closed
+    // kernel still has LLVM's flag then, so only the causes tell whether its stack can really grow.
+    let can_grow = new.causes.as_ref().map_or(new.dynamic_stack, |causes| causes.dynamic_stack.is_some());
+    let scratch_regresses = if old.dynamic_stack && !can_grow {
+        Regresses::ByOverAQuarterOf(old.scratch_bytes.max(DEFAULT_DYNAMIC_STACK_BYTES))
+    } else {
+        Regresses::ByOverAQuarter
+    };
     let figures = [
         ("execution_mode", was_generic, is_generic, Regresses::Always),
         ("waves_per_eu", old.waves_per_eu.into(), new.waves_per_eu.into(), Regresses::Always),
@@ -219,7 +232,7 @@ fn differences(culprits: &Culprits, position: usize) -> Option<KernelChange> {
         ("vgpr_spills", stated.vgpr_spills.into(), new.vgpr_spills.into(), Regresses::ByOverAQuarter),
         ("sgpr_spills", stated.sgpr_spills.into(), new.sgpr_spills.into(), Regresses::ByOverAQuarter),
         ("lds_bytes", old.lds_bytes, new.lds_bytes, Regresses::Never),
-        ("scratch_bytes", old.scratch_bytes, new.scratch_bytes, Regresses::ByOverAQuarter),
+        ("scratch_bytes", old.scratch_bytes, new.scratch_bytes, scratch_regresses),
         ("dynamic_stack", old.dynamic_stack.into(), new.dynamic_stack.into(), Regresses::Always),
         ("code_bytes", old_code_bytes, code_bytes, Regresses::Never),
     ];
@@ -236,6 +249,7 @@ fn differences(culprits: &Culprits, position: usize) -> Option<KernelChange> {
                 Regresses::Never => false,
                 Regresses::Always => true,
                 Regresses::ByOverAQuarter => after - before > before / 4,
+                Regresses::ByOverAQuarterOf(had) => after.saturating_sub(had) > had / 4,
             };
         }
         changes.push(change);
