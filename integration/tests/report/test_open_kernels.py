@@ -45,7 +45,8 @@ def assert_final(linked, names):
 @pytest.mark.parametrize("version", [22, 23])
 def test_remarks_have_the_code_objects_figures_in_llvms_format(project, version):
     arguments = [*OPTIONS, REMARKS, *compile_all(project, [CALLER, CALLEE])]
-    from_lld = remarks(run(*LLD_22, *arguments, "-o", "lld.so", cwd=project.folder))
+    # Several partitions would mix their lines.
+    from_lld = remarks(run(*LLD_22, *arguments, "--lto-partitions=1", "-o", "lld.so", cwd=project.folder))
     arguments += [f"--llvm={LIBLLVMS[version]}", "--no-imports-from=m1.hip"]
     compiled, cached = (assert_final(project.link(*arguments), ["alone", "calls"]) for _ in range(2))
     assert compiled == cached and list(compiled["calls"]) == list(from_lld["calls"])
